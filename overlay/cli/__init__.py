@@ -15,6 +15,9 @@ from overlay.wording import printable, quote, suggest
 
 COMMANDS = {
     "run": "Emulate a scenario, and measure TTA, recall and hotspot load.",
+    "sweep": "Emulate a grid of settings over many seeds, with confidence intervals.",
+    "scenario": "Write, list or check scenarios, or record a real fleet as one.",
+    "fuzz": "Search random mixes of faults for a broken invariant.",
     "experiment": "Repeat a published experiment, and compare the figures.",
     "launch": "Run a fleet on this host, or start nodes on others over SSH.",
     "keygen": "Make a cluster key.",
