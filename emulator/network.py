@@ -18,6 +18,9 @@ _PRIME = 2**31 - 1
 
 
 class Delays(Protocol):
+    shortest: int
+    """No answer of `between` is below this."""
+
     def between(self, source: int, destination: int) -> int:
         """The one-way delay in microseconds."""
 
@@ -27,12 +30,12 @@ class UniformDelays:
 
     def __init__(self, seed: int, low: int = 20 * MILLISECOND, high: int = 80 * MILLISECOND):
         self._seed = seed
-        self._low = max(low, DELAY_MIN)
-        self._span = max(high - self._low, 0) + 1
+        self.shortest = max(low, DELAY_MIN)
+        self._span = max(high - self.shortest, 0) + 1
 
     def between(self, source: int, destination: int) -> int:
         pair = hash((self._seed, source + destination, source * destination))
-        return self._low + pair % self._span
+        return self.shortest + pair % self._span
 
 
 class MatrixDelays:
@@ -41,6 +44,7 @@ class MatrixDelays:
     def __init__(self, seed: int, one_way: Sequence[Sequence[int]]) -> None:
         self._one_way = one_way
         self._shift = hash((seed, len(one_way))) % _PRIME
+        self.shortest = max(min(map(min, one_way)), DELAY_MIN)
 
     def between(self, source: int, destination: int) -> int:
         rows, shift = self._one_way, self._shift
@@ -98,7 +102,10 @@ class Network:
         self, seed: int, delays: Delays | None = None, loss: float = 0.0, links: Links | None = None
     ) -> None:
         self.links = links
-        self.delay = (delays or UniformDelays(seed)).between
+        delays = delays or UniformDelays(seed)
+        self.delay = delays.between
+        self.delay_min = delays.shortest
+        """No datagram arrives sooner than this: queues, jitter and reordering only add to it."""
         self.loss = loss
         self.cuts: list[Cut] = []
         self._seed = seed
@@ -121,3 +128,9 @@ class Network:
             if cut.blocks(source, destination):
                 return True
         return hash((self._seed, source, destination, serial)) % _PRIME < self.loss * _PRIME
+
+    def cause_of_drop(self, source: int, destination: int) -> str:
+        """Why a datagram that `drops` condemned was lost."""
+        if self.links and destination not in self.links.of[source]:
+            return "no_link"
+        return "partition" if any(cut.blocks(source, destination) for cut in self.cuts) else "loss"
