@@ -1,11 +1,18 @@
-"""One node: the services, put together on a `Runtime`. Synchronous, and free of I/O."""
+"""One node: the services, put together on a `Runtime`. Synchronous, and free of I/O.
 
-from collections.abc import Mapping, Sequence
+A service is whatever a callable builds from a node. It serves its messages on the endpoint, and
+listens for the node's start and departure. Overlay's own and the user's are added alike.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from overlay.baselines.service import equip
 from overlay.core.attributes import Attributes, Value
 from overlay.core.contact import BOOT_BYTES, WILL_NOT_LEAD, Address, hash_id, make_contact
 from overlay.core.endpoint import Endpoint
+from overlay.core.errors import InputError
+from overlay.core.listeners import Listeners
 from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.core.runtime import Runtime
@@ -17,6 +24,9 @@ from overlay.tree.service import Tree
 
 NEIGHBOURS_MIN = 20
 
+T = TypeVar("T")
+Service = Callable[["Node"], object]
+
 
 class Node:
     def __init__(
@@ -27,6 +37,7 @@ class Node:
         settings: Settings,
         attributes: Mapping[str, Value],
         seeds: Sequence[Address],
+        services: Mapping[str, Service] = {},
     ) -> None:
         self.runtime = runtime
         self.name = name
@@ -39,13 +50,26 @@ class Node:
         neighbours = max(settings.dht.replicas, NEIGHBOURS_MIN)
         confined = bool(settings.tree.neighbours)
         self.membership = Membership(self.endpoint, seeds, neighbours, confined)
-        self.dht = Dht(self.membership, settings.dht)
-        self.tree = Tree(self.membership, self.attributes, settings.tree)
-        self.discovery = Discovery(self.membership, self.attributes, settings.discovery)
-        equip(self.membership, self.attributes, self.dht, self.discovery, settings.discovery)
-        self.roster = Roster(name, self.membership, self.dht, self.tree)
-        if settings.roster is not False and not confined:
-            self.roster.start()
+        self.on_start: Listeners[[]] = Listeners()
+        """It is about to join; `membership.on_joined` tells when it has."""
+        self.on_leave: Listeners[[]] = Listeners()
+        """It has been told to leave, and is about to hand its records over."""
+        self.on_goodbye: Listeners[[]] = Listeners()
+        """The last chance to send, before it stops."""
+        self.services: dict[str, Any] = {}
+        self.dht = self.add("dht", _dht)
+        self.tree = self.add("tree", _tree)
+        self.discovery = self.add("discovery", _discovery)
+        self.roster = self.add("roster", _roster)
+        for service_name, service in services.items():
+            self.add(service_name, service)
+
+    def add(self, name: str, service: Callable[["Node"], T]) -> T:
+        """Build a service, before the node starts. It may use those that were added earlier."""
+        if name in self.services:
+            raise InputError(f"the node has a service called {name!r} already; choose another name")
+        self.services[name] = built = service(self)
+        return built
 
     @property
     def cut_off(self) -> bool:
@@ -58,12 +82,40 @@ class Node:
 
     def start(self) -> None:
         """Join through the seeds. With none, found a new overlay."""
+        self.on_start()
         self.membership.start()
 
     def leave(self) -> Operation[None]:
         """Hand records over and say goodbye. Stop the node when this is done."""
-        self.discovery.leaving = True
+        self.on_leave()
         leaving = self.dht.hand_over()
         leaving.when_done(lambda _: self.membership.say_goodbye(self.tree.vertices.relatives()))
-        leaving.when_done(lambda _: self.discovery.say_goodbye())
+        leaving.when_done(lambda _: self.on_goodbye())
         return leaving
+
+
+def _dht(node: Node) -> Dht:
+    return Dht(node.membership, node.settings.dht)
+
+
+def _tree(node: Node) -> Tree:
+    return Tree(node.membership, node.attributes, node.settings.tree)
+
+
+def _discovery(node: Node) -> Discovery:
+    discovery = Discovery(node.membership, node.attributes, node.settings.discovery)
+    equip(node.membership, node.attributes, node.dht, discovery, node.settings.discovery)
+
+    def withdraw() -> None:
+        discovery.leaving = True
+
+    node.on_leave.append(withdraw)
+    node.on_goodbye.append(discovery.say_goodbye)
+    return discovery
+
+
+def _roster(node: Node) -> Roster:
+    roster = Roster(node.name, node.membership, node.dht, node.tree)
+    if node.settings.roster is not False and not node.membership.confined:
+        roster.start()
+    return roster

@@ -31,6 +31,7 @@ from overlay.host.sources import Source, Sources
 from overlay.host.state import State
 from overlay.host.udp import UdpRuntime, bind_socket
 from overlay.node import Node
+from overlay.plugins import load_services
 
 RELOADABLE = ("attributes", "key_file")
 
@@ -51,7 +52,9 @@ class Agent(Driver):
         ring = self._load_keys(settings)
         self.runtime = UdpRuntime(udp, Sealer(ring.keys, address))
         self.traffic = self.runtime.traffic
-        self.local = node = Node(self.runtime, settings.name, address, settings.overlay, {}, ())
+        services = load_services(settings.overlay.services)
+        node = Node(self.runtime, settings.name, address, settings.overlay, {}, (), services)
+        self.local = node
         self.runtime.receive = node.receive
         self._foreign: dict[str, KeySpace] = {}
         self.handle = Handle(self, self._foreign)
