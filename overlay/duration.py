@@ -6,8 +6,15 @@ import re
 from overlay.core.runtime import MILLISECOND, SECOND, Duration
 from overlay.wording import quote
 
-_UNITS = {"ms": MILLISECOND, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND}
-_DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(ms|s|m|h|d)?\s*")
+_UNITS = {
+    "us": 1,
+    "ms": MILLISECOND,
+    "s": SECOND,
+    "m": 60 * SECOND,
+    "h": 3600 * SECOND,
+    "d": 86400 * SECOND,
+}
+_DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(us|ms|s|m|h|d)?\s*")
 
 
 def parse_duration(value: object) -> Duration:
