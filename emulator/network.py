@@ -39,11 +39,14 @@ class UniformDelays:
 
 
 class MatrixDelays:
-    """Measured one-way delays in microseconds. Machines past the last row share rows."""
+    """Measured one-way delays in microseconds. Machines past the last row share rows.
 
-    def __init__(self, seed: int, one_way: Sequence[Sequence[int]]) -> None:
+    The seed picks the first machine's row, unless the rows are `in_order`.
+    """
+
+    def __init__(self, seed: int, one_way: Sequence[Sequence[int]], in_order: bool = False) -> None:
         self._one_way = one_way
-        self._shift = hash((seed, len(one_way))) % _PRIME
+        self._shift = 0 if in_order else hash((seed, len(one_way))) % _PRIME
         self.shortest = max(min(map(min, one_way)), DELAY_MIN)
 
     def between(self, source: int, destination: int) -> int:
