@@ -3,6 +3,9 @@
 Events are ordered by (time, source, the source's counter), and the digest is a sum over datagrams,
 so neither depends on how a run is laid out over processes. Events wait unsorted in pages of a few
 milliseconds, and a page is sorted when its turn comes, which costs far less than one large heap.
+
+On several ranks, each engine runs its own machines. A datagram takes `delay_min` at least, so all
+may run that far past the earliest pending event before they must trade what they have sent.
 """
 
 from bisect import insort
@@ -10,10 +13,13 @@ from collections import deque
 from collections.abc import Callable
 from heapq import heappop, heappush
 from random import Random
+from sys import maxsize
 from typing import Any
 from zlib import crc32
 
+from emulator.journal import Journal
 from emulator.network import Network
+from emulator.ranks import Ranks
 from overlay.core.contact import Address
 from overlay.core.runtime import SECOND
 from overlay.core.wire import ENVELOPE_BYTES
@@ -28,6 +34,8 @@ _PORT = (7400).to_bytes(2)
 
 Event = tuple[int, int, int, "Machine", Any]
 """Time, source, the source's counter, where it happens, and a datagram or a timer's callback."""
+_Export = tuple[int, int, int, Address, bytes, Any]
+"""A datagram's event on its way to another rank, and its tag."""
 
 
 def address_of(index: int) -> Address:
@@ -35,9 +43,16 @@ def address_of(index: int) -> Address:
 
 
 class Engine:
-    def __init__(self, seed: int, network: Network | None = None) -> None:
+    def __init__(
+        self, seed: int, network: Network | None = None, ranks: Ranks | None = None
+    ) -> None:
         self.seed = seed
         self.network = network or Network(seed)
+        self.ranks = ranks or Ranks()
+        self.journal = Journal(self, self.ranks)
+        self.make_machine: Callable[[Engine, int], Machine] = Machine
+        self.on_tagged: Callable[[Event, Any], object] = lambda event, _: self.push(event)
+        """Takes each event that another rank exported with a tag."""
         self.noise = 0
         """How late the timers may be on machines that are added from now on."""
         self.now = 0
@@ -45,12 +60,18 @@ class Engine:
         self._open_page = 0
         self._pages: dict[int, list[Event]] = {}
         self._page_numbers: list[int] = []
+        self._exports: list[list[_Export]] = [[] for _ in range(self.ranks.count)]
+        self._safe_until = maxsize if self.ranks.count == 1 else -1
+        """No datagram from another rank is missing up to this time."""
         self.machines: dict[Address, Machine] = {}
         self._director = Machine(self, -1)
         self._director.boot()
 
     def add_machine(self) -> "Machine":
-        machine = (NoisyMachine if self.noise else Machine)(self, len(self.machines))
+        index = len(self.machines)
+        here = self.ranks.owner(index) == self.ranks.number
+        make = NoisyMachine if self.noise else self.make_machine
+        machine = (make if here else _RemoteMachine)(self, index)
         self.machines[machine.address] = machine
         return machine
 
@@ -67,11 +88,15 @@ class Engine:
 
     @property
     def digest(self) -> str:
-        return f"{sum(machine.digest for machine in self.machines.values()) % 2**64:016x}"
+        """Ask on all ranks at once."""
+        total = self.ranks.total(sum(machine.digest for machine in self.machines.values()))
+        return f"{total % 2**64:016x}"
 
     def push(self, event: Event) -> None:
         number = event[0] >> PAGE_BITS
-        if number <= self._open_page:
+        if not event[3].here:
+            self.export(event)
+        elif number <= self._open_page:
             insort(self._due, event)
         elif number in self._pages:
             self._pages[number].append(event)
@@ -79,7 +104,35 @@ class Engine:
             self._pages[number] = [event]
             heappush(self._page_numbers, number)
 
+    def export(self, event: Event, tag: object = None) -> None:
+        """Keep a datagram for the rank that runs its receiver."""
+        when, source, counter, machine, datagram = event
+        exports = self._exports[self.ranks.owner(machine.index)]
+        exports.append((when, source, counter, machine.address, datagram, tag))
+
     def run_until(self, until: int) -> None:
+        while self._safe_until < until:
+            self._run(self._safe_until)
+            self._trade(until)
+        self._run(until)
+
+    def _trade(self, until: int) -> None:
+        """Nothing is sent before the earliest event anywhere, or before `until`, when we return."""
+        exports, self._exports = self._exports, [[] for _ in self._exports]
+        pending = [until, self.next_event_at, *(min(batch)[0] for batch in exports if batch)]
+        earliest = min(when for when in pending if when is not None)
+        parcels = self.ranks.exchange("datagrams", [(earliest, batch) for batch in exports])
+        self._safe_until = min(when for when, _ in parcels) + self.network.delay_min - 1
+        machines, push = self.machines, self.push
+        for _, batch in parcels:
+            for when, source, counter, address, datagram, tag in batch:
+                event = when, source, counter, machines[address], datagram
+                if tag is None:
+                    push(event)
+                else:
+                    self.on_tagged(event, tag)
+
+    def _run(self, until: int) -> None:
         due = self._due
         while (due or self.next_event_at is not None) and due[0][0] <= until:
             self.now, _, counter, machine, payload = due.popleft()
@@ -107,6 +160,7 @@ class Machine:
         "deliver",
         "digest",
         "first_timer",
+        "here",
         "index",
         "paused",
         "random",
@@ -119,6 +173,8 @@ class Machine:
 
     def __init__(self, engine: Engine, index: int) -> None:
         self.index = index
+        self.here = True
+        """Whether this rank runs it."""
         self.address = address_of(index)
         self.running = self.paused = False
         self.deliver: Callable[[bytes], object] = _discard
@@ -142,7 +198,8 @@ class Machine:
             (when if when > engine.now else engine.now, self.index, counter, self, callback)
         )
 
-    def send(self, address: Address, datagram: bytes) -> None:
+    def send(self, address: Address, datagram: bytes, extra_delays: tuple[int, ...] = (0,)) -> None:
+        """One copy arrives for each of `extra_delays`, which are never negative."""
         engine, source = self._engine, self.index
         self._counter = counter = self._counter + 1
         self.sent += 1
@@ -157,7 +214,8 @@ class Machine:
         ):
             return
         arrival = engine.now + network.delay(source, receiver.index)
-        engine.push((arrival, source, counter, receiver, datagram))
+        for extra in extra_delays:
+            engine.push((arrival + extra, source, counter, receiver, datagram))
 
     def schedule(self, when: int, payload: Callable[[], object] | bytes) -> None:
         """Add an event here, at a time on the engine's clock."""
@@ -200,6 +258,19 @@ class Machine:
                 self._held_timers.append(payload)
         elif len(self._held_datagrams) < HELD_DATAGRAMS_MAX:
             self._held_datagrams.append(payload)
+
+
+class _RemoteMachine(Machine):
+    """Stands for another rank's machine. It knows whether that one runs, and has no events."""
+
+    __slots__ = ()
+
+    def __init__(self, engine: Engine, index: int) -> None:
+        super().__init__(engine, index)
+        self.here = False
+
+    def boot(self) -> None:
+        self.running, self.paused = True, False
 
 
 class NoisyMachine(Machine):

@@ -61,7 +61,7 @@ class Faults:
         if event.where:
             return [host for host in live if event.where.matches(host.attributes)]
         if event.who:
-            return main_root(live)
+            return main_root(self._fleet)
         return self._draw(live, event.count, event.fraction)
 
     def _far_side(self, event: events.Partition) -> list[Host]:
@@ -81,18 +81,22 @@ class Faults:
     def _pause(self, length: int, host: Host) -> None:
         if host.up:
             self._fleet.pause(host)
-            resume = partial(self._resume, host, host.node)
+            resume = partial(self._resume, host, host.boots)
             self._timeline.at(self._fleet.engine.now + length, BACKGROUND, resume)
 
-    def _resume(self, host: Host, paused_node: object) -> None:
-        if host.node is paused_node:
+    def _resume(self, host: Host, boots: int) -> None:
+        if host.boots == boots:
             self._fleet.resume(host)
 
 
-def main_root(live: Sequence[Host]) -> list[Host]:
+def main_root(fleet: Fleet) -> list[Host]:
     """The root that counts the most hosts, if there is any."""
-    roots = [host for host in live if host.node.tree.is_root]
-    return sorted(roots, key=lambda root: -(root.node.tree.fleet_size() or 0))[:1]
+    counts = fleet.ask(fleet.live, _count_if_root)
+    return sorted(counts, key=lambda root: -counts[root])[:1]
+
+
+def _count_if_root(host: Host) -> int | None:
+    return host.node.tree.fleet_size() or 0 if host.node.tree.is_root else None
 
 
 def _how_many(total: int, count: int | None, fraction: float | None) -> int:

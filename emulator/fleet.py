@@ -3,20 +3,24 @@
 A host is *up* from the moment it starts until it is killed, paused or told to leave. Nodes get
 what an operator would give them: a name, attributes, settings and a few seed addresses. They learn
 nothing else from here. Verbs pass over hosts to which they do not apply, such as a dead one.
+
+On several ranks, each verb is applied on all of them, so all know the truth. A node exists on one
+rank only: the others learn of it through `ask` and `channel`.
 """
 
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import ChainMap, Counter
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import islice
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
 from emulator.deployment import Terms, name_the_tree, settings_of_host
 from emulator.engine import Engine, Machine, address_of
 from emulator.network import Network
+from emulator.ranks import Ranks
 from overlay.core.attributes import Attributes, Value
 from overlay.core.contact import Address
 from overlay.core.errors import InputError, Unreachable
@@ -31,25 +35,44 @@ SEEDS = 3
 RESEED_AFTER = 5 * SECOND
 """A node that has not joined by then is given seeds afresh, as its first ones may have died."""
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class Host:
     """A machine and its attributes, which outlast the nodes that it runs."""
 
-    __slots__ = ("attributes", "machine", "missed_changes", "name", "node", "terms", "up_since")
+    __slots__ = (
+        "attributes",
+        "boots",
+        "machine",
+        "missed_changes",
+        "name",
+        "node",
+        "shared",
+        "terms",
+        "up_since",
+    )
 
     node: Node
-    """The latest boot. A host that has never started has none."""
+    """The latest boot. A host that has never started has none, nor has one that is not `here`."""
 
     def __init__(self, name: str, machine: Machine, attributes: Mapping[str, Value]) -> None:
         self.name = name
         self.machine = machine
         self.attributes = Attributes(name, attributes).values
+        self.shared = self.attributes
+        """Those of them that its node gives out."""
+        self.boots = 0
         self.missed_changes: dict[str, Value | None] = {}
         self.up_since: int | None = None
         self.terms = Terms()
         """Set these before it starts."""
+
+    @property
+    def here(self) -> bool:
+        """Whether its nodes run in this process."""
+        return self.machine.here
 
     @property
     def up(self) -> bool:
@@ -58,7 +81,7 @@ class Host:
     @property
     def dead(self) -> bool:
         """Whether it has run, and has since been killed or has left."""
-        return hasattr(self, "node") and not self.up and not self.machine.paused
+        return self.boots > 0 and not self.up and not self.machine.paused
 
     def __repr__(self) -> str:
         return f"<Host {self.name}>"
@@ -68,14 +91,21 @@ class Fleet:
     """Times are in seconds at this surface, and in microseconds on `engine`."""
 
     def __init__(
-        self, seed: int = 1, settings: Settings | None = None, network: Network | None = None
+        self,
+        seed: int = 1,
+        settings: Settings | None = None,
+        network: Network | None = None,
+        ranks: Ranks | None = None,
     ) -> None:
-        self.engine = Engine(seed, network)
+        self.engine = Engine(seed, network, ranks)
+        self.ranks = self.engine.ranks
         settings = settings or Settings()
         self.settings = replace(settings, roster=bool(settings.roster))
         self.hosts: dict[str, Host] = {}
+        self.numbered: list[Host] = self.engine.journal.subjects
+        """The same hosts, by their machines' numbers."""
         self.on_boot: Listeners[[Host]] = Listeners()
-        """The host has a new node, which is about to start."""
+        """The host has a new node, which is about to start. Told only where that node runs."""
         self.on_change: Listeners[[Host]] = Listeners()
         """The host came up or went down, or its attributes changed."""
         self.on_down: Listeners[[Host, int]] = Listeners()
@@ -84,6 +114,8 @@ class Fleet:
         """The host's node will never run again."""
         self._up: dict[Host, None] = {}
         self._paused: dict[Host, None] = {}
+        self._note_attributes = self.channel(self._take_attributes)
+        self._note_gone = self.channel(self.kill)
 
     # Time
 
@@ -104,6 +136,24 @@ class Fleet:
             self.engine.run_until(when)
         return operation.result()
 
+    # Learning from nodes, wherever they run
+
+    def ask(self, hosts: Sequence[Host], question: Callable[[Host], T | None]) -> dict[Host, T]:
+        """The answers that are not None, in the order of `hosts`. Call on all ranks at once."""
+        own = {
+            place: answer
+            for place, host in enumerate(hosts)
+            if host.machine.here and (answer := question(host)) is not None
+        }
+        answers = ChainMap(*self.ranks.gather(own, "answers"))
+        return {hosts[place]: answers[place] for place in sorted(answers)}
+
+    def channel(
+        self, read: Callable[Concatenate[Host, P], object]
+    ) -> Callable[Concatenate[Host, P], None]:
+        """Call the result where a host runs, and the journal calls `read` alike on every rank."""
+        return self.engine.journal.channel(read)
+
     # Verbs
 
     def add(self, name: str | None = None, attributes: Mapping[str, Value] = {}) -> Host:
@@ -112,6 +162,7 @@ class Fleet:
         if name in self.hosts:
             raise InputError(f"the fleet has a host called {name!r} already; choose another name")
         self.hosts[name] = host = Host(name, self.engine.add_machine(), attributes)
+        self.numbered.append(host)
         if self.engine.network.links:
             self.engine.network.links.add_machine()
         return host
@@ -137,21 +188,14 @@ class Fleet:
             if host.up or host.machine.paused:
                 continue
             self.kill(host)  # it may still be leaving
-            machine, seeds = host.machine, self._seeds_for(host)
-            machine.boot()
-            attributes = Attributes(host.name, host.attributes)
-            attributes.update(host.missed_changes)
-            listed = seeds if self.engine.network.links else ()
-            settings = settings_of_host(self._named_settings, host.terms, listed)
-            host.node = node = Node(
-                machine, host.name, machine.address, settings, attributes.values, seeds
-            )
-            machine.deliver = node.receive
-            node.attributes.on_change.append(partial(self._note_attributes, host))
-            self.on_boot(host)
+            host.machine.boot()
+            host.boots += 1
+            self._sense(host)
+            if host.here:
+                self._boot_node(host)
             self._came_up(host)
-            node.start()
-            self._reseed_later(host, node)
+            if host.here:
+                self._start_node(host)
 
     def reconfigure(self, discovery: DiscoverySettings) -> None:
         """Give other discovery settings to the hosts that start from now on."""
@@ -173,14 +217,16 @@ class Fleet:
     def leave(self, *hosts: Host) -> None:
         """Depart politely. A host counts as down at once, and runs on until it has handed over."""
         for host in hosts:
-            if host.up:
+            if host.up and host.here:
                 self.depart(host)
+            else:
+                self._went_down(host)
 
     def depart(self, host: Host) -> Operation[None]:
         """`leave` for one host that is up, returning the node's operation."""
         self._went_down(host)
         leaving = host.node.leave()
-        leaving.when_done(lambda _: self.kill(host))
+        leaving.when_done(lambda _: self._switch_off(host))
         return leaving
 
     def pause(self, *hosts: Host) -> None:
@@ -195,7 +241,9 @@ class Fleet:
             if host.machine.paused:
                 host.machine.resume()
                 del self._paused[host]
-                host.node.attributes.update(host.missed_changes)
+                self._sense(host)
+                if host.here:
+                    host.node.attributes.update(host.missed_changes)
                 self._came_up(host)
 
     def partition(self, *hosts: Host, one_way: bool = False) -> None:
@@ -209,10 +257,10 @@ class Fleet:
 
     def set_attributes(self, host: Host, changes: Mapping[str, Value | None]) -> None:
         """Change what the host senses. One that is down finds out when it comes back."""
-        if host.up:
-            host.node.attributes.update(changes)
-        else:
+        if not host.up:
             host.missed_changes.update(changes)
+        elif host.here:
+            host.node.attributes.update(changes)
 
     # Truth
 
@@ -249,7 +297,7 @@ class Fleet:
     @cached_property
     def _islands(self) -> dict[Host, set[Host]]:
         """For each live host, those to which a path of live hosts and uncut links leads."""
-        network, hosts = self.engine.network, list(self.hosts.values())
+        network, hosts = self.engine.network, self.numbered
         assert network.links
         islands: dict[Host, set[Host]] = {}
         for first in (host for host in self._up if host not in islands):
@@ -271,6 +319,32 @@ class Fleet:
     def _named_settings(self) -> Settings:
         """Fixed when the first host starts, as running nodes must agree with later ones."""
         return name_the_tree(self.settings, list(self.hosts))
+
+    def _sense(self, host: Host) -> None:
+        """Take in the changes that the host missed while it was down."""
+        share = settings_of_host(self._named_settings, host.terms, ()).share
+        sensed = Attributes(host.name, host.attributes, share)
+        sensed.update(host.missed_changes)
+        host.attributes, host.shared = sensed.own, sensed.values
+
+    def _boot_node(self, host: Host) -> None:
+        machine, seeds = host.machine, self._seeds_for(host)
+        listed = seeds if self.engine.network.links else ()
+        settings = settings_of_host(self._named_settings, host.terms, listed)
+        host.node = Node(machine, host.name, machine.address, settings, host.attributes, seeds)
+        machine.deliver = host.node.receive
+        host.node.attributes.on_change.append(partial(self._report_attributes, host))
+        self.on_boot(host)
+
+    def _start_node(self, host: Host) -> None:
+        if host.node.attributes.own != host.attributes:  # a service has set some of its own
+            self._report_attributes(host)
+        host.node.start()
+        self._reseed_later(host, host.node)
+
+    def _switch_off(self, host: Host) -> None:
+        host.machine.kill()
+        self._note_gone(host)
 
     def _seeds_for(self, host: Host) -> list[Address]:
         """What an operator would name: the longest-running nodes, within reach if possible."""
@@ -294,7 +368,7 @@ class Fleet:
         host.missed_changes.clear()
         self._up[host] = None
         self._forget_counts()
-        self._note_attributes(host)
+        self.on_change(host)
 
     def _went_down(self, host: Host) -> None:
         if host.up_since is not None:
@@ -304,8 +378,11 @@ class Fleet:
             self.on_change(host)
             self.on_down(host, up_since)
 
-    def _note_attributes(self, host: Host, urgent: bool = False) -> None:
-        host.attributes = host.node.attributes.own
+    def _report_attributes(self, host: Host, urgent: bool = False) -> None:
+        self._note_attributes(host, host.node.attributes.own, host.node.attributes.values)
+
+    def _take_attributes(self, host: Host, own: dict[str, Value], shared: dict[str, Value]) -> None:
+        host.attributes, host.shared = own, shared
         self.on_change(host)
 
     def _forget_counts(self) -> None:

@@ -24,6 +24,7 @@ from emulator.observers.standing import StandingObserver
 from emulator.observers.tta import TtaObserver
 from emulator.population import Population
 from emulator.processing import charge_for_echoes
+from emulator.ranks import Ranks
 from emulator.scenario import Scenario
 from emulator.schema import events
 from emulator.schema.tables import Bounds
@@ -44,27 +45,33 @@ Progress = Callable[[float], object]
 
 
 def run(
-    scenario: Scenario, out: Path | str | None = None, progress: Progress | None = None
+    scenario: Scenario,
+    out: Path | str | None = None,
+    progress: Progress | None = None,
+    *,
+    ranks: Ranks | None = None,
+    on_fleet: Callable[[Fleet], object] | None = None,
 ) -> Result:
     """Emulate, writing result.json and the raw files to `out`.
 
     A KeyboardInterrupt ends the run early, with what was measured so far marked `partial`.
+    With `ranks`, call this on each of them: all return the result, and the first writes it.
+    `on_fleet` is shown the fleet before it has any host.
     """
-    folder = None if out is None else Path(out)
-    try:
+    ranks = ranks or Ranks()
+    folder = Path(out) if out is not None and ranks.first else None
+    with ranks.together(), _writing_to(folder):
         if folder:
             for derived in ("result.json", "report.html"):  # they must not outlive their raw files
                 (folder / derived).unlink(missing_ok=True)
         with RawFiles(folder) as raw, _seldom_collecting():
-            result = _Run(scenario, raw).play(progress)
+            fleet = Fleet(scenario.seed, scenario.overlay, _network(scenario), ranks)
+            if on_fleet:
+                on_fleet(fleet)
+            result = _Run(scenario, fleet, raw).play(progress)
         if folder:
             (folder / "result.json").write_text(json.dumps(result, indent=2) + "\n", "utf-8")
-    except OSError as error:
-        if folder is None:
-            raise
-        place = error.filename or folder
-        raise InputError(f"{place}: {error.strerror}; choose another folder for --out") from None
-    return result
+        return ranks.gather(result)[0]
 
 
 def figure(result: Result, name: str) -> float | None:
@@ -84,10 +91,10 @@ def meets(value: float | None, bounds: Bounds) -> bool:
 
 
 class _Run:
-    def __init__(self, scenario: Scenario, raw: RawFiles) -> None:
+    def __init__(self, scenario: Scenario, fleet: Fleet, raw: RawFiles) -> None:
         self._started_cpu_s = time.process_time()
         self._scenario = scenario
-        self._fleet = fleet = Fleet(scenario.seed, scenario.overlay, _network(scenario))
+        self._fleet = fleet
         fleet.engine.noise = scenario.nodes.noise
         charge_for_echoes(fleet, scenario.nodes.processing)
         self._timeline = timeline = Timeline(fleet.engine)
@@ -110,17 +117,13 @@ class _Run:
             fleet.on_boot.append(self._operations.watch_visits)
 
     def play(self, progress: Progress | None) -> Result:
-        interrupted = False
         try:
-            self._population.schedule()
-            for rank, event in enumerate(self._scenario.events):
-                self._schedule(rank, event)
-            for step in range(1, PROGRESS_STEPS + 1):
-                self._timeline.run_until(self._scenario.duration * step // PROGRESS_STEPS)
-                if progress:
-                    progress(self._fleet.now_s)
+            interrupted = not self._play_to_end(progress)
         except KeyboardInterrupt:
+            if self._fleet.ranks.count > 1:
+                raise  # it came within a step, so the other ranks are elsewhere
             interrupted = True
+        self._fleet.engine.journal.catch_up()
         self._size.close()
         self._tta.close()
         self._operations.close()
@@ -128,6 +131,17 @@ class _Run:
         result = self._result(interrupted)
         result["expect"] = _judge(result, self._scenario.expect)
         return result
+
+    def _play_to_end(self, progress: Progress | None) -> bool:
+        """False if `progress` interrupts it, on any rank."""
+        self._population.schedule()
+        for rank, event in enumerate(self._scenario.events):
+            self._schedule(rank, event)
+        for step in range(1, PROGRESS_STEPS + 1):
+            self._timeline.run_until(self._scenario.duration * step // PROGRESS_STEPS)
+            if any(self._fleet.ranks.gather(_interrupts(progress, self._fleet.now_s))):
+                return False
+        return True
 
     def _schedule(self, rank: int, event: events.Event) -> None:
         stage = rank, self._fleet, self._timeline
@@ -148,7 +162,7 @@ class _Run:
 
     def _result(self, interrupted: bool) -> Result:
         scenario, fleet = self._scenario, self._fleet
-        machines = fleet.engine.machines.values()
+        machines, ranks = fleet.engine.machines.values(), fleet.ranks
         start, end = scenario.window
         return {
             "format": FORMAT,
@@ -157,10 +171,10 @@ class _Run:
             "partial": interrupted,
             "nodes": len(fleet.hosts),
             "virtual_s": fleet.now_s,
-            "datagrams": sum(machine.sent for machine in machines),
-            "bytes": sum(machine.sent_bytes for machine in machines),
-            "cpu_s": round(time.process_time() - self._started_cpu_s, 3),
-            "peak_rss_mib": _peak_rss_mib(),
+            "datagrams": ranks.total(sum(machine.sent for machine in machines)),
+            "bytes": ranks.total(sum(machine.sent_bytes for machine in machines)),
+            "cpu_s": round(sum(ranks.gather(time.process_time() - self._started_cpu_s)), 3),
+            "peak_rss_mib": max(ranks.gather(_peak_rss_mib())),
             "digest": fleet.engine.digest,
             "measure": {"from_s": start / SECOND, "to_s": end / SECOND},
             "tree": {"tta_s": self._tta.figures(), "count_error": self._size.count_error()},
@@ -181,6 +195,15 @@ class _Run:
         if isinstance(event, events.Aggregate):
             figures |= self._answers.figures(event.name)
         return figures
+
+
+def _interrupts(progress: Progress | None, virtual_s: float) -> bool:
+    try:
+        if progress:
+            progress(virtual_s)
+    except KeyboardInterrupt:
+        return True
+    return False
 
 
 def _judge(result: Result, expect: Mapping[str, Bounds]) -> dict[str, dict[str, object]]:
@@ -211,6 +234,17 @@ def _network(scenario: Scenario) -> Network:
 def _peak_rss_mib() -> float:
     unit = 1 if sys.platform == "darwin" else 1024
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)
+
+
+@contextmanager
+def _writing_to(folder: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if folder is None:
+            raise
+        place = error.filename or folder
+        raise InputError(f"{place}: {error.strerror}; choose another folder for --out") from None
 
 
 @contextmanager

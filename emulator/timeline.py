@@ -2,6 +2,7 @@
 
 Actions run between the engine's events. Those due at the same time run by rank, however they came
 to be scheduled, which keeps a scenario's events in file order and the observers after them.
+Every rank takes every action, having first read the journal up to that moment.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -41,13 +42,16 @@ class Timeline:
             self.at(step[0], rank, partial(self._take, step[1], steps, rank))
 
     def run_until(self, until: int) -> None:
-        due = self._due
-        while due and due[0][0] <= until:
-            when, _, _, action = heappop(due)
-            if when > self._engine.now:
-                self._engine.run_until(when)
-            action()
-        self._engine.run_until(until)
+        due, engine = self._due, self._engine
+        with engine.journal.holding():
+            while due and due[0][0] <= until:
+                when, _, _, action = heappop(due)
+                if when > engine.now:
+                    engine.run_until(when)
+                engine.journal.catch_up()
+                action()
+            engine.run_until(until)
+            engine.journal.catch_up()
 
     def _take(self, action: Action, rest: Iterator[Step], rank: int) -> None:
         action()

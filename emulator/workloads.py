@@ -4,17 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, repeat
-from typing import Any
 
 from emulator.faults import main_root
 from emulator.fleet import Fleet, Host
 from emulator.observers.answers import AnswerObserver
 from emulator.observers.matches import Matches
-from emulator.observers.operations import OperationObserver, Score
+from emulator.observers.operations import OperationObserver, Outcome, Score
 from emulator.ranges import draw_ranges
 from emulator.schema import events
 from emulator.timeline import Action, Timeline, evenly
-from overlay.core.operation import Operation
 from overlay.discovery.order import find_best
 from overlay.expr import Expression
 
@@ -104,7 +102,7 @@ class Workload:
 
     def _origins(self) -> Sequence[Host]:
         if isinstance(self._event, events.Aggregate) and self._event.who:
-            return main_root(self._fleet.live)
+            return main_root(self._fleet)
         if self._event.origins is None:
             return self._fleet.live
         return [host for host in self._fixed_origins if host.up]
@@ -125,29 +123,32 @@ class Workload:
         if origin.up:
             key, value = origin.name, self._random.randbytes(size)
             score = partial(self._score_put, key, self._ledger.write(key, value))
-            self._follow(origin, partial(origin.node.dht.put, key, value), score)
+            self._follow(origin, lambda node: node.dht.put(key, value), score)
         else:
             self._skip()
 
-    def _score_put(self, key: str, write: _Write, put: Operation[Any]) -> Score:
+    def _score_put(self, key: str, write: _Write, put: Outcome) -> Score:
         if ok := put.error is None:
             self._ledger.acknowledge(key, write)
         return Score(ok, found=ok, details={"key": key})
 
     def _get(self, origin: Host, key: str) -> None:
         score = partial(self._score_get, key, self._ledger.acknowledged[key])
-        self._follow(origin, partial(origin.node.dht.get, key), score)
+        self._follow(origin, lambda node: node.dht.get(key), score)
 
-    def _score_get(self, key: str, newest: _Write, get: Operation[Any]) -> Score:
-        record = None if get.error else get.result()
+    def _score_get(self, key: str, newest: _Write, get: Outcome) -> Score:
+        record = get.result
         ok = record is not None and newest.or_later(record.value)
         return Score(ok, found=ok, details={"key": key})
 
     def _aggregate(self, origin: Host, event: events.Aggregate) -> None:
         score = self._answers.expect(event.name, origin, event.question)
-        ask = partial(origin.node.tree.echo, event.question, event.timeout, event.echo)
-        echo = self._follow(origin, ask, score)
-        self._matches.expect_query(echo.timeout)
+        self._follow(
+            origin,
+            lambda node: node.tree.echo(event.question, event.timeout, event.echo),
+            score,
+            self._matches.expect_query,
+        )
 
     def _find(self, origin: Host, event: events.Find) -> None:
         if event.selectivity is None:
@@ -157,14 +158,17 @@ class Workload:
             index = self._fleet.settings.discovery.index
             where = draw_ranges(self._random, hosts, index, event.dimensions, event.selectivity)
         score = partial(self._score_find, where, event, self._fleet.engine.now)
-        ask = partial(find_best, origin.node.discovery, where, event.limit, event.order_by)
-        find = self._follow(origin, ask, score)
-        self._matches.expect_query(find.timeout)
+        self._follow(
+            origin,
+            lambda node: find_best(node.discovery, where, event.limit, event.order_by),
+            score,
+            self._matches.expect_query,
+        )
 
     def _score_find(
-        self, where: Expression, event: events.Find, start: int, find: Operation[Any]
+        self, where: Expression, event: events.Find, start: int, find: Outcome
     ) -> Score:
-        answer = None if find.error else find.result()
+        answer = find.result
         names = [host.name for host in answer.hosts] if answer else []
         due, found, wrong = self._matches.judge(where, event.limit, start, names, event.order_by)
         details = {

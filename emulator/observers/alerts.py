@@ -67,15 +67,14 @@ class AlertJudge:
 
     def _poll(self, now: int, crossing: _Crossing) -> None:
         if crossing.told_by is None:
-            crossing.unaware = [host for host in crossing.unaware if self._is_unaware(host)]
+            shown = self._fleet.ask([host for host in crossing.unaware if host.up], self._shows)
+            crossing.unaware = [host for host, raised in shown.items() if not raised]
             if not crossing.unaware:
                 crossing.told_by = now
 
-    def _is_unaware(self, host: Host) -> bool:
-        if not host.up:
-            return False
+    def _shows(self, host: Host) -> bool:
         answer = host.node.tree.answer(self._aggregate)
-        return not (answer and answer.alert == "raised")
+        return answer is not None and answer.alert == "raised"
 
     def _decide(self, now: int, crossing: _Crossing) -> bool:
         """Every host must show the alert by one period after the crossing ends."""

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import ratio
 from emulator.observers.matches import NOTICE, Matches
-from emulator.observers.operations import Score
+from emulator.observers.operations import Outcome, Score
 from overlay.core.attributes import Value
-from overlay.core.operation import Operation
 from overlay.expr import parse, parse_name
 from overlay.tree.calls import parse_call
 from overlay.tree.selection import Question
@@ -97,16 +96,15 @@ class AnswerObserver:
         self._running: defaultdict[Host, list[str]] = defaultdict(list)
         """The events whose echoes each origin is waiting for."""
         self._workloads: Counter[str] = Counter()
+        self._note_legs = fleet.channel(self._on_legs)
+        fleet.on_killed.append(lambda host: self._running.pop(host, None))
 
     def watch_legs(self, host: Host) -> None:
         """Call at each boot."""
-        self._running.pop(host, None)
         echoes = host.node.tree.echoes
-        echoes.on_leg.append(lambda: self._note_legs(len(echoes.legs)))
+        echoes.on_leg.append(lambda: self._note_legs(host, len(echoes.legs)))
 
-    def expect(
-        self, event: str, origin: Host, question: Question
-    ) -> Callable[[Operation[Answer]], Score]:
+    def expect(self, event: str, origin: Host, question: Question) -> Callable[[Outcome], Score]:
         """Call as an echo begins. Gives what scores it when it ends."""
         self._running[origin].append(event)
         return partial(self._score, event, origin, _Truth(question), self._fleet.engine.now)
@@ -120,23 +118,21 @@ class AnswerObserver:
             "workload": self._workloads[event] if tally["ended"] else None,
         }
 
-    def _note_legs(self, legs: int) -> None:
+    def _on_legs(self, _: Host, legs: int) -> None:
         for origin, events in self._running.items():
             for event in events if origin.up else ():
                 self._workloads[event] = max(self._workloads[event], legs)
 
-    def _score(
-        self, event: str, origin: Host, truth: _Truth, start: int, echo: Operation[Answer]
-    ) -> Score:
+    def _score(self, event: str, origin: Host, truth: _Truth, start: int, echo: Outcome) -> Score:
         self._running[origin].remove(event)
         if not self._running[origin]:
             del self._running[origin]
         due, possible, steady = self._census(origin, truth, start)
         tally = self._tallies[event]
         tally["ended"] += 1
-        if echo.error:
-            return Score(False, 0, due, details={"error": str(echo.error)})
-        answer = echo.result()
+        if echo.error is not None:
+            return Score(False, 0, due, details={"error": echo.error})
+        answer: Answer = echo.result
         wrong = answer.nodes > possible or (answer.complete and answer.nodes < due)
         if checked := answer.complete and answer.nodes == possible == len(steady):
             wrong = not truth.agrees(answer.value, steady)

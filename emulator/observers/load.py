@@ -35,10 +35,10 @@ class LoadObserver:
 
     def close(self, queries: Counter[Host]) -> None:
         self._close_window()
-        for host in self._fleet.hosts.values():
+        for host, traffic in self._traffic().items():
             if host.up_since is not None:
                 self._end_session(host, host.up_since)
-            whole_run = host.machine.sent, host.machine.received, queries[host]
+            whole_run = traffic.sent, traffic.received, queries[host]
             self._write_host((as_text(host.name), *whole_run, *self._within.get(host, _Traffic())))
 
     def figures(self) -> dict[str, dict[str, float | None]]:
@@ -62,15 +62,18 @@ class LoadObserver:
             self._up_in_window.add(host)
 
     def _open_window(self) -> None:
-        self._before = {host: _traffic(host) for host in self._fleet.hosts.values()}
+        self._before = self._traffic()
 
     def _close_window(self) -> None:
         before, self._before = self._before, None
         if before is not None:
-            for host in self._fleet.hosts.values():
-                pairs = zip(_traffic(host), before.get(host, _Traffic()), strict=True)
+            for host, traffic in self._traffic().items():
+                pairs = zip(traffic, before.get(host, _Traffic()), strict=True)
                 self._within[host] = _Traffic(*(now - then for now, then in pairs))
 
+    def _traffic(self) -> dict[Host, _Traffic]:
+        return self._fleet.ask(self._fleet.numbered, _traffic_of)
 
-def _traffic(host: Host) -> _Traffic:
+
+def _traffic_of(host: Host) -> _Traffic:
     return _Traffic(host.machine.sent, host.machine.received, host.machine.sent_bytes)

@@ -39,7 +39,7 @@ class Matches:
 
     def note_change(self, host: Host) -> None:
         now, past = self._fleet.engine.now, self._past[host]
-        past.append(_State(now, host.node.attributes.values if host.up else None))
+        past.append(_State(now, host.shared if host.up else None))
         while len(past) > 1 and past[1].since <= now - self._memory:
             del past[0]
 
@@ -60,8 +60,7 @@ class Matches:
         all_due = (
             host
             for host in self._fleet.up_by(start - NOTICE)
-            if where.matches(host.node.attributes.values)
-            and all(self._matched(host, where, start - NOTICE))
+            if where.matches(host.shared) and all(self._matched(host, where, start - NOTICE))
         )
         wrong = len(returned) - len(right)
         due = list(all_due if order else islice(all_due, limit))

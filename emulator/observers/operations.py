@@ -9,7 +9,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 from emulator.fleet import Fleet, Host
 from emulator.observers.cost import Cost, Tracer
@@ -17,8 +18,16 @@ from emulator.observers.distribution import Distribution, ratio
 from emulator.observers.raw import RawFiles
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
+from overlay.node import Node
 
 LINGER = 15 * SECOND
+
+
+class Outcome(NamedTuple):
+    """How an operation ended, in a form that can go to another rank."""
+
+    result: Any
+    error: str | None = None
 
 
 @dataclass
@@ -35,10 +44,13 @@ class Score:
 
 @dataclass(eq=False)
 class _Attempt:
+    number: int
     event: str
     origin: Host
     start: int
-    cost: Cost
+    score: Callable[[Outcome], Score]
+    on_timeout_known: Callable[[int], object]
+    timeout: int = 0
     query_id: int | None = None
 
 
@@ -61,34 +73,42 @@ class OperationObserver:
         """How many queries each host has handled, over all events."""
         self._engine = fleet.engine
         self._raw = raw
-        self._tracer = Tracer(fleet.engine)
+        self._tracer = Tracer(fleet)
+        self._numbers = count()
         self._tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
-        self._running: defaultdict[Host, dict[_Attempt, None]] = defaultdict(dict)
+        self._running: defaultdict[Host, dict[int, _Attempt]] = defaultdict(dict)
+        """Those left out stay while their node may yet end them: a late put is still a put."""
         self._lingering: deque[tuple[int, Callable[[], None]]] = deque()
         self._visited: dict[int | None, set[Host]] = {}
+        self._note_start = fleet.channel(self._on_start)
+        self._note_visit = fleet.channel(self._on_visit)
+        self._note_end = fleet.channel(self._on_end)
         fleet.on_down.append(self._abandon)
+        fleet.on_killed.append(lambda host: self._running.pop(host, None))
 
     def watch_visits(self, host: Host) -> None:
-        host.node.discovery.on_visit.append(partial(self._on_visit, host))
+        host.node.discovery.on_visit.append(partial(self._note_visit, host))
 
     def follow(
         self,
         event: str,
         origin: Host,
-        begin: Callable[[], Operation[Any]],
-        score: Callable[[Operation[Any]], Score],
-    ) -> Operation[Any]:
-        now = self._engine.now
+        begin: Callable[[Node], Operation[Any]],
+        score: Callable[[Outcome], Score],
+        on_timeout_known: Callable[[int], object] = lambda _: None,
+    ) -> None:
+        """`begin` is called where the origin runs, and the others on every rank."""
+        now, number = self._engine.now, next(self._numbers)
         self._settle(now)
         self._tallies[event].started += 1
-        attempt = _Attempt(event, origin, now, Cost())
-        operation = self._tracer.trace(attempt.cost, origin.machine, begin)
-        attempt.query_id = getattr(operation, "query_id", None)
-        if attempt.query_id is not None:
-            self._visited[attempt.query_id] = set()
-        self._running[origin][attempt] = None
-        operation.when_done(partial(self._end, attempt, score))
-        return operation
+        attempt = _Attempt(number, event, origin, now, score, on_timeout_known)
+        self._running[origin][number] = attempt
+        self._tracer.costs[number] = Cost()
+        if origin.here:
+            operation = self._tracer.begin(number, origin.machine, partial(begin, origin.node))
+            query_id = getattr(operation, "query_id", None)
+            self._note_start(origin, number, operation.timeout, query_id)
+            operation.when_done(lambda ended: self._note_end(origin, number, _outcome(ended)))
 
     def skip(self, event: str) -> None:
         """Count an operation that could not begin as left out."""
@@ -115,26 +135,30 @@ class OperationObserver:
             "wrong": tally.wrong if tally.count else None,
         }
 
+    def _on_start(self, origin: Host, number: int, timeout: int, query_id: int | None) -> None:
+        attempt = self._running[origin][number]
+        attempt.timeout, attempt.query_id = timeout, query_id
+        attempt.on_timeout_known(timeout)
+        if query_id is not None:
+            self._visited[query_id] = set()
+
     def _on_visit(self, host: Host, query_id: int) -> None:
         if (visited := self._visited.get(query_id)) is not None:
             visited.add(host)
 
     def _abandon(self, origin: Host, up_since: int) -> None:
-        for attempt in self._running.pop(origin, ()):
-            attempt.cost.ended = True
+        for attempt in self._running.get(origin, {}).values():
+            self._tracer.costs.pop(attempt.number, None)
             self._visited.pop(attempt.query_id, None)
 
-    def _end(
-        self, attempt: _Attempt, score: Callable[[Operation[Any]], Score], operation: Operation[Any]
-    ) -> None:
-        outcome = score(operation)
-        if attempt.cost.ended:
-            return
-        attempt.cost.ended = True
-        del self._running[attempt.origin][attempt]
-        now = self._engine.now
-        latency = now - attempt.start if outcome.ok else operation.timeout
-        self._lingering.append((now + LINGER, partial(self._enter, attempt, outcome, latency)))
+    def _on_end(self, origin: Host, number: int, outcome: Outcome) -> None:
+        if attempt := self._running[origin].pop(number, None):
+            score = attempt.score(outcome)
+            if cost := self._tracer.costs.get(number):
+                cost.ended_at = now = self._engine.now
+                latency = now - attempt.start if score.ok else attempt.timeout
+                enter = partial(self._enter, attempt, score, latency)
+                self._lingering.append((now + LINGER, enter))
 
     def _settle(self, until: int) -> None:
         while self._lingering and self._lingering[0][0] <= until:
@@ -142,11 +166,12 @@ class OperationObserver:
 
     def _enter(self, attempt: _Attempt, score: Score, latency: int) -> None:
         tally = self._tallies[attempt.event]
+        datagrams = self._tracer.costs.pop(attempt.number).datagrams
         tally.count += 1
         tally.found += score.found
         tally.due += score.due
         tally.wrong += score.wrong
-        tally.datagrams += attempt.cost.datagrams
+        tally.datagrams += datagrams
         tally.latency_s.add(latency / SECOND)
         fields = {
             "event": attempt.event,
@@ -154,7 +179,7 @@ class OperationObserver:
             "origin": attempt.origin.name,
             "ok": score.ok,
             "latency_s": latency / SECOND,
-            "datagrams": attempt.cost.datagrams,
+            "datagrams": datagrams,
             **score.details,
         }
         if score.hosts is not None:
@@ -166,3 +191,7 @@ class OperationObserver:
             fields |= {"hosts": score.hosts, "due": score.due, "found": score.found}
             fields |= {"wrong": score.wrong, "visited": len(visited), "overhead": wasted}
         self._raw.write_operation(fields)
+
+
+def _outcome(operation: Operation[Any]) -> Outcome:
+    return Outcome(None, str(operation.error)) if operation.error else Outcome(operation.result())

@@ -66,8 +66,10 @@ class SizeObserver:
         if not settled:
             return
         aftermath.right_since = min(aftermath.right_since, now)
-        for host in self._random.sample(settled, min(SAMPLE_SIZE, len(settled))):
-            answer, live = host.node.tree.fleet_size() or 0, self._fleet.live_count(host)
+        asked = self._random.sample(settled, min(SAMPLE_SIZE, len(settled)))
+        answers = self._fleet.ask(asked, lambda host: host.node.tree.fleet_size() or 0)
+        for host, answer in answers.items():
+            live = self._fleet.live_count(host)
             self._write((now / SECOND, live, as_text(host.name), answer))
             if now in self._window:
                 self._errors.add(abs(answer - live) / live)

@@ -5,7 +5,7 @@ ten times a period; where there is no root, as under gossip, with a random node'
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -45,20 +45,21 @@ class StandingObserver:
     def _look(self) -> None:
         witness = self._witness()
         for judge in self._judges:
-            answer = witness.node.tree.answer(judge.aggregate) if witness else None
+            answer = self._fleet.ask([witness], judge.answer_of).get(witness) if witness else None
             truth = judge.look(answer)
             shown = (_number(answer.value), answer.alert) if answer else (None, None)
             self._write((self._fleet.now_s, as_text(judge.name), truth, *shown))
 
     def _witness(self) -> Host | None:
-        if not (self._root and self._root.up and self._root.node.tree.is_root):
-            self._root = next(self._roots(), None)
+        if not (self._root and self._root.up and self._first_root([self._root])):
+            self._root = self._first_root(self._fleet.live)
         settled = self._fleet.up_by(self._fleet.engine.now - UPTIME_MIN)
         return self._root or (self._random.choice(settled) if settled else None)
 
-    def _roots(self) -> Iterator[Host]:
-        if self._fleet.settings.tree.pattern != "gossip":
-            yield from (host for host in self._fleet.live if host.node.tree.is_root)
+    def _first_root(self, hosts: Sequence[Host]) -> Host | None:
+        if self._fleet.settings.tree.pattern == "gossip":
+            return None
+        return next(iter(self._fleet.ask(hosts, lambda host: host.node.tree.is_root or None)), None)
 
 
 class _Judge:
@@ -74,8 +75,12 @@ class _Judge:
         self._outdated = True
         self._errors, self._errors_now = Distribution(), Distribution()
         self._updates = 0
+        """Those of this rank's nodes."""
         fleet.on_change.append(self._note_change)
         fleet.on_boot.append(self._watch)
+
+    def answer_of(self, host: Host) -> Answer | None:
+        return host.node.tree.answer(self.aggregate)
 
     def look(self, answer: Answer | None) -> float | None:
         """Judge an answer, and return the truth."""
@@ -93,7 +98,8 @@ class _Judge:
 
     def figures(self) -> dict[str, object]:
         counted = self._fleet.settings.tree.pattern != "gossip"
-        figures: dict[str, object] = {"updates": self._updates if counted else None}
+        updates = self._fleet.ranks.total(self._updates)
+        figures: dict[str, object] = {"updates": updates if counted else None}
         for name, errors in (("error", self._errors), ("error_now", self._errors_now)):
             figures[name] = {"mean": errors.mean, "p99": errors.percentile(99), "max": errors.max}
         return figures | (self._alerts.figures() if self._alerts else {})
@@ -112,7 +118,7 @@ class _Judge:
 
     def _true_value(self) -> float | None:
         exact = self._exact
-        samples = [exact.sample(host.node.attributes.values) for host in self._fleet.live]
+        samples = [exact.sample(host.shared) for host in self._fleet.live]
         try:
             return _number(exact.value(exact.merge(samples))) if samples else None
         except InputError:

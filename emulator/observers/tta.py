@@ -2,7 +2,7 @@
 
 Each time a vertex of the tree sums its slots, the observer notes which earlier sums the slots hold.
 A sum remembers its oldest sample, so the usual case takes one step a slot; only when that sample's
-host has gone does the search descend.
+host has gone does the search descend. Only the first rank keeps sums, as nothing acts on them.
 """
 
 from functools import partial
@@ -14,17 +14,19 @@ from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import Distribution
 from emulator.observers.raw import RawFiles
 from emulator.timeline import OBSERVERS, Timeline
-from overlay.core.contact import ADDRESS, BOOT, Address
+from overlay.core.contact import ADDRESS, BOOT, Contact
 from overlay.core.runtime import SECOND
-from overlay.tree.vertex import Slot, Vertex
+from overlay.tree.vertex import Vertex
 
 MEMORY_PERIODS = 4
 MEMORY_MIN = 10 * SECOND
 """A sum that no slot has held for this long, or for `MEMORY_PERIODS`, may be forgotten."""
 _sampled_at = attrgetter("sampled_at")
+_Key = tuple[bytes, int]
+"""A node's boot, and the serial of one of its sums."""
 
 
-class _Sum(Struct):
+class _Sum(Struct, gc=False):
     """A sum and its oldest sample. One with no parts is a sample itself."""
 
     sampled_at: int
@@ -43,10 +45,10 @@ class TtaObserver:
         self._write = raw.table("tta.csv", "time_s", "depth", "age_s")
         self._ages = Distribution()
         self._standing: tuple[int, float] | None = None
-        self._sums: dict[tuple[bytes, int], _Sum] = {}
-        self._older_sums: dict[tuple[bytes, int], _Sum] = {}
-        self._hosts: dict[Address, Host] = {}
+        self._sums: dict[_Key, _Sum] = {}
+        self._older_sums: dict[_Key, _Sum] = {}
         self._memory = max(MEMORY_MIN, MEMORY_PERIODS * fleet.settings.tree.period)
+        self._note_sum = fleet.channel(self._on_sum if fleet.ranks.first else lambda *_: None)
         fleet.on_boot.append(self._watch)
         rounds = range(self._memory, duration, self._memory)
         timeline.follow(((when, self._forget) for when in rounds), OBSERVERS)
@@ -61,29 +63,34 @@ class TtaObserver:
         return self._ages.spread()
 
     def _watch(self, host: Host) -> None:
-        self._hosts[host.machine.address] = host
         boot = host.node.endpoint.me[BOOT]
         host.node.tree.on_summary.append(partial(self._on_summary, host, boot))
 
     def _on_summary(self, host: Host, boot: bytes, vertex: Vertex) -> None:
+        slots = [(slot.reporter, slot.serial) for slot in vertex.slots.values()]
+        self._note_sum(host, (boot, vertex.serial), vertex.depth, vertex.sampled, slots)
+
+    def _on_sum(
+        self, host: Host, key: _Key, depth: int, sampled: bool, slots: list[tuple[Contact, int]]
+    ) -> None:
         now = self._engine.now
-        if vertex.sampled and vertex.depth and not vertex.slots:  # a leaf, as most are
-            self._sums[boot, vertex.serial] = _Sum(now, host, ())
+        if sampled and depth and not slots:  # a leaf, as most are
+            self._sums[key] = _Sum(now, host, ())
             return
-        parts = [_Sum(now, host, ())] if vertex.sampled else []
-        for slot in vertex.slots.values():
-            if slot.serial:
-                key = slot.reporter[BOOT], slot.serial
-                parts.append(self._sums.get(key) or self._recall(key, slot))
+        parts = [_Sum(now, host, ())] if sampled else []
+        for reporter, serial in slots:
+            if serial:
+                part = reporter[BOOT], serial
+                parts.append(self._sums.get(part) or self._recall(part, reporter))
         if not parts:
             return
         total = parts[0]
         if len(parts) > 1:
             oldest = min(parts, key=_sampled_at)
             total = _Sum(oldest.sampled_at, oldest.host, tuple(parts))
-        self._sums[boot, vertex.serial] = total
-        if vertex.depth == 0 or (self._every_depth and vertex.slots):
-            self._measure(host, vertex.depth, total)
+        self._sums[key] = total
+        if depth == 0 or (self._every_depth and slots):
+            self._measure(host, depth, total)
 
     def _measure(self, host: Host, depth: int, total: _Sum) -> None:
         now = self._engine.now
@@ -104,11 +111,12 @@ class TtaObserver:
                 sums += each.parts
         return oldest
 
-    def _recall(self, key: tuple[bytes, int], slot: Slot) -> _Sum:
+    def _recall(self, key: _Key, reporter: Contact) -> _Sum:
         """A forgotten sum, as a long-paused leader may hold, is at least as old as our memory."""
         found = self._older_sums.get(key)
         if found is None:
-            found = _Sum(self._engine.now - self._memory, self._hosts[slot.reporter[ADDRESS]], ())
+            host = self._fleet.numbered[self._engine.machines[reporter[ADDRESS]].index]
+            found = _Sum(self._engine.now - self._memory, host, ())
         self._sums[key] = found
         return found
 

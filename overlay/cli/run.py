@@ -3,17 +3,20 @@
 import json
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from threading import Event
 
 import click
 
+from emulator.mpi import launched_as, world
+from emulator.ranks import Ranks
 from emulator.run import Result, run
 from emulator.scenario import Scenario, load, shipped
 from emulator.summary import summarize
 from overlay.cli.progress import progress_bar
 from overlay.cli.summary import show
+from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
 from overlay.wording import printable
 
@@ -35,18 +38,57 @@ from overlay.wording import printable
     help="Write result.json, report.html and the raw data here.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option(
+    "--mpi/--no-mpi",
+    default=None,
+    help="Under mpiexec: split the run over the ranks, or give each a run of its own.",
+)
 def command(
-    source: str, seed: int | None, overrides: tuple[str, ...], out: Path | None, as_json: bool
+    source: str,
+    seed: int | None,
+    overrides: tuple[str, ...],
+    out: Path | None,
+    as_json: bool,
+    mpi: bool | None,
 ) -> None:
     """Emulate SCENARIO, a TOML file or the name of a shipped one.
 
     Ctrl-C ends the run early and keeps what was measured. The exit status is 1 after that, or
     when an expectation is missed, and 2 for bad input.
     """
-    scenario = load(source, seed, overrides)
-    for warning in scenario.warnings():
-        click.echo(printable(f"Warning: {source}: {warning}"), err=True)
-    result = _emulate(scenario, out)
+    ranks = _ranks(mpi)
+    with _said_once(ranks.first), ranks.together():
+        scenario = load(source, seed, overrides)
+        for warning in scenario.warnings() if ranks.first else ():
+            click.echo(printable(f"Warning: {source}: {warning}"), err=True)
+        result = _emulate(scenario, out, ranks)
+    if ranks.first:
+        _present(result, out, as_json)
+
+
+def _ranks(mpi: bool | None) -> Ranks:
+    rank, count = launched_as()
+    if mpi is None and count > 1:
+        with _said_once(rank == 0):
+            raise InputError(
+                f"each of the {count} processes would emulate the whole fleet; add --mpi to "
+                "split one run between them, or --no-mpi if each is meant to have its own"
+            )
+    return world() if mpi else Ranks()
+
+
+@contextmanager
+def _said_once(speaks: bool) -> Iterator[None]:
+    """Other ranks leave quietly, lest mpiexec end the first before it has told the user why."""
+    try:
+        yield
+    except BaseException:
+        if speaks:
+            raise
+        raise SystemExit(0) from None
+
+
+def _present(result: Result, out: Path | None, as_json: bool) -> None:
     summary = summarize(result)
     if as_json:
         click.echo(json.dumps(result, indent=2))
@@ -62,16 +104,19 @@ def command(
         raise click.ClickException(f"Expectations missed: {', '.join(summary.missed)}")
 
 
-def _emulate(scenario: Scenario, out: Path | None) -> Result:
+def _emulate(scenario: Scenario, out: Path | None, ranks: Ranks) -> Result:
     label = f"Emulating {scenario.nodes.size:,} nodes"
-    with progress_bar(label, scenario.duration / SECOND, "s") as advance, _stop_request() as stop:
+    if ranks.count > 1:
+        label += f" on {ranks.count} ranks"
+    bar = progress_bar(label, scenario.duration / SECOND, "s")
+    with bar if ranks.first else nullcontext(lambda _: None) as advance, _stop_request() as stop:
 
         def between_steps(virtual_s: float) -> None:
             advance(virtual_s)
             if stop.is_set():
                 raise KeyboardInterrupt
 
-        return run(scenario, out, between_steps)
+        return run(scenario, out, between_steps, ranks=ranks)
 
 
 @contextmanager

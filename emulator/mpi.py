@@ -1,0 +1,60 @@
+"""MPI as the transport between ranks. mpi4py is imported only when it is asked for."""
+
+import os
+import time
+import traceback
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from emulator.ranks import Ranks
+from overlay.core.errors import InputError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+SPIN_S = 200e-6
+NAP_S = 50e-6
+_LAUNCHERS = (("PMI_RANK", "PMI_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
+
+
+def launched_as() -> tuple[int, int]:
+    """This process's rank and the number of ranks, as far as `mpiexec` has announced them."""
+    for rank, size in _LAUNCHERS:
+        if rank in os.environ and size in os.environ:
+            return int(os.environ[rank]), int(os.environ[size])
+    return 0, 1
+
+
+def world() -> Ranks:
+    """All the processes that were started together."""
+    try:
+        from mpi4py.MPI import COMM_WORLD
+    except (ImportError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"--mpi needs mpi4py and an MPI library ({cause}); install Overlay's extra `mpi`, "
+            "and either load your cluster's MPI or pip install mpich"
+        ) from None
+    if COMM_WORLD.size < launched_as()[1]:
+        raise InputError(
+            "the processes cannot see each other, as this mpiexec belongs to another MPI library "
+            "than the one that mpi4py loaded; use that library's mpiexec"
+        )
+    return Ranks(COMM_WORLD.rank, COMM_WORLD.size, partial(_swap, COMM_WORLD))
+
+
+def _swap(comm: "Intracomm", parcels: list[Any]) -> list[Any]:
+    try:
+        _await_all(comm)
+        return comm.alltoall(parcels)
+    except BaseException:  # half an exchange cannot be taken back, so no word would get through
+        traceback.print_exc()
+        comm.Abort(1)
+
+
+def _await_all(comm: "Intracomm") -> None:
+    """MPI's own waiting spins, which starves the rank that it waits for if they share a core."""
+    barrier, spin_until = comm.Ibarrier(), time.monotonic() + SPIN_S
+    while not barrier.Test():
+        if time.monotonic() > spin_until:
+            time.sleep(NAP_S)
