@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from overlay.core.attributes import Attributes, Value
 from overlay.core.errors import InputError
 from overlay.core.runtime import MILLISECOND, SECOND
-from overlay.csvfile import CsvFile, Row
+from overlay.csvfile import CsvFile, Row, unmarked
 from overlay.wording import quote
 
 NAME_BYTES_MAX = 240
@@ -185,7 +185,7 @@ def _name(file: CsvFile, row: Row, column: int) -> str:
         raise file.error(row.line, "empty; every row needs a name", column)
     if len(row.cells[column].encode()) > NAME_BYTES_MAX:
         raise file.error(row.line, f"longer than {NAME_BYTES_MAX} bytes; shorten it", column)
-    return row.cells[column]
+    return unmarked(row.cells[column])
 
 
 def _time(file: CsvFile, row: Row, column: int, unit: int) -> int | None:

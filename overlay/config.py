@@ -186,11 +186,15 @@ def _parse_assignment(assignment: str) -> tuple[Key, object]:
     if not equals or not dotted.strip():
         raise InputError(f"--set {quote(assignment)}: write KEY=VALUE, as in nodes.count=500")
     parts = re.findall(r"""\"([^"]*)"|'([^']*)'|([^.]+)""", dotted.strip())
+    return tuple("".join(part) for part in parts) or (dotted,), parse_value(text)
+
+
+def parse_value(text: str) -> object:
+    """A TOML value, or else the bare text."""
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
+        return tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
-        value = text
-    return tuple("".join(part) for part in parts) or (dotted,), value
+        return text
 
 
 def _plain(value: object, annotation: Any) -> Any:

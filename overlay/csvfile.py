@@ -2,6 +2,9 @@
 
 Cells are separated by commas, semicolons or tabs. Titles above the header, blank rows and `# `
 comments are skipped. A number that could be read in two ways is refused, never guessed.
+
+As in a spreadsheet, an apostrophe keeps a cell as text that would otherwise be taken for a formula,
+a number or a comment. `write_csv` adds it, and the reader takes it off.
 """
 
 import csv
@@ -9,7 +12,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -30,11 +33,32 @@ _DECIMAL_POINT = re.compile(_DECIMAL.replace("MARK", r"\."))
 _LOCAL_NUMBER = re.compile(r"[+\-\u2212]?(\d+(,\d+)?|\d{1,3}([,.'\u2019\s]\d{3})+([.,]\d+)?)")
 _DOTTED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _DOTTED_TEXT = re.compile(r"\d+(\.\d+){2,}")  # an address or a version
+_ACTIVE = re.compile(r"[=+\-@#\s]|totals?$", re.IGNORECASE)
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Text stays text, for a spreadsheet and for `CsvFile`. None leaves a cell empty."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        csv.writer(file).writerows(map(_marked, row) for row in rows)
+
+
+def unmarked(cell: str) -> str:
+    return cell.removeprefix("'") if _needs_mark(cell) else cell
+
+
+def _marked(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _needs_mark(cell) else cell
+
+
+def _needs_mark(text: str) -> bool:
+    bare = text.lstrip("'")
+    numeric = _NUMBER.fullmatch(bare.strip()) or _LOCAL_NUMBER.fullmatch(bare.strip())
+    return bool(_ACTIVE.match(bare) or (numeric and not _DOTTED_TEXT.fullmatch(bare)))
 
 
 class CsvFile:
@@ -71,6 +95,8 @@ class CsvFile:
     def value(self, row: Row, column: int) -> int | float | str:
         """A cell as a number if it reads as one, or else as text."""
         cell = row.cells[column]
+        if cell.startswith("'"):
+            return unmarked(cell)
         digits = cell.replace(",", ".") if self._decimal_comma else cell
         if _NUMBER.fullmatch(digits):
             ambiguous = self._dots_may_group and _DOTTED_THOUSANDS.fullmatch(cell)
@@ -137,7 +163,7 @@ class CsvFile:
         )
 
     def _name_columns(self, header: Row) -> None:
-        self.columns = header.cells
+        self.columns = list(map(unmarked, header.cells))
         while not self.columns[-1]:
             self.columns.pop()
         uses = Counter(name.lower() for name in self.columns)

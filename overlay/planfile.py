@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from overlay.csvfile import CsvFile
+from overlay.csvfile import CsvFile, unmarked
 from overlay.tree.plan import Plan
 from overlay.wording import quote, suggest
 
@@ -15,7 +15,7 @@ def read_plan(path: Path) -> Plan:
     parents: dict[str, str] = {}
     lines: dict[str, int] = {}
     for line, cells in file.rows:
-        name = cells[name_column]
+        name = unmarked(cells[name_column])
         if not name:
             raise file.error(line, "the name is missing; write it, or remove the row", name_column)
         if not name.isprintable():
@@ -24,7 +24,7 @@ def read_plan(path: Path) -> Plan:
         if name in lines:
             cause = f"{quote(name)} is on line {lines[name]} already; give each host one parent"
             raise file.error(line, cause)
-        parents[name], lines[name] = cells[parent_column], line
+        parents[name], lines[name] = unmarked(cells[parent_column]), line
 
     roots = [name for name, parent in parents.items() if not parent]
     for name, parent in parents.items():
