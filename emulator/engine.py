@@ -53,8 +53,6 @@ class Engine:
         self.make_machine: Callable[[Engine, int], Machine] = Machine
         self.on_tagged: Callable[[Event, Any], object] = lambda event, _: self.push(event)
         """Takes each event that another rank exported with a tag."""
-        self.noise = 0
-        """How late the timers may be on machines that are added from now on."""
         self.now = 0
         self._due: deque[Event] = deque()
         self._open_page = 0
@@ -70,8 +68,7 @@ class Engine:
     def add_machine(self) -> "Machine":
         index = len(self.machines)
         here = self.ranks.owner(index) == self.ranks.number
-        make = NoisyMachine if self.noise else self.make_machine
-        machine = (make if here else _RemoteMachine)(self, index)
+        machine = (self.make_machine if here else _RemoteMachine)(self, index)
         self.machines[machine.address] = machine
         return machine
 
@@ -271,20 +268,6 @@ class _RemoteMachine(Machine):
 
     def boot(self) -> None:
         self.running, self.paused = True, False
-
-
-class NoisyMachine(Machine):
-    """Oversleeps by a uniform share of the engine's `noise`, or of the sleep if that is shorter."""
-
-    __slots__ = ("_lateness",)
-
-    def __init__(self, engine: Engine, index: int) -> None:
-        super().__init__(engine, index)
-        self._lateness = Random(f"noise {engine.seed} {index}")
-
-    def call_at(self, when: int, callback: Callable[[], object]) -> None:
-        late_max = min(self._engine.noise, max(when - self.now, 0))
-        super().call_at(when + round(self._lateness.random() * late_max), callback)
 
 
 def _discard(datagram: bytes) -> None:

@@ -29,6 +29,7 @@ from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.discovery.settings import DiscoverySettings
 from overlay.node import Node
+from overlay.plugins import load_services
 from overlay.settings import Settings
 
 SEEDS = 3
@@ -101,6 +102,7 @@ class Fleet:
         self.ranks = self.engine.ranks
         settings = settings or Settings()
         self.settings = replace(settings, roster=bool(settings.roster))
+        self.services = load_services(settings.services)
         self.hosts: dict[str, Host] = {}
         self.numbered: list[Host] = self.engine.journal.subjects
         """The same hosts, by their machines' numbers."""
@@ -331,7 +333,9 @@ class Fleet:
         machine, seeds = host.machine, self._seeds_for(host)
         listed = seeds if self.engine.network.links else ()
         settings = settings_of_host(self._named_settings, host.terms, listed)
-        host.node = Node(machine, host.name, machine.address, settings, host.attributes, seeds)
+        host.node = Node(
+            machine, host.name, machine.address, settings, host.attributes, seeds, self.services
+        )
         machine.deliver = host.node.receive
         host.node.attributes.on_change.append(partial(self._report_attributes, host))
         self.on_boot(host)

@@ -1,9 +1,6 @@
 """Runs a scenario and returns its result. docs/results.md defines every figure."""
 
-import gc
 import json
-import resource
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,8 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from emulator.extras import Extras
 from emulator.faults import Faults
 from emulator.fleet import Fleet
+from emulator.memory import HugePages, peak_rss_mib, seldom_collecting
 from emulator.network import Delays, MatrixDelays, Network, UniformDelays, grid, random_links
 from emulator.observers.answers import AnswerObserver
 from emulator.observers.load import LoadObserver
@@ -23,12 +22,12 @@ from emulator.observers.size import SizeObserver
 from emulator.observers.standing import StandingObserver
 from emulator.observers.tta import TtaObserver
 from emulator.population import Population
-from emulator.processing import charge_for_echoes
 from emulator.ranks import Ranks
 from emulator.scenario import Scenario
 from emulator.schema import events
 from emulator.schema.tables import Bounds
 from emulator.timeline import Timeline
+from emulator.trace import Trace
 from emulator.workloads import Ledger, Workload
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
@@ -36,8 +35,6 @@ from overlay.core.runtime import SECOND
 FORMAT = 1
 """The version of the result and of the raw files."""
 PROGRESS_STEPS = 1000
-GC_THRESHOLDS = (50_000, 20, 20)
-"""Most of what a run allocates is freed by count, so the usual thresholds only rescan the fleet."""
 
 Result = dict[str, Any]
 Progress = Callable[[float], object]
@@ -48,6 +45,7 @@ def run(
     scenario: Scenario,
     out: Path | str | None = None,
     progress: Progress | None = None,
+    trace: Trace | None = None,
     *,
     ranks: Ranks | None = None,
     on_fleet: Callable[[Fleet], object] | None = None,
@@ -64,11 +62,11 @@ def run(
         if folder:
             for derived in ("result.json", "report.html"):  # they must not outlive their raw files
                 (folder / derived).unlink(missing_ok=True)
-        with RawFiles(folder) as raw, _seldom_collecting():
+        with RawFiles(folder) as raw, seldom_collecting():
             fleet = Fleet(scenario.seed, scenario.overlay, _network(scenario), ranks)
             if on_fleet:
                 on_fleet(fleet)
-            result = _Run(scenario, fleet, raw).play(progress)
+            result = _Run(scenario, fleet, raw, trace).play(progress)
         if folder:
             (folder / "result.json").write_text(json.dumps(result, indent=2) + "\n", "utf-8")
         return ranks.gather(result)[0]
@@ -91,13 +89,14 @@ def meets(value: float | None, bounds: Bounds) -> bool:
 
 
 class _Run:
-    def __init__(self, scenario: Scenario, fleet: Fleet, raw: RawFiles) -> None:
+    def __init__(
+        self, scenario: Scenario, fleet: Fleet, raw: RawFiles, trace: Trace | None
+    ) -> None:
         self._started_cpu_s = time.process_time()
         self._scenario = scenario
         self._fleet = fleet
-        fleet.engine.noise = scenario.nodes.noise
-        charge_for_echoes(fleet, scenario.nodes.processing)
         self._timeline = timeline = Timeline(fleet.engine)
+        self._extras = Extras(scenario, fleet, timeline, trace)
         self._population = Population(scenario, fleet, timeline)
         window = range(*scenario.window)
         self._size = SizeObserver(fleet, timeline, window, scenario.duration, raw)
@@ -124,6 +123,7 @@ class _Run:
                 raise  # it came within a step, so the other ranks are elsewhere
             interrupted = True
         self._fleet.engine.journal.catch_up()
+        self._extras.close()
         self._size.close()
         self._tta.close()
         self._operations.close()
@@ -137,8 +137,10 @@ class _Run:
         self._population.schedule()
         for rank, event in enumerate(self._scenario.events):
             self._schedule(rank, event)
+        pages = HugePages()
         for step in range(1, PROGRESS_STEPS + 1):
             self._timeline.run_until(self._scenario.duration * step // PROGRESS_STEPS)
+            pages.keep_up()
             if any(self._fleet.ranks.gather(_interrupts(progress, self._fleet.now_s))):
                 return False
         return True
@@ -174,12 +176,13 @@ class _Run:
             "datagrams": ranks.total(sum(machine.sent for machine in machines)),
             "bytes": ranks.total(sum(machine.sent_bytes for machine in machines)),
             "cpu_s": round(sum(ranks.gather(time.process_time() - self._started_cpu_s)), 3),
-            "peak_rss_mib": max(ranks.gather(_peak_rss_mib())),
+            "peak_rss_mib": max(ranks.gather(peak_rss_mib())),
             "digest": fleet.engine.digest,
             "measure": {"from_s": start / SECOND, "to_s": end / SECOND},
             "tree": {"tta_s": self._tta.figures(), "count_error": self._size.count_error()},
             "standing": self._standing.figures(),
             "load": self._load.figures(),
+            **self._extras.figures(),
             "events": {event.name: self._event_figures(event) for event in scenario.events},
         }
 
@@ -220,7 +223,7 @@ def _network(scenario: Scenario) -> Network:
     delays: Delays
     if latency.matrix:
         one_way = [[trip // 2 for trip in row] for row in latency.matrix.round_trips]
-        delays = MatrixDelays(scenario.seed, one_way)
+        delays = MatrixDelays(scenario.seed, one_way, latency.in_order)
     else:
         assert latency.uniform
         delays = UniformDelays(scenario.seed, *latency.uniform)
@@ -229,11 +232,6 @@ def _network(scenario: Scenario) -> Network:
         links = random_links(scenario.seed, topology.random) if topology.random else None
         links = grid(topology.grid) if topology.grid else links
     return Network(scenario.seed, delays, scenario.network.loss, links)
-
-
-def _peak_rss_mib() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)
 
 
 @contextmanager
@@ -245,13 +243,3 @@ def _writing_to(folder: Path | None) -> Iterator[None]:
             raise
         place = error.filename or folder
         raise InputError(f"{place}: {error.strerror}; choose another folder for --out") from None
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    usual = gc.get_threshold()
-    gc.set_threshold(*GC_THRESHOLDS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)

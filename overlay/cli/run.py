@@ -14,8 +14,10 @@ from emulator.ranks import Ranks
 from emulator.run import Result, run
 from emulator.scenario import Scenario, load, shipped
 from emulator.summary import summarize
+from emulator.trace import Trace
 from overlay.cli.progress import progress_bar
 from overlay.cli.summary import show
+from overlay.cli.trace import trace_options
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
 from overlay.wording import printable
@@ -43,6 +45,7 @@ from overlay.wording import printable
     default=None,
     help="Under mpiexec: split the run over the ranks, or give each a run of its own.",
 )
+@trace_options
 def command(
     source: str,
     seed: int | None,
@@ -50,6 +53,7 @@ def command(
     out: Path | None,
     as_json: bool,
     mpi: bool | None,
+    trace: Trace | None,
 ) -> None:
     """Emulate SCENARIO, a TOML file or the name of a shipped one.
 
@@ -61,7 +65,7 @@ def command(
         scenario = load(source, seed, overrides)
         for warning in scenario.warnings() if ranks.first else ():
             click.echo(printable(f"Warning: {source}: {warning}"), err=True)
-        result = _emulate(scenario, out, ranks)
+        result = _emulate(scenario, out, trace, ranks)
     if ranks.first:
         _present(result, out, as_json)
 
@@ -104,7 +108,7 @@ def _present(result: Result, out: Path | None, as_json: bool) -> None:
         raise click.ClickException(f"Expectations missed: {', '.join(summary.missed)}")
 
 
-def _emulate(scenario: Scenario, out: Path | None, ranks: Ranks) -> Result:
+def _emulate(scenario: Scenario, out: Path | None, trace: Trace | None, ranks: Ranks) -> Result:
     label = f"Emulating {scenario.nodes.size:,} nodes"
     if ranks.count > 1:
         label += f" on {ranks.count} ranks"
@@ -116,7 +120,7 @@ def _emulate(scenario: Scenario, out: Path | None, ranks: Ranks) -> Result:
             if stop.is_set():
                 raise KeyboardInterrupt
 
-        return run(scenario, out, between_steps, ranks=ranks)
+        return run(scenario, out, between_steps, trace, ranks=ranks)
 
 
 @contextmanager
