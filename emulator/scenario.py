@@ -1,7 +1,7 @@
 """A scenario: everything that a run needs, loaded and checked before the run starts.
 
 The tables are in `emulator.schema`, and the content of data files in `emulator.datafiles`.
-All times are integer microseconds.
+All times are integer microseconds. Loading imports none of the code that a scenario names.
 """
 
 import os
@@ -28,14 +28,15 @@ from emulator.schema.events import (
     parse_where,
 )
 from emulator.schema.figures import figure_names
-from emulator.schema.tables import Bounds, Churn, Measure, Network, Nodes
+from emulator.schema.limits import Cost, Drift, Rate
+from emulator.schema.tables import Bounds, Churn, Measure, Network, Nodes, Observer
 from overlay.config import BadKey, Document, format_duration
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
 from overlay.discovery.order import Order
 from overlay.expr import Expression
 from overlay.planfile import read_plan
-from overlay.settings import Settings
+from overlay.settings import Plugin, Settings
 from overlay.tree.plan import Plan
 from overlay.wording import quote, suggest
 
@@ -54,6 +55,7 @@ class Scenario(Table, frozen=True, kw_only=True):
     churn: Churn | None = None
     overlay: Settings = field(default_factory=Settings)
     events: tuple[AnyEvent, ...] = ()  # in file order
+    observers: dict[str, Observer] = {}
     expect: dict[str, Bounds] = {}  # by the figure's dotted name
 
     @property
@@ -69,6 +71,13 @@ class Scenario(Table, frozen=True, kw_only=True):
         if self.measure.start is not None:
             return self.measure.start, end
         return min(self.join_over + SETTLING_TIME, end), end
+
+    def plugins(self) -> dict[str, Plugin]:
+        """The user's code that a run would execute, by key."""
+        services = {
+            f"overlay.services.{name}": each for name, each in self.overlay.services.items()
+        }
+        return services | {f"observers.{name}": each for name, each in self.observers.items()}
 
     def warnings(self) -> Iterator[str]:
         """What is valid, yet most likely a slip."""
@@ -98,10 +107,20 @@ class Scenario(Table, frozen=True, kw_only=True):
             raise BadKey("measure.from", f"must be before the window's end, {format_duration(end)}")
         self._check_events()
         self._check_topology()
+        self._check_plugins()
         figures = dict.fromkeys(figure_names(self.events, self.overlay.tree.standing))
+        of_observers = tuple(f"observers.{name}." for name in self.observers)  # known at import
         for name in self.expect:
-            if name not in figures:
+            if name not in figures and not name.startswith(of_observers):
                 raise BadKey(f"expect.{name}", f"no such figure; {suggest(name, figures)}")
+
+    def _check_plugins(self) -> None:
+        for name in self.observers:
+            if "." in name:
+                raise BadKey("observers", f"the name {quote(name)} has a dot; use an underscore")
+        for key, plugin in self.plugins().items():
+            if plugin.file and not os.path.isfile(plugin.file):
+                raise BadKey(f"{key}.file", f"there is no file {plugin.file}; correct the path")
 
     def _check_topology(self) -> None:
         if self.overlay.tree.neighbours:
@@ -175,7 +194,8 @@ def load(
     """Read a scenario and every file that it names, or raise InputError."""
     document = Document(
         _locate(name_or_path),
-        parsers={Expression: parse_where, Queries: Queries.parse, Order: Order.parse},
+        parsers={Expression: parse_where, Queries: Queries.parse, Order: Order.parse}
+        | {kind: kind.parse for kind in (Rate, Cost, Drift)},
         readers={kind: kind.read for kind in (Inventory, ChurnTrace, LatencyMatrix, MetricTrace)}
         | {Plan: read_plan},
     )

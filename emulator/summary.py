@@ -39,6 +39,7 @@ def summarize(result: Figures) -> Summary:
     tables = [_fleet(result), _operations(result), _queries(result), _faults(result)]
     tables.append(_echoes(result))
     tables += [_standing(result), _alerts(result)]
+    tables += [_queues(result), _observers(result)]
     tables.append(_expectations(result["expect"]))
     stopped = f"Partial result: the run was interrupted at {seconds(result['virtual_s'])}."
     return Summary(
@@ -124,6 +125,30 @@ def _fleet(result: Figures) -> Table:
         rows.append(["error in the fleet's count of itself", *percents])
     start, end = (seconds(result["measure"][key]) for key in ("from_s", "to_s"))
     return Table(f"From {start} to {end}", ["mean", "max"], rows)
+
+
+def _queues(result: Figures) -> Table:
+    rows = [
+        [
+            name,
+            number(queue["served"]),
+            number(queue["dropped"]),
+            *(seconds(queue["delay_s"][key]) for key in ("p50", "p99", "max")),
+            printable(queue["worst_host"] or UNMEASURED),
+        ]
+        for name, queue in result.get("queues", {}).items()
+        if queue["served"] or queue["dropped"]
+    ]
+    return Table("Queues", ["served", "dropped", "delay p50", "p99", "max", "worst host"], rows)
+
+
+def _observers(result: Figures) -> Table:
+    rows = [
+        [printable(f"{name}.{figure}"), UNMEASURED if value is None else f"{value:,.6g}"]
+        for name, figures in result.get("observers", {}).items()
+        for figure, value in figures.items()
+    ]
+    return Table("Observers", ["value"], rows)
 
 
 def _operations(result: Figures) -> Table:

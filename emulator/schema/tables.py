@@ -1,5 +1,6 @@
 """The tables of a scenario, other than its events. A key that names a file holds its content."""
 
+from collections.abc import Iterator
 from random import Random
 from typing import Annotated, Any
 
@@ -7,14 +8,18 @@ from msgspec import Meta, field
 
 from emulator.datafiles import ChurnTrace, Inventory, LatencyMatrix, MetricTrace
 from emulator.schema.base import NODES_MAX, Share, Speed, Table
+from emulator.schema.limits import QUEUE_DEFAULT, QUEUE_MAX, Bandwidth, Drift, PerHost, Processing
 from overlay.config import BadKey, format_duration
 from overlay.core.attributes import ATTRIBUTES_MAX, Value
 from overlay.core.runtime import MILLISECOND, Duration
 from overlay.expr import Expression
+from overlay.settings import Plugin
+from overlay.wording import quote, suggest
 
 LINKS_MAX = 32
 SESSION_SCALE_MIN = 100 * MILLISECOND
 WAVE_STEP_MIN = 10 * MILLISECOND
+PROBE_STEP_MIN = 10 * MILLISECOND
 
 
 class Measure(Table, frozen=True, kw_only=True):
@@ -68,13 +73,6 @@ class Metric(Table, frozen=True, kw_only=True):
         self.require_one_of("trace", "wave")
 
 
-class Processing(Table, frozen=True, kw_only=True):
-    """What an echo costs a node: to work out its answer, and to send to each neighbour."""
-
-    query: Duration = Duration(0)
-    send: Duration = Duration(0)
-
-
 class Cooperation(Table, frozen=True, kw_only=True):
     """Settings of their own for some hosts: those that match `where`, or a `fraction` of all."""
 
@@ -99,7 +97,10 @@ class Nodes(Table, frozen=True, kw_only=True):
     metrics: dict[str, Metric] = {}
     cooperation: tuple[Cooperation, ...] = ()  # a later entry overrides an earlier one
     noise: Duration = Duration(0)
+    drift: Drift = Drift(0)
+    bandwidth: Bandwidth = Bandwidth()
     processing: Processing = Processing()
+    queue: Annotated[int, Meta(ge=1, le=QUEUE_MAX)] = QUEUE_DEFAULT
 
     def __post_init__(self) -> None:
         if self.count is None and self.inventory is None:
@@ -111,6 +112,37 @@ class Nodes(Table, frozen=True, kw_only=True):
             _lower_names(table, key, taken)
         if len(self.names) > ATTRIBUTES_MAX:
             raise ValueError(f"a host may have {ATTRIBUTES_MAX} attributes; remove some")
+        for key, limit in self.limits.items():
+            for place, value in self._values_of(key, limit.attribute):
+                try:
+                    limit.read(value)
+                except ValueError as error:
+                    raise BadKey(key, f"{place}: {error}") from None
+
+    @property
+    def limits(self) -> dict[str, PerHost]:
+        """Those that are set, by key."""
+        limits = {
+            "bandwidth.up": self.bandwidth.up,
+            "bandwidth.down": self.bandwidth.down,
+            "processing.datagram": self.processing.datagram,
+        }
+        return {key: limit for key, limit in limits.items() if limit.default or limit.attribute}
+
+    def _values_of(self, key: str, name: str | None) -> Iterator[tuple[str, Value]]:
+        """What a static attribute may hold, and where each value is written."""
+        if name in self.attributes:
+            drawn = self.attributes[name]
+            values = drawn.choice or drawn.uniform or ()
+            yield from ((f"attributes.{name}", value) for value in values)
+        elif self.inventory and name in self.inventory.columns:
+            for host, row in self.inventory.hosts.items():
+                if name in row:
+                    yield f"column {quote(name)} of the host {quote(host)}", row[name]
+        elif name is not None:
+            static = [each for each in self.names[1:] if each not in self.metrics]
+            cause = f"no node has a static attribute {quote(name)}; {suggest(name, static)}"
+            raise BadKey(f"{key}.attribute", cause)
 
     @property
     def size(self) -> int:
@@ -128,9 +160,12 @@ class Latency(Table, frozen=True, kw_only=True):
 
     uniform: tuple[Duration, Duration] | None = None
     matrix: LatencyMatrix | None = None
+    in_order: bool = False
 
     def __post_init__(self) -> None:
         self.require_one_of("uniform", "matrix")
+        if self.in_order and not self.matrix:
+            raise BadKey("in_order", "is about the rows of a matrix, and there is none; remove it")
         _require_rising(self.uniform)
 
 
@@ -144,6 +179,13 @@ class Topology(Table, frozen=True, kw_only=True):
         self.require_one_of("grid", "random")
 
 
+class Reordering(Table, frozen=True, kw_only=True):
+    """A share of datagrams are held back, each for up to `by`, so that later ones overtake them."""
+
+    share: Share
+    by: Duration = Duration(100 * MILLISECOND)
+
+
 class Network(Table, frozen=True, kw_only=True):
     latency: Latency = field(
         default_factory=lambda: Latency(
@@ -151,6 +193,9 @@ class Network(Table, frozen=True, kw_only=True):
         )
     )
     loss: Share = 0.0
+    jitter: Duration = Duration(0)
+    duplication: Share = 0.0
+    reordering: Reordering | None = None
     topology: Topology | None = None
 
 
@@ -208,6 +253,17 @@ class Churn(Table, frozen=True, kw_only=True):
                 f"no node of the trace is up at {format_duration(self.start)}; "
                 f"the first comes up at {format_duration(first)}",
             )
+
+
+class Observer(Plugin, frozen=True, kw_only=True):
+    """A class of the user's own, which looks at each live node at this interval."""
+
+    every: Duration = Duration(1000 * MILLISECOND)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.every < PROBE_STEP_MIN:
+            raise BadKey("every", f"too often; the limit is {format_duration(PROBE_STEP_MIN)}")
 
 
 class Bounds(Table, frozen=True, kw_only=True):

@@ -1,0 +1,64 @@
+"""Runs an observer of the user's own.
+
+Its `probe` runs where a node does, and its `observe` is given the facts from every process. So it
+sees the same however a run is laid out.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any, Protocol, runtime_checkable
+
+from emulator.fleet import Fleet
+from emulator.schema import tables
+from emulator.timeline import OBSERVERS, Timeline
+from overlay.core.errors import InputError
+from overlay.node import Node
+from overlay.plugins import load_plugin
+from overlay.wording import quote, suggest
+
+
+@runtime_checkable
+class Observer(Protocol):
+    figures: Sequence[str]
+    """The attributes that hold its figures when the run ends: each a number, or None."""
+
+    def probe(self, node: Node) -> object:
+        """A snapshot of one live node, which can be pickled, or None. It must change nothing."""
+
+    def observe(self, time_s: float, facts: Mapping[str, Any]) -> None:
+        """Take in what `probe` gave, by the host's name."""
+
+
+class CustomObserver:
+    def __init__(self, name: str, table: tables.Observer, fleet: Fleet, timeline: Timeline) -> None:
+        self._key = f"observers.{name}"
+        self._fleet = fleet
+        observer = load_plugin(self._key, table)()
+        if not isinstance(observer, Observer) or isinstance(observer.figures, str):
+            needs = "probe(node), observe(time_s, facts), and a tuple of names called figures"
+            raise InputError(f"{self._key}.class: {table} is no observer; give it {needs}")
+        self._observer = observer
+        times = count(table.every, table.every)
+        timeline.follow(((when, self._look) for when in times), OBSERVERS)
+
+    def check_expected(self, names: Iterable[str]) -> None:
+        known = [f"{self._key}.{figure}" for figure in self._observer.figures]
+        for name in names:
+            if name.startswith(f"{self._key}.") and name not in known:
+                raise InputError(f"expect.{name}: no such figure; {suggest(name, known)}")
+
+    def figures(self) -> dict[str, float | None]:
+        figures = {name: getattr(self._observer, name, None) for name in self._observer.figures}
+        for name, value in figures.items():
+            if not isinstance(value, int | float | None):
+                cause = f"is {quote(value)}; make it an int, a float or None"
+                raise InputError(f"{self._key}: the figure {quote(name)} {cause}")
+            if value is not None and not math.isfinite(value):
+                figures[name] = None
+        return figures
+
+    def _look(self) -> None:
+        fleet, observer = self._fleet, self._observer
+        facts = fleet.ask(fleet.live, lambda host: observer.probe(host.node))
+        observer.observe(fleet.now_s, {host.name: fact for host, fact in facts.items()})

@@ -1,0 +1,86 @@
+"""Turns datagrams into what a person can read: names for kinds, fields and contacts."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from msgspec import Struct
+
+from emulator.engine import address_of
+from overlay.core import wire
+from overlay.core.contact import CONTACT_BYTES, Address, format_address
+from overlay.core.fragments import HELD_FRAGMENTS_MAX
+from overlay.core.messages import Fragment
+from overlay.core.wire import Frame, Message
+
+_PREFIX, _PORT = address_of(0)[:12], address_of(0)[16:]
+_EMULATED_ADDRESS = re.compile(re.escape(_PREFIX) + b"...." + re.escape(_PORT), re.DOTALL)
+
+
+@cache
+def kind_name(kind: type[Message]) -> str:
+    """The service and the class, as in `dht.Write`."""
+    service = kind.__module__.removeprefix("overlay.").partition(".")[0]
+    return f"{service}.{kind.__name__}"
+
+
+def kind_of(body: object) -> str:
+    return kind_name(type(body)) if isinstance(body, Message) else "undecodable"
+
+
+class Decoder:
+    def __init__(self, kinds: tuple[type[Message], ...]) -> None:
+        self.names: dict[Address, str] = {}
+        self._decode = wire.frame_decoder(kinds).decode
+
+    def frame(self, datagram: bytes) -> Frame[Any]:
+        """A body that no node would accept, such as one of a kind that none serves, is a list."""
+        try:
+            return self._decode(datagram)
+        except wire.DECODE_ERRORS:
+            return wire.decode(datagram, Frame[Any])
+
+    def name(self, address: Address) -> str:
+        return self.names.get(address) or format_address(address)
+
+    def readable(self, value: object) -> object:
+        """A message, or a part of one, as JSON can hold it."""
+        if isinstance(value, Fragment):  # its data is shown once the whole is there
+            return {"transfer": value.transfer, "index": value.index, "total": value.total}
+        if isinstance(value, Struct):
+            return {name: self.readable(getattr(value, name)) for name in value.__struct_fields__}
+        if isinstance(value, Mapping):
+            return {str(self.readable(key)): self.readable(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.readable(item) for item in value]
+        return self._readable_bytes(value) if isinstance(value, bytes) else value
+
+    def _readable_bytes(self, value: bytes) -> object:
+        """A contact ends with an address, and so does each of a table's entries."""
+        addresses = _EMULATED_ADDRESS.findall(value)
+        if not (addresses and value.endswith(addresses[-1])):
+            return value.decode(errors="backslashreplace")
+        hosts = [self.name(address) for address in addresses]
+        return hosts[0] if len(value) == CONTACT_BYTES else hosts
+
+
+class Reassembly:
+    """Puts fragments together. Past its bound, it forgets the oldest unfinished transfer."""
+
+    def __init__(self) -> None:
+        self._transfers: dict[object, dict[int, bytes]] = {}
+        self._held = 0
+
+    def add(self, route: object, piece: Fragment) -> bytes | None:
+        """The whole frame, if this was the last piece that was missing on this route."""
+        key = route, piece.transfer
+        pieces = self._transfers.setdefault(key, {})
+        self._held += piece.index not in pieces
+        pieces[piece.index] = piece.data
+        if len(pieces) == piece.total:
+            self._held -= len(self._transfers.pop(key))
+            return b"".join(data for _, data in sorted(pieces.items()))
+        while self._held > HELD_FRAGMENTS_MAX:
+            self._held -= len(self._transfers.pop(next(iter(self._transfers))))
+        return None
