@@ -7,10 +7,12 @@ with one id, the greater bytes are the newer. Incarnation 0 marks a guest: a nod
 checking whether its name is free, and that nobody may put in a table.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2b
 from ipaddress import IPv6Address, ip_address
-from typing import Annotated, TypeAlias
+from struct import Struct
+from typing import Annotated, TypeAlias, TypeVar
 
 from msgspec import Meta
 
@@ -19,7 +21,7 @@ ID_BITS = 8 * ID_BYTES
 BOOT_BYTES = 8
 CONTACT_BYTES = 39
 INCARNATION_MAX = 2**32 - 1
-SHARED_MAX = 1 << 14
+SHARED_MAX = 1 << 15
 
 ID = slice(0, 8)
 INCARNATION = slice(8, 12)
@@ -32,6 +34,9 @@ WILL_NOT_LEAD = 0x01
 
 Contact: TypeAlias = Annotated[bytes, Meta(min_length=CONTACT_BYTES, max_length=CONTACT_BYTES)]
 Address: TypeAlias = bytes
+
+T = TypeVar("T", bytes, int)
+_unpack_id = Struct(">Q").unpack_from
 
 
 def hash_id(name: str | bytes) -> int:
@@ -46,15 +51,13 @@ def make_contact(
     return node_id.to_bytes(ID_BYTES) + incarnation.to_bytes(4) + boot + bytes([flags]) + address
 
 
-@lru_cache(maxsize=SHARED_MAX)
-def shared(contact: Contact) -> Contact:
-    """One object for equal contacts, which saves memory and cache misses among emulated nodes."""
-    return contact
+shared: Callable[[T], T] = lru_cache(maxsize=SHARED_MAX)(lambda value: value)
+"""One object for equal contacts, or ids, so that emulated nodes do not each store a copy."""
 
 
-@lru_cache(maxsize=SHARED_MAX)
 def id_of(contact: Contact) -> int:
-    return int.from_bytes(contact[ID])
+    node_id: int = _unpack_id(contact)[0]
+    return node_id
 
 
 def incarnation_of(contact: Contact) -> int:

@@ -12,8 +12,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from overlay.core import wire
-from overlay.core.contact import ADDRESS, BOOT, Address, Contact, shared
+from overlay.core.contact import ADDRESS, BOOT, Address, Contact
 from overlay.core.fragments import Fragments
 from overlay.core.listeners import Listeners
 from overlay.core.messages import Fragment, Hello, Resend, Welcome
@@ -55,35 +57,47 @@ class Caller:
 NOBODY = Caller()
 
 
-class _Request:
-    """A request in flight. It is its own timer's callback."""
+class _Request(Struct, eq=False):
+    """A request in flight."""
 
-    __slots__ = ("caller", "due", "endpoint", "exchange", "message", "peer", "sent", "tries")
+    endpoint: "Endpoint"
+    exchange: int
+    peer: Contact
+    message: Message
+    caller: Caller
+    tries: int
+    sent: int = 0
+    due: int = 0
+    answered: bool = False
 
-    def __init__(
-        self,
-        endpoint: "Endpoint",
-        exchange: int,
-        peer: Contact,
-        message: Message,
-        caller: Caller,
-        tries: int,
-    ) -> None:
-        self.endpoint = endpoint
-        self.exchange = exchange
-        self.peer = peer
-        self.message = message
-        self.caller = caller
-        self.tries = tries
-        self.sent = 0
-        self.due = 0
-
-    def __call__(self) -> None:
-        if self.exchange in self.endpoint.pending:
+    def on_timer(self) -> None:
+        if not self.answered:
             self.endpoint.retry(self)
 
 
 class Endpoint:
+    __slots__ = (
+        "_backlog_until",
+        "_boot",
+        "_decode",
+        "_doubted",
+        "_exchanges",
+        "_fragments",
+        "_handlers",
+        "dropped",
+        "heard_lately",
+        "kinds",
+        "me",
+        "on_failed",
+        "on_heard",
+        "on_lookup",
+        "pending",
+        "received_by_kind",
+        "round_trips",
+        "runtime",
+        "sent_by_kind",
+    )
+
     def __init__(self, runtime: Runtime, me: Contact) -> None:
         self.runtime = runtime
         self.me = me
@@ -100,11 +114,12 @@ class Endpoint:
         self.on_failed: Listeners[[Contact]] = Listeners()
         self._boot = me[BOOT]
         self._exchanges = 0
-        self._backlog_until = runtime.now
+        self._backlog_until: int | None = None
         self._doubted: dict[Contact, int | None] = {}
         """Peers not heard since they missed a reply, and when they failed, if they did."""
         self._handlers: dict[type[Message], Callable[[Contact, Any], Message | None]] = {}
-        self._kinds: tuple[type[Message], ...] = (Hello, Welcome)
+        self.kinds: tuple[type[Message], ...] = (Hello, Welcome)
+        """The messages that it decodes."""
         self._fragments = Fragments(runtime, self.round_trips, self.send, self.receive)
         self.serve(Fragment, self._fragments.on_fragment)
         self.serve(Resend, self._fragments.on_resend)
@@ -116,9 +131,9 @@ class Endpoint:
         *replies: type[Message],
     ) -> None:
         """Handle one kind of message. `replies` are the kinds that the handler may return."""
-        self._handlers[kind] = handler
-        self._kinds = tuple(dict.fromkeys((*self._kinds, kind, *replies)))
-        self._decode = wire.frame_decoder(self._kinds).decode
+        kinds = tuple(dict.fromkeys((*self.kinds, kind, *replies)))
+        self._decode = wire.frame_decoder(kinds).decode
+        self._handlers[kind], self.kinds = handler, kinds
 
     def send(self, peer: Contact, message: Message) -> None:
         """Send once, with no reply."""
@@ -160,22 +175,28 @@ class Endpoint:
         try:
             frame = self._decode(datagram)
         except wire.DECODE_ERRORS:
-            self.dropped[wire.diagnose(datagram, self._kinds).reason] += 1
+            self.dropped[wire.diagnose(datagram, self.kinds).reason] += 1
             return
         self.received_by_kind[type(frame.body)] += 1
-        frame.sender = sender = shared(frame.sender)
-        if self.runtime.now < self._backlog_until:
-            frame.stamp = _NO_STAMP
+        sender = frame.sender
+        if self._backlog_until is not None:
+            if self.runtime.now < self._backlog_until:
+                frame.stamp = _NO_STAMP
+            else:
+                self._backlog_until = None
         if frame.receiver_boot != self._boot:
             if frame.exchange >= 0 and type(frame.body) is not Welcome:
                 self._transmit(sender, -frame.exchange, frame.stamp, Welcome())
             return
-        if sender in self._doubted:
-            del self._doubted[sender]
+        if self._doubted:
+            self._doubted.pop(sender, None)
         if sender not in self.heard_lately:
             self.heard_lately.add(sender)
             self.on_heard(sender)
-        self._dispatch(frame)
+        if frame.exchange < 0:
+            self._on_reply(frame)
+        else:
+            self._on_request(frame)
 
     def retry(self, request: _Request) -> None:
         """Act on a request whose timer ran out."""
@@ -205,14 +226,14 @@ class Endpoint:
             del self._doubted[next(iter(self._doubted))]
 
     def _try(self, request: _Request) -> None:
-        now = self.runtime.now
-        wait = self.round_trips.timeout(request.peer)
-        request.sent += 1
-        if request.sent == request.tries:
-            wait = max(wait, PATIENCE - wait * (request.sent - 1))
-        request.due = now + wait
-        self.runtime.call_at(request.due, request)
-        self._transmit(request.peer, request.exchange, now & _STAMP_MASK, request.message)
+        runtime, peer = self.runtime, request.peer
+        now, wait = runtime.now, self.round_trips.timeout(peer)
+        request.sent = sent = request.sent + 1
+        if sent == request.tries:
+            wait = max(wait, PATIENCE - wait * (sent - 1))
+        request.due = due = now + wait
+        runtime.call_at(due, request.on_timer)
+        self._transmit(peer, request.exchange, now & _STAMP_MASK, request.message)
 
     def _transmit(self, peer: Contact, exchange: int, stamp: int, message: Message) -> None:
         if peer == self.me:
@@ -227,39 +248,40 @@ class Endpoint:
 
     def _loop_back(self, frame: Frame[Message]) -> None:
         if frame.exchange < 0:
-            self._dispatch(frame)  # its request has been through the timer already
+            self._on_reply(frame)  # its request has been through the timer already
         else:
-            self.runtime.call_at(self.runtime.now, partial(self._dispatch, frame))
+            self.runtime.call_at(self.runtime.now, partial(self._on_request, frame))
 
-    def _dispatch(self, frame: Frame[Message]) -> None:
+    def _on_request(self, frame: Frame[Message]) -> None:
+        handler = self._handlers.get(type(frame.body))
+        if handler is None:
+            return
         try:
-            if frame.exchange < 0:
-                self._on_reply(frame)
-            elif handler := self._handlers.get(type(frame.body)):
-                reply = handler(frame.sender, frame.body)
-                if reply is not None and frame.exchange:
-                    self._transmit(frame.sender, -frame.exchange, frame.stamp, reply)
+            reply = handler(frame.sender, frame.body)
         except Malformed as error:
             self.dropped[error.reason] += 1
+            return
+        if reply is not None and frame.exchange:
+            self._transmit(frame.sender, -frame.exchange, frame.stamp, reply)
 
     def _on_reply(self, frame: Frame[Message]) -> None:
-        if frame.sender != self.me and frame.stamp != _NO_STAMP:
-            self.round_trips.record(frame.sender, (self.runtime.now - frame.stamp) & _STAMP_MASK)
+        sender, reply = frame.sender, frame.body
+        if frame.stamp != _NO_STAMP and sender != self.me:
+            self.round_trips.record(sender, (self.runtime.now - frame.stamp) & _STAMP_MASK)
         request = self.pending.get(-frame.exchange)
         if request is None:
             return
-        greeting = type(request.message) is Hello
-        if not greeting and frame.sender[ADDRESS] != request.peer[ADDRESS]:
+        peer, greeting = request.peer, type(request.message) is Hello
+        if sender != peer and not greeting and sender[ADDRESS] != peer[ADDRESS]:
             return  # a copy of the request was played to another node, which welcomed it
-        del self.pending[-frame.exchange]
-        if greeting:
-            request.caller.on_reply(frame.sender, frame.body)
-        elif type(frame.body) is Welcome:
-            self.declare_failed(request.peer)
-            request.caller.on_timeout(request.peer)
-        else:
-            try:
-                request.caller.on_reply(request.peer, frame.body)
-            except Malformed:
-                request.caller.on_timeout(request.peer)
-                raise
+        del self.pending[request.exchange]
+        request.answered = True
+        if type(reply) is Welcome and not greeting:
+            self.declare_failed(peer)
+            request.caller.on_timeout(peer)
+            return
+        try:
+            request.caller.on_reply(sender if greeting else peer, reply)
+        except Malformed as error:
+            self.dropped[error.reason] += 1
+            request.caller.on_timeout(peer)

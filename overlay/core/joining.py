@@ -44,10 +44,10 @@ class SelfLookup(Lookup):
         self._on_namesake = on_namesake
 
     def accepts(self, entry: Entry) -> bool:
-        if entry[ID] == self.endpoint.me[ID]:
+        if contacts.id_of(entry) == self.target:
             self._on_namesake(entry)
             return False
-        return super().accepts(entry)
+        return not self.endpoint.has_failed(entry)
 
 
 class Name(Caller):

@@ -9,6 +9,8 @@ from bisect import insort
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
 
+from msgspec import Struct
+
 from overlay.core.contact import CONTACT_BYTES, Contact, is_guest
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.messages import PAGE_MAX, FindNodes, Nodes
@@ -32,16 +34,14 @@ class State(Enum):
 NEW, ASKED, SLOW, ANSWERED = State
 
 
-class Candidate:
-    __slots__ = ("entry", "horizon", "page", "state", "told")
-
-    def __init__(self, entry: Entry) -> None:
-        self.entry = entry
-        self.state = NEW
-        self.page = FIRST_PAGE
-        self.told = 0
-        self.horizon: int | None = None
-        """The distance beyond which it knows more than it has told."""
+class Candidate(Struct, order=True, gc=False):
+    distance: int
+    entry: Entry
+    state: State = NEW
+    page: int = FIRST_PAGE
+    told: int = 0
+    horizon: int | None = None
+    """The distance beyond which it knows more than it has told."""
 
 
 class Lookup(Caller):
@@ -70,7 +70,7 @@ class Lookup(Caller):
         self._parallelism = parallelism
         self._patient = patient
         self._seen: set[Entry] = set()
-        self._ranking: list[tuple[int, Entry, Candidate]] = []
+        self._ranking: list[Candidate] = []
         self._asked: dict[Contact, Candidate] = {}
         self._in_flight = 0
         self._requests = 0
@@ -126,17 +126,17 @@ class Lookup(Caller):
         if not self.done:
             candidate = self._asked.pop(peer)
             self._move(candidate, SLOW)
-            self._ranking = [rank for rank in self._ranking if rank[2] is not candidate]
+            self._ranking = [each for each in self._ranking if each is not candidate]
             self._advance()
 
     def _rank(self, entries: Iterable[Entry]) -> None:
-        seen, key_of = self._seen, self.table.key_of
+        seen, ranking, target = self._seen, self._ranking, self.target
+        accepts, key_of = self.accepts, self.table.key_of
         for entry in entries:
             if entry not in seen:
                 seen.add(entry)
-                if self.accepts(entry):
-                    distance = key_of(entry) ^ self.target
-                    insort(self._ranking, (distance, entry, Candidate(entry)))
+                if accepts(entry):
+                    insort(ranking, Candidate(key_of(entry) ^ target, entry))
 
     def _move(self, candidate: Candidate, state: State) -> None:
         self._in_flight += (state is ASKED) - (candidate.state is ASKED)
@@ -155,32 +155,33 @@ class Lookup(Caller):
         if self.done:
             return
         answered: list[Candidate] = []
-        places = max(self.width, self._parallelism)
+        width, parallelism = self.width, self._parallelism
+        places = parallelism
         place = 0
         waiting = False
         reach = 1 << 8 * self.table.key_bytes
-        arrived = None
-        for distance, _, candidate in self._ranking:
+        arrived = False
+        for candidate in self._ranking:
             state = candidate.state
-            if state is SLOW:
+            if state is ANSWERED:
+                if not place:  # the nearest has answered: from here on, nobody is asked in vain
+                    arrived, places = True, max(width, parallelism)
+                answered.append(candidate)
+                if len(answered) == width:
+                    reach = candidate.distance
+                    break
+            elif state is SLOW:
                 waiting = waiting or self._patient
                 continue
-            if arrived is None:
-                arrived = state is ANSWERED  # from here on, nobody is asked in vain
-            if state is ANSWERED:
-                answered.append(candidate)
-                if len(answered) == self.width:
-                    reach = distance
-                    break
             else:
                 waiting = True
-                if state is NEW and (arrived or self._in_flight < self._parallelism):
-                    if self.width > FIRST_PAGE and (arrived or not place):
+                if state is NEW and (arrived or self._in_flight < parallelism):
+                    if width > FIRST_PAGE and (arrived or not place):
                         # The nearest node can name all the others, who then have little to add.
                         candidate.page = SHORT_PAGE if arrived else PAGE_MAX
                     self._ask(candidate)
             place += 1
-            if place == (places if arrived else self._parallelism):
+            if place == places:
                 break
         if arrived:
             waiting |= self._turn_pages(answered, reach)
@@ -201,6 +202,8 @@ class Lookup(Caller):
 
     def _finish(self, answered: list[Candidate]) -> None:
         self.stop()
+        self._seen.clear()  # our owner may keep us for long
+        self._ranking.clear()
         # A node that raised its incarnation may have answered under both; the later is greater.
         found = {self.table.key_of(each.entry): each.entry for each in answered}
         self._on_done([entry for entry in found.values() if not is_guest(entry[-CONTACT_BYTES:])])

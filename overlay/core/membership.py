@@ -247,24 +247,26 @@ class Membership(Caller):
     def _tick(self) -> None:
         now = self.runtime.now
         late = now - self._tick_due
-        self._tick_due = now + TICK
-        self.runtime.call_at(self._tick_due, self._tick)
-        self._ticks += 1
-        if late > STALL:
+        stalled = late > STALL
+        self._tick_due = due = now + TICK
+        self.runtime.call_at(due, self._tick)
+        self._ticks = ticks = (self._ticks + 1) % LOST_RETRY_TICKS
+        if stalled:
             self.endpoint.note_stall()
         if not self.joined:
             self.endpoint.heard_lately.clear()
             return
-        if late > STALL:
+        if stalled:
             self._refresh.set_by(max(now, self._stalled_at + STALL_REFRESH_EVERY))
             self._stalled_at = now
             self.on_resumed()
         self._gossip_in -= 1
         if self._gossip_in <= 0:
             self._gossip()
-        if self.stranded or self._ticks % LOST_RETRY_TICKS == 0:
+        if self._lost and (not ticks or self.stranded):
             self._retry_lost(1)
-        self.on_tick()
+        for listener in self.on_tick:
+            listener()
 
     def _gossip(self) -> None:
         self.endpoint.heard_lately.clear()

@@ -1,6 +1,6 @@
 """How long replies take, and so how long to wait for one. Smoothing follows RFC 6298."""
 
-from overlay.core.contact import Contact
+from overlay.core.contact import Contact, shared
 from overlay.core.runtime import MILLISECOND, SECOND
 
 PEERS_MAX = 96
@@ -11,6 +11,8 @@ SLACK = 100 * MILLISECOND
 
 
 class RoundTrips:
+    __slots__ = ("_by_peer", "_deviation", "_mean")
+
     def __init__(self) -> None:
         self._by_peer: dict[Contact, int] = {}
         self._mean = 100 * MILLISECOND
@@ -24,7 +26,7 @@ class RoundTrips:
         if known is not None:
             by_peer[peer] = sample if sample <= known else (sample + known) // 2
             return
-        by_peer[peer] = sample
+        by_peer[shared(peer)] = sample
         if len(by_peer) > PEERS_MAX:
             del by_peer[next(iter(by_peer))]
         # The estimate for strangers learns from strangers alone, or one close parent would set it.

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeAlias
 
-from overlay.core.contact import CONTACT_BYTES, ID_BYTES, id_of
+from overlay.core.contact import CONTACT_BYTES, ID_BYTES, id_of, shared
 from overlay.core.wire import Malformed
 
 Entry: TypeAlias = bytes
@@ -22,7 +22,26 @@ BUCKET_SIZE = 8
 _SPREAD_BITS = 3
 
 
+def _eighth(key: int, bucket: int) -> int:
+    """The bit that stands for the key's part of its bucket."""
+    return 1 << (key << 1 + _SPREAD_BITS >> bucket) % BUCKET_SIZE
+
+
 class RoutingTable:
+    __slots__ = (
+        "_eighths",
+        "_within_radius",
+        "entries",
+        "entry_bytes",
+        "key_bytes",
+        "key_of",
+        "keys",
+        "neighbours",
+        "own_key",
+        "radius",
+        "sizes",
+    )
+
     def __init__(self, own_key: int, key_bytes: int = ID_BYTES, neighbours: int = 20) -> None:
         self.own_key = own_key
         self.key_bytes = key_bytes
@@ -36,6 +55,8 @@ class RoutingTable:
         self.radius = 8 * key_bytes
         """The farthest bucket of the neighbourhood."""
         self._within_radius = 0
+        self._eighths = bytearray(len(self.sizes))
+        """For each bucket, a bit for each eighth of its range that holds a key."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -65,9 +86,10 @@ class RoutingTable:
     def nearest(self, target: int, count: int) -> list[Entry]:
         """The `count` entries nearest to `target`, nearest first."""
         keys = self.keys
-        if len(keys) > 3 * count > 0:
+        last_start = len(keys) - count
+        if last_start > 2 * count > 0:
             # Any `count` keys bound the subtree to search; those around the target bound it well.
-            start = min(max(bisect_left(keys, target) - count // 2, 0), len(keys) - count)
+            start = bisect_left(keys, target, count // 2, last_start + count // 2) - count // 2
             reach = (keys[start] ^ target) | (keys[start + count - 1] ^ target)
             keys = self.subtree(target, reach.bit_length())
         distances = [key ^ target for key in keys]
@@ -91,20 +113,25 @@ class RoutingTable:
             return index > 0
         if index <= self.radius:
             return size < BUCKET_SIZE + 3 * self.neighbours
-        return not self.subtree(key, max(index - 1 - _SPREAD_BITS, 0))
+        return not self._eighths[index] & _eighth(key, index)
 
     def put(self, entry: Entry) -> None:
         """Add or replace an entry, wanted or not."""
-        key = self.key_of(entry)
+        key = shared(self.key_of(entry))
         assert key != self.own_key
         if key not in self.entries:
+            index = self.bucket_of(key)
             insort(self.keys, key)
-            self._count(key, +1)
-        self.entries[key] = entry
+            self._eighths[index] |= _eighth(key, index)
+            self._count(index, +1)
+        self.entries[key] = shared(entry)
 
     def remove(self, key: int) -> Entry:
+        index = self.bucket_of(key)
         del self.keys[bisect_left(self.keys, key)]
-        self._count(key, -1)
+        if not self.subtree(key, max(index - 1 - _SPREAD_BITS, 0)):
+            self._eighths[index] &= ~_eighth(key, index)
+        self._count(index, -1)
         return self.entries.pop(key)
 
     def trim(self) -> list[Entry]:
@@ -117,8 +144,8 @@ class RoutingTable:
                 removed.append(self.remove(max(twins, key=self.own_key.__xor__)))
         return removed
 
-    def _count(self, key: int, change: int) -> None:
-        index, sizes = self.bucket_of(key), self.sizes
+    def _count(self, index: int, change: int) -> None:
+        sizes = self.sizes
         sizes[index] += change
         if index > self.radius:
             return

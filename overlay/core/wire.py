@@ -14,12 +14,14 @@ from typing import Annotated, Any, Generic, TypeVar, cast
 import msgspec
 
 from overlay.core.contact import Contact
+from overlay.core.errors import InputError
 
 VERSION = 1
 DATAGRAM_BYTES_MAX = 1200
 ENVELOPE_BYTES = 32
 """What sealing adds to each datagram. The emulator charges it too."""
 FRAME_BYTES_MAX = DATAGRAM_BYTES_MAX - ENVELOPE_BYTES
+USER_TAGS = range(128, 2**31)
 
 Natural = Annotated[int, msgspec.Meta(ge=0)]
 Body = TypeVar("Body")
@@ -87,7 +89,22 @@ def _decoder(expected: Any) -> msgspec.msgpack.Decoder[Any]:
 @cache
 def frame_decoder(kinds: tuple[type[Message], ...]) -> msgspec.msgpack.Decoder[Frame[Message]]:
     """One call decodes a frame whose body is any of these kinds."""
+    _check_tags(kinds)
     return _decoder(Frame[reduce(or_, kinds)])  # type: ignore[misc]
+
+
+def _check_tags(kinds: tuple[type[Message], ...]) -> None:
+    names: dict[object, str] = {}
+    for kind in kinds:
+        tag, name = kind.__struct_config__.tag, f"{kind.__module__}.{kind.__qualname__}"
+        if not (name.startswith("overlay.") or (isinstance(tag, int) and tag in USER_TAGS)):
+            raise InputError(
+                f"the message {name} has the tag {tag!r}; give it a whole number from "
+                f"{USER_TAGS.start} up, as lower ones are Overlay's"
+            )
+        if tag in names:
+            raise InputError(f"{names[tag]} and {name} both have the tag {tag}; change one")
+        names[tag] = name
 
 
 def diagnose(datagram: bytes, kinds: tuple[type[Message], ...]) -> Malformed:

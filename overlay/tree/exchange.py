@@ -20,6 +20,17 @@ if TYPE_CHECKING:
 class Exchange:
     """A pattern subclasses this, and names the kind of reporter that each vertex gets."""
 
+    __slots__ = (
+        "automatic",
+        "endpoint",
+        "reporters",
+        "settings",
+        "shape",
+        "sleep",
+        "totals",
+        "vertices",
+    )
+
     reporter_type: Callable[..., "Reporter"]
     sends_unasked = True
     """Whether urgent totals, and a tick that has moved, go to the children at once."""
@@ -64,11 +75,12 @@ class Exchange:
         if admitted is None:
             return Redirect(report.place, None)
         vertex, slot = admitted
-        rival = None
-        lately = self.endpoint.runtime.now - self.settings.period
-        if slot.child != child and slot.heard_at >= lately:
-            rival = slot.child or None
-        urgent = self.vertices.fill(vertex, slot, child, report)
+        now, rival = self.endpoint.runtime.now, None
+        if slot.child != child:
+            if slot.child and slot.heard_at >= now - self.settings.period:
+                rival = slot.child
+            slot.child = child
+        urgent = self.vertices.fill(vertex, slot, report, now)
         if vertex.warming:
             self.shape.filled(vertex)
         elif urgent:

@@ -42,7 +42,6 @@ class Filters:
         self.period = period
         self._vertices = vertices
         self._filters: dict[int, _Filter] = {}
-        totals.on_newer.append(self._on_totals)
 
     def refresh(self) -> None:
         self._filters = {
@@ -51,6 +50,8 @@ class Filters:
             if isinstance(aggregate, Filtered)
         }
         self._vertices.filters = {key: each.merge for key, each in self._filters.items()}
+        if self._filters and self._on_totals not in self.totals.on_newer:
+            self.totals.on_newer.insert(0, self._on_totals)  # most fleets never need it
 
     def _on_totals(self, _: bool) -> None:
         for each in self._filters.values():

@@ -28,15 +28,15 @@ class Pusher(Reporter):
             self.report()
             return
         tick, period = self.beat.ticked_at, self._exchange.settings.period
-        last_round = range(tick - period * 3 // 2, tick - period // 2)
-        stragglers = {slot for slot in slots.values() if slot.heard_at in last_round}
+        since, until = tick - period * 3 // 2, tick - period // 2
+        stragglers = {slot for slot in slots.values() if since <= slot.heard_at < until}
         self.wait_for(stragglers, tick, tick + self.beat.patience)
 
     def close_round(self) -> None:
         self.report()
 
     def lead(self, leader: Contact) -> int:
-        return self._exchange.endpoint.round_trip(leader) + MARGIN
+        return self._endpoint.round_trip(leader) + MARGIN
 
     def on_urgent(self) -> None:
         vertex = self.vertex
@@ -47,4 +47,6 @@ class Pusher(Reporter):
 
 
 class Push(Exchange):
+    __slots__ = ()
+
     reporter_type = Pusher

@@ -24,6 +24,7 @@ _NO_SLOTS: set[Slot] = set()
 
 class Reporter(Caller, ABC):
     __slots__ = (
+        "_endpoint",
         "_exchange",
         "_expected_at",
         "_held",
@@ -38,6 +39,7 @@ class Reporter(Caller, ABC):
 
     def __init__(self, exchange: Exchange, vertex: Vertex) -> None:
         self._exchange = exchange
+        self._endpoint = exchange.endpoint
         self.vertex = vertex
         self._runtime = runtime = exchange.endpoint.runtime
         self._held = 0
@@ -67,7 +69,8 @@ class Reporter(Caller, ABC):
         """Under automatic phasing, how long before the `due_in` that the leader sent to tick."""
 
     def on_attached(self) -> None:
-        self._held = self.beat.leaders_patience = 0
+        self._held = 0
+        self.beat.note_leaders_patience(0)
         self.introduce()
 
     def introduce(self) -> None:
@@ -116,8 +119,12 @@ class Reporter(Caller, ABC):
             self.open_round()
         else:
             exchange.shape.redirect(vertex, None)
-        silent_since = self._runtime.now - exchange.settings.period
-        for slot in vertex.slots.values():
+        if vertex.slots:
+            self._check_slots()
+
+    def _check_slots(self) -> None:
+        silent_since = self._runtime.now - self._exchange.settings.period
+        for slot in self.vertex.slots.values():
             if slot.heard_at <= silent_since:
                 self._inspect_later(silent_since)
                 break
@@ -161,7 +168,7 @@ class Reporter(Caller, ABC):
         if vertex.warming or not vertex.serial:
             return self.greeting()
         base, summaries = vertex.ledger.since(self._held)
-        transit = self._exchange.endpoint.round_trip(leader) // 2
+        transit = self._endpoint.round_trip(leader) // 2
         lag = self._runtime.now - vertex.sampled_at + transit
         urgent, self._urgent = self._urgent, False
         return Report(
@@ -174,7 +181,7 @@ class Reporter(Caller, ABC):
         return Report(self.vertex.place, 0, 0, {}, 0, False, totals.root, totals.serial)
 
     def send(self, leader: Contact, report: Report) -> None:
-        endpoint = self._exchange.endpoint
+        endpoint = self._endpoint
         if leader == endpoint.me:
             self.on_reply(leader, self._exchange.on_report(leader, report))
         else:
@@ -190,11 +197,12 @@ class Reporter(Caller, ABC):
 
     def on_ack(self, leader: Contact, ack: Ack) -> None:
         exchange, vertex = self._exchange, self.vertex
-        if ack.totals:
+        if ack.totals is not None:
             exchange.on_totals(leader, ack.totals)
         if leader != vertex.parent or vertex.closed:
             return
-        self._held, self.beat.leaders_patience = ack.held, ack.patience
+        self._held = ack.held
+        self.beat.note_leaders_patience(ack.patience)
         self.keep_time(leader, ack.due_in)
         if ack.rival:
             exchange.shape.introduce(vertex, ack.rival)
@@ -207,7 +215,7 @@ class Reporter(Caller, ABC):
         if exchange.automatic:
             lead = self.lead(leader)
         elif exchange.sleep is not None:
-            lead = exchange.sleep + exchange.endpoint.round_trip(leader) // 2
+            lead = exchange.sleep + self._endpoint.round_trip(leader) // 2
         else:
             return
         leapt_at = beat.leapt_at
@@ -228,4 +236,4 @@ class Reporter(Caller, ABC):
             for slot in self.vertex.slots.values():
                 if slot.last:
                     retime = Retime(slot.last.place, self.beat.due_in(now))
-                    self._exchange.endpoint.send(slot.child, retime)
+                    self._endpoint.send(slot.child, retime)

@@ -7,7 +7,7 @@ down the tree as durations, and no two clocks are ever compared.
 
 from collections.abc import Callable
 
-from overlay.core.runtime import MILLISECOND, SECOND, Alarm, Runtime
+from overlay.core.runtime import MILLISECOND, SECOND, Runtime
 
 MARGIN = 10 * MILLISECOND
 """How long before it is needed a child's sum should be ready, under automatic phasing."""
@@ -20,21 +20,23 @@ MEMORY_TICKS = 64
 URGENT_BURST = 4
 URGENT_EVERY = 2 * SECOND
 """Or two periods, if that is less."""
+_NEVER = 2**63
 
 
 class Beat:
     """The ticks of one vertex, and how late it has seen things happen."""
 
     __slots__ = (
-        "_alarm",
+        "_armed_for",
         "_lateness",
+        "_leaders_patience",
         "_on_tick",
         "_oversleep",
         "_period",
         "_runtime",
         "due",
-        "leaders_patience",
         "leapt_at",
+        "patience",
         "ticked_at",
     )
 
@@ -43,19 +45,14 @@ class Beat:
         self._period = period
         self._on_tick = on_tick
         self._lateness = self._oversleep = 0
-        self.leaders_patience = 0
+        self._leaders_patience = 0
         """A vertex with few children seldom sees a loss, so it goes by what those above it see."""
+        self.patience = 0
+        """How long past the tick a straggler is worth waiting for: nothing, while none is late."""
         self.leapt_at = self.ticked_at = runtime.now
         """When the latest tick was due, however late it came."""
         self.due = runtime.now + runtime.random.randrange(period)
-        self._alarm = Alarm(runtime, self._ring)
-        self._alarm.set(self.due)
-
-    @property
-    def patience(self) -> int:
-        """How long past the tick a straggler is worth waiting for: nothing, while none is late."""
-        patience = max(2 * self._lateness, 2 * self._oversleep, self.leaders_patience)
-        return min(patience, self._period // 2) if patience > MARGIN else 0
+        self._arm()
 
     @property
     def grace(self) -> int:
@@ -71,11 +68,19 @@ class Beat:
         settled = self.leapt_at < self.ticked_at - self._period
         if settled and self._lateness < lateness <= self._period // 2:
             self._lateness = lateness
+            self._reckon_patience()
+
+    def note_leaders_patience(self, patience: int) -> None:
+        if patience != self._leaders_patience:
+            self._leaders_patience = patience
+            self._reckon_patience()
 
     def align(self, ideal_in: int) -> bool:
         """Move to that phase, never so late that our slot falls silent. True if a tick is lost."""
         period, now = self._period, self._runtime.now
         shift = (now + ideal_in - self.due) % period
+        if not shift:
+            return False
         if shift > min(period, GRACE) // 2:
             shift -= period
         if abs(shift) <= MARGIN // 4:
@@ -84,24 +89,42 @@ class Beat:
             self.leapt_at = now
         due = self.due + shift
         self.due = due if due >= now else now + (due - now) % period
-        self._alarm.set(self.due)
+        if self.due < self._armed_for:
+            self._arm()
         return due < now
 
     def stop(self) -> None:
-        self._alarm.clear()
+        self._armed_for = _NEVER
+
+    def _arm(self) -> None:
+        self._armed_for = self.due
+        self._runtime.call_at(self.due, self._ring)
 
     def _ring(self) -> None:
-        now, period = self._runtime.now, self._period
+        now = self._runtime.now
+        if now < self._armed_for:
+            return  # superseded by an earlier timer
         overslept = now - self.due
-        if self._lateness or self._oversleep or overslept:
-            self._lateness -= -(-self._lateness // MEMORY_TICKS)
-            self._oversleep -= -(-self._oversleep // MEMORY_TICKS)
-            if self._oversleep < overslept <= period // 2:  # any more is a pause
-                self._oversleep = overslept
-        self.ticked_at = now - overslept % period
-        self.due = self.ticked_at + period
-        self._alarm.set(self.due)
+        if overslept < 0:
+            self._arm()  # the tick has been put off
+            return
+        if overslept or self._lateness or self._oversleep:
+            self._note_oversleep(overslept)
+            now -= overslept % self._period
+        self.ticked_at, self.due = now, now + self._period
+        self._arm()
         self._on_tick()
+
+    def _note_oversleep(self, overslept: int) -> None:
+        self._lateness -= -(-self._lateness // MEMORY_TICKS)
+        self._oversleep -= -(-self._oversleep // MEMORY_TICKS)
+        if self._oversleep < overslept <= self._period // 2:  # any more is a pause
+            self._oversleep = overslept
+        self._reckon_patience()
+
+    def _reckon_patience(self) -> None:
+        patience = max(2 * self._lateness, 2 * self._oversleep, self._leaders_patience)
+        self.patience = min(patience, self._period // 2) if patience > MARGIN else 0
 
 
 class Budget:

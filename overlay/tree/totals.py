@@ -36,6 +36,17 @@ class Answer:
 
 
 class HeldTotals:
+    __slots__ = (
+        "_completed_at",
+        "_epoch",
+        "_lag",
+        "_ledger",
+        "_runtime",
+        "on_newer",
+        "root",
+        "serial",
+    )
+
     def __init__(self, runtime: Runtime) -> None:
         self.root = b""
         self.serial = 0
@@ -99,7 +110,8 @@ class HeldTotals:
         urgent = not same_root or totals.epoch != self._epoch
         self.root, self.serial, self._epoch = totals.root, totals.serial, totals.epoch
         self._completed_at, self._lag = completed_at, totals.lag
-        self.on_newer(urgent)
+        if self.on_newer:
+            self.on_newer(urgent)
         return urgent
 
     def news_for(self, root: bytes, serial: int) -> Totals | None:

@@ -87,6 +87,18 @@ class Vertex:
 class Vertices(dict[int, Vertex]):
     """By place."""
 
+    __slots__ = (
+        "_attributes",
+        "_runtime",
+        "_serial",
+        "aggregates",
+        "filters",
+        "on_attached",
+        "on_opened",
+        "on_summary",
+        "on_urgent",
+    )
+
     def __init__(self, runtime: Runtime, attributes: Attributes) -> None:
         self.aggregates: dict[int, Aggregate[Any]] = {COUNT.key: COUNT}
         self.filters: dict[int, Callable[[Vertex, list[Summary]], Summary]] = {}
@@ -132,10 +144,10 @@ class Vertices(dict[int, Vertex]):
         vertex.outdated = vertex.urgent = True
         self.on_urgent(vertex)
 
-    def fill(self, vertex: Vertex, slot: Slot, child: Contact, report: Report) -> bool:
-        """Put a report in its slot. True if the parent should hear of it at once."""
-        slot.child, slot.last, slot.heard_at = child, report, self._runtime.now
-        held = slot.serial if child == slot.reporter else 0
+    def fill(self, vertex: Vertex, slot: Slot, report: Report, now: int) -> bool:
+        """Put the report of `slot.child` in. True if the parent should hear of it at once."""
+        slot.last, slot.heard_at = report, now
+        held = slot.serial if slot.child == slot.reporter else 0
         if report.serial <= held or report.base > held:
             return False
         urgent = report.urgent
@@ -151,8 +163,8 @@ class Vertices(dict[int, Vertex]):
             urgent = urgent or summaries.get(COUNT.key) != slot.summaries.get(COUNT.key)
             slot.summaries = summaries
             vertex.outdated = True
-        slot.reporter, slot.serial = child, report.serial
-        slot.sampled_at = slot.heard_at - report.lag
+        slot.reporter, slot.serial = slot.child, report.serial
+        slot.sampled_at = now - report.lag
         return urgent
 
     def sum(self, vertex: Vertex) -> None:
@@ -169,7 +181,8 @@ class Vertices(dict[int, Vertex]):
             encoded = {key: wire.encode(self._merge(vertex, each)) for key, each in aggregates}
             make_room(encoded, self.aggregates)
             vertex.ledger.record(vertex.serial, encoded)
-        self.on_summary(vertex)
+        for listener in self.on_summary:
+            listener(vertex)
 
     def _merge(self, vertex: Vertex, aggregate: Aggregate[Any]) -> Summary:
         key = aggregate.key
