@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from emulator.schema.events import Aggregate, Event, Fault, Find
+from emulator.schema.limits import QUEUES
 from overlay.tree.standing import StandingQuery
 
 
@@ -18,6 +19,7 @@ _OF_RUN = (
     *_each("load.received_per_s", "mean", "max"),
     *_each("load.bytes_per_s", "mean", "max"),
 )
+_OF_QUEUE = ("served", "dropped", *_each("delay_s", "p50", "p99", "max"))
 _OF_FAULT = ("heal_s", "lowest")
 _OF_WORKLOAD = ("count", "recall", "datagrams_per_op", *_each("latency_s", "p50", "p99", "max"))
 _OF_FIND = (*_OF_WORKLOAD, "overhead", "busiest", "wrong")
@@ -35,6 +37,8 @@ _OF_ALERT = (
 
 def figure_names(events: Iterable[Event], standing: Iterable[StandingQuery] = ()) -> Iterator[str]:
     yield from _OF_RUN
+    for queue in QUEUES:
+        yield from _each(f"queues.{queue}", *_OF_QUEUE)
     for query in standing:
         if "." not in query.name:
             alert = () if query.limit is None else _OF_ALERT
