@@ -20,6 +20,7 @@ from overlay.core.operation import Operation
 from overlay.directory.services import Offer
 from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.addresses import OVERLAY_PORT, advertised_address, parse_host_port, reach_of
+from overlay.host.delays import DelayMeter
 from overlay.host.keyholder import KeyHolder
 from overlay.host.keyring import KEYRING_FILE, Keyring, found_keyring, load_keyring
 from overlay.host.news import FleetNews
@@ -69,6 +70,7 @@ class Agent(Driver):
         """Why the node stopped, if it did so of its own accord."""
         self._leaving: Operation[None] | None = None
         FleetNews(node.tree)
+        DelayMeter(node.endpoint)
         node.membership.on_joined.append(self.joined.set)
         node.membership.joining.name.on_lost.append(self.stop)
 
