@@ -151,10 +151,13 @@ class Fleet:
         return {hosts[place]: answers[place] for place in sorted(answers)}
 
     def channel(
-        self, read: Callable[Concatenate[Host, P], object]
+        self, read: Callable[Concatenate[Host, P], object], everywhere: bool = True
     ) -> Callable[Concatenate[Host, P], None]:
-        """Call the result where a host runs, and the journal calls `read` alike on every rank."""
-        return self.engine.journal.channel(read)
+        """Call the result where a host runs, and the journal calls `read` alike on every rank.
+
+        If nothing but a figure depends on it, it need not be `everywhere`, only on the first rank.
+        """
+        return self.engine.journal.channel(read, everywhere)
 
     # Verbs
 

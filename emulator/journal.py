@@ -1,6 +1,6 @@
 """Carries what happens on nodes to the observers, in one order however the run is split.
 
-A note is a few plain values, written where a machine runs and read on every rank. While a timeline
+A note is a few plain values, written where a machine runs and read on other ranks. While a timeline
 plays, notes wait until just before its next action, and are then read by time and machine. Only
 actions change which hosts are up, so a reader sees the truth of the note's moment, and the engine's
 clock is set back to that moment too. With no timeline playing, a note is read at once.
@@ -22,6 +22,8 @@ class Clock(Protocol):
 
 
 Reader = Callable[..., object]
+_Note = tuple[int, int, int, tuple[Any, ...]]
+"""Time, machine, channel and facts."""
 
 
 class Journal:
@@ -32,16 +34,18 @@ class Journal:
         self._ranks = ranks
         self._readers: list[Reader] = []
         self._holding = False
-        self._notes: list[tuple[int, int, int, tuple[Any, ...]]] = []
+        self._for_all: list[_Note] = []
+        self._for_first: list[_Note] = []
 
-    def channel(self, read: Reader) -> Callable[..., None]:
+    def channel(self, read: Reader, everywhere: bool) -> Callable[..., None]:
         """Gives the function that writes for this reader. Ranks must open channels in one order."""
-        channel, clock, notes = len(self._readers), self._clock, self._notes
+        channel, clock = len(self._readers), self._clock
+        keep = (self._for_all if everywhere else self._for_first).append
         self._readers.append(read)
 
         def write(subject: Any, *facts: object) -> None:
             if self._holding:
-                notes.append((clock.now, subject.machine.index, channel, facts))
+                keep((clock.now, subject.machine.index, channel, facts))
             else:
                 read(subject, *facts)
 
@@ -56,13 +60,13 @@ class Journal:
             self._holding = False
 
     def catch_up(self) -> None:
-        """Read every rank's notes. The sort is stable, so each machine's keep their order."""
+        """Read every rank's notes. A stable sort keeps each machine's order in a channel."""
         clock, readers, subjects = self._clock, self._readers, self.subjects
         now = clock.now
-        notes = sorted(
-            chain(*self._ranks.gather(self._notes, f"notes {now}")), key=_time_and_machine
-        )
-        self._notes.clear()
+        parcels = [self._for_all + self._for_first] + [self._for_all] * (self._ranks.count - 1)
+        notes = sorted(chain(*self._ranks.exchange(f"notes {now}", parcels)), key=_time_and_machine)
+        self._for_all.clear()
+        self._for_first.clear()
         try:
             for clock.now, machine, channel, facts in notes:
                 readers[channel](subjects[machine], *facts)

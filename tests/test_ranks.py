@@ -3,6 +3,7 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 
 import pytest
@@ -10,8 +11,11 @@ import pytest
 from emulator.ranks import RankFailed, Ranks
 from emulator.run import run
 from emulator.scenario import load
+from emulator.trace import Trace
 from overlay.core.errors import InputError
+from overlay.core.runtime import SECOND
 
+EXAMPLE = Path(__file__).parents[1] / "examples" / "highest.py"
 EVERY_EVENT = """
 duration = 30
 measure.from = 11
@@ -48,6 +52,31 @@ network = { topology.grid = 3, latency.matrix = "rtt.csv" }
 overlay.tree.shape = "gap"
 events = [{ at = 8, do = "aggregate" }, { at = 10, do = "kill", count = 1 }]
 """
+FLAWS_AND_PLUGINS = f"""
+duration = 14
+measure.from = 2
+network = {{ jitter = "30ms", duplication = 0.05, reordering = {{ share = 0.1, by = "50ms" }} }}
+events = [
+  {{ at = 6, over = 1, do = "put" }},
+  {{ at = 7, do = "pause", count = 1, for = 2 }},
+  {{ at = 8, over = 2, do = "get", count = 8 }},
+]
+[nodes]
+count = 8
+join_over = 1
+attributes.score.uniform = [0, 100]
+bandwidth = {{ up = "200kbit/s", down = "300kbit/s" }}
+processing.datagram = "2ms"
+queue = 4
+drift = "500ppm"
+[overlay.services.highest]
+file = '{EXAMPLE}'
+class = "Highest"
+settings = {{ attribute = "score", period = "1s" }}
+[observers.agreement]
+file = '{EXAMPLE}'
+class = "Agreement"
+"""
 SMALL = "duration = 5\nnodes = { count = 4, join_over = 1 }\n"
 COSTS = dict.fromkeys(("cpu_s", "peak_rss_mib"))
 
@@ -80,12 +109,18 @@ def raw_files(folder):
 
 
 @pytest.mark.parametrize(
-    "text,count", [(EVERY_EVENT, 3), (GRID_WITH_MATRIX, 2), (SMALL, 5)], ids=["all", "grid", "idle"]
+    "text,count",
+    [(EVERY_EVENT, 3), (GRID_WITH_MATRIX, 2), (FLAWS_AND_PLUGINS, 2), (SMALL, 5)],
+    ids=["events", "grid", "flaws", "an idle rank"],
 )
 def test_ranks_give_the_result_and_files_of_one_process(scenario, tmp_path, text, count):
+    def play(folder, ranks=None):
+        trace = Trace(tmp_path / folder / "trace.jsonl", ("node-1", "node-2"), end=8 * SECOND)
+        return run(loaded, tmp_path / folder, trace=trace, ranks=ranks)
+
     loaded = scenario(text)
-    alone = run(loaded, tmp_path / "alone")
-    for future in on_ranks(count, lambda ranks: run(loaded, tmp_path / "split", ranks=ranks)):
+    alone = play("alone")
+    for future in on_ranks(count, partial(play, "split")):
         assert future.result() | COSTS == alone | COSTS
     assert raw_files(tmp_path / "split") == raw_files(tmp_path / "alone")
     assert all(event.get("count", 1) for event in alone["events"].values())

@@ -73,6 +73,8 @@ class _Judge:
         self._truths: deque[tuple[int, float]] = deque(maxlen=MEMORY_PERIODS * LOOKS_A_PERIOD)
         self._truth: float | None = None
         self._outdated = True
+        self._samples: dict[Host, Any] = {}
+        """Of the hosts that are up, in the order in which they came up."""
         self._errors, self._errors_now = Distribution(), Distribution()
         self._updates = 0
         """Those of this rank's nodes."""
@@ -117,15 +119,18 @@ class _Judge:
         self._errors.add(max(low - value, value - high, 0))
 
     def _true_value(self) -> float | None:
-        exact = self._exact
-        samples = [exact.sample(host.shared) for host in self._fleet.live]
+        exact, samples = self._exact, list(self._samples.values())
         try:
             return _number(exact.value(exact.merge(samples))) if samples else None
         except InputError:
             return None
 
-    def _note_change(self, _: Host) -> None:
+    def _note_change(self, host: Host) -> None:
         self._outdated = True
+        if host.up:
+            self._samples[host] = self._exact.sample(host.shared)
+        else:
+            self._samples.pop(host, None)
 
     def _watch(self, host: Host) -> None:
         host.node.tree.on_summary.append(partial(self._on_summary, host, {}))

@@ -48,7 +48,8 @@ class TtaObserver:
         self._sums: dict[_Key, _Sum] = {}
         self._older_sums: dict[_Key, _Sum] = {}
         self._memory = max(MEMORY_MIN, MEMORY_PERIODS * fleet.settings.tree.period)
-        self._note_sum = fleet.channel(self._on_sum if fleet.ranks.first else lambda *_: None)
+        self._note_sum = fleet.channel(self._on_sum, everywhere=False)
+        self._note_leaf = fleet.channel(self._on_leaf, everywhere=False)
         fleet.on_boot.append(self._watch)
         rounds = range(self._memory, duration, self._memory)
         timeline.follow(((when, self._forget) for when in rounds), OBSERVERS)
@@ -67,16 +68,20 @@ class TtaObserver:
         host.node.tree.on_summary.append(partial(self._on_summary, host, boot))
 
     def _on_summary(self, host: Host, boot: bytes, vertex: Vertex) -> None:
-        slots = [(slot.reporter, slot.serial) for slot in vertex.slots.values()]
-        self._note_sum(host, (boot, vertex.serial), vertex.depth, vertex.sampled, slots)
+        key = boot, vertex.serial
+        if vertex.slots or not (vertex.sampled and vertex.depth):
+            slots = [(slot.reporter, slot.serial) for slot in vertex.slots.values()]
+            self._note_sum(host, key, vertex.depth, vertex.sampled, slots)
+        else:  # as most are
+            self._note_leaf(host, key)
+
+    def _on_leaf(self, host: Host, key: _Key) -> None:
+        self._sums[key] = _Sum(self._engine.now, host, ())
 
     def _on_sum(
         self, host: Host, key: _Key, depth: int, sampled: bool, slots: list[tuple[Contact, int]]
     ) -> None:
         now = self._engine.now
-        if sampled and depth and not slots:  # a leaf, as most are
-            self._sums[key] = _Sum(now, host, ())
-            return
         parts = [_Sum(now, host, ())] if sampled else []
         for reporter, serial in slots:
             if serial:
@@ -102,6 +107,8 @@ class TtaObserver:
                 self._standing = now, age_s
 
     def _oldest_live(self, host: Host, total: _Sum) -> int:
+        if self._fleet.reaches(host, total.host):
+            return total.sampled_at
         oldest, sums = self._engine.now, [total]
         while sums:  # no recursion, as a chain may be thousands deep
             each = sums.pop()
