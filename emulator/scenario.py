@@ -165,6 +165,8 @@ class Scenario(Table, frozen=True, kw_only=True):
                 raise BadKey(f"{key}.who", 'there is no root, as overlay.tree.shape is "none"')
             if isinstance(event, Aggregate) and self.overlay.tree.shape == "none":
                 raise BadKey(f"{key}.do", 'there is no tree, as overlay.tree.shape is "none"')
+            if isinstance(event, Aggregate) and self.overlay.tree.pattern == "gossip":
+                raise BadKey(f"{key}.do", 'gossip has no tree to ask; set tree.pattern = "push"')
             if isinstance(event, Find) and event.selectivity and event.dimensions > len(indexed):
                 raise BadKey(
                     f"{key}.dimensions",
