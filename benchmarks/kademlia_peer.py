@@ -22,6 +22,7 @@ from dht_loopback import CALLERS, Rate, record
 from kademlia.network import Server  # type: ignore[import-untyped]
 from kademlia.routing import KBucket  # type: ignore[import-untyped]
 
+from emulator.memory import HugePages
 from emulator.network import Network
 from overlay.core.runtime import SECOND
 
@@ -133,7 +134,10 @@ async def workload(nodes: int, seed: int, fraction: float) -> Report:
             if server not in survivors:
                 server.stop()
 
-    asyncio.get_running_loop().call_at(149.999, crash)
+    loop, pages = asyncio.get_running_loop(), HugePages()
+    for second in range(210):
+        loop.call_at(second, pages.keep_up)  # as the emulator does
+    loop.call_at(149.999, crash)
     events = {
         "store": event(90, [server.set(*record(number)) for number, server in enumerate(servers)]),
         "before": event(120, gets(1000, servers)),
