@@ -79,7 +79,7 @@ class Endpoint:
     __slots__ = (
         "_backlog_until",
         "_boot",
-        "_decode",
+        "_decoder",
         "_doubted",
         "_exchanges",
         "_fragments",
@@ -132,7 +132,7 @@ class Endpoint:
     ) -> None:
         """Handle one kind of message. `replies` are the kinds that the handler may return."""
         kinds = tuple(dict.fromkeys((*self.kinds, kind, *replies)))
-        self._decode = wire.frame_decoder(kinds).decode
+        self._decoder = wire.frame_decoder(kinds)
         self._handlers[kind], self.kinds = handler, kinds
 
     def send(self, peer: Contact, message: Message) -> None:
@@ -173,7 +173,7 @@ class Endpoint:
 
     def receive(self, datagram: bytes) -> None:
         try:
-            frame = self._decode(datagram)
+            frame = self._decoder.decode(datagram)
         except wire.DECODE_ERRORS:
             self.dropped[wire.diagnose(datagram, self.kinds).reason] += 1
             return

@@ -125,6 +125,8 @@ class Membership(Caller):
 
     def _is_neighbour(self, contact: Contact) -> bool:
         """Whether it is so near that it should have announced itself to us."""
+        if self.table.bucket_of(id_of(contact)) > self.table.radius:
+            return False
         own, wanted = self.table.own_key, self.table.neighbours * 3 // 4
         nearest = self.table.nearest(own, wanted)
         return len(nearest) < wanted or id_of(contact) ^ own < id_of(nearest[-1]) ^ own

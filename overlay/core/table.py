@@ -87,7 +87,10 @@ class RoutingTable:
         """The `count` entries nearest to `target`, nearest first."""
         keys = self.keys
         last_start = len(keys) - count
-        if last_start > 2 * count > 0:
+        index = (target ^ self.own_key).bit_length()
+        if 0 < index < len(self.sizes) and self.sizes[index] >= count:
+            keys = self.subtree(target, index - 1)  # the target's own bucket is enough
+        elif last_start > 2 * count > 0:
             # Any `count` keys bound the subtree to search; those around the target bound it well.
             start = bisect_left(keys, target, count // 2, last_start + count // 2) - count // 2
             reach = (keys[start] ^ target) | (keys[start + count - 1] ^ target)
