@@ -65,6 +65,12 @@ def test_contacts_are_named_and_fragments_put_together(traced):
     assert all(line["fragments"] == 3 and line["bytes"] > 2500 for line in whole)
 
 
+def test_the_trees_summaries_are_decoded(traced):
+    _, lines = traced("--trace-kinds=tree.Report")
+    summaries = [each for line in lines for each in line["fields"]["summaries"].values()]
+    assert any(isinstance(each, list) for each in summaries)
+
+
 @pytest.mark.parametrize("choice", ["--trace-nodes=node-2", '--trace-where=name == "node-2"'])
 def test_hosts_and_times_are_chosen(traced, choice):
     _, lines = traced(choice, "--trace-from", "5s", "--trace-to", "7")

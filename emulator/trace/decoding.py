@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import FieldInfo, fields
 
 from emulator.engine import address_of
 from overlay.core import wire
@@ -13,6 +14,7 @@ from overlay.core.contact import CONTACT_BYTES, Address, format_address
 from overlay.core.fragments import HELD_FRAGMENTS_MAX
 from overlay.core.messages import Fragment
 from overlay.core.wire import Frame, Message
+from overlay.tree.messages import Encoded
 
 _PREFIX, _PORT = address_of(0)[:12], address_of(0)[16:]
 _EMULATED_ADDRESS = re.compile(re.escape(_PREFIX) + b"...." + re.escape(_PORT), re.DOTALL)
@@ -27,6 +29,11 @@ def kind_name(kind: type[Message]) -> str:
 
 def kind_of(body: object) -> str:
     return kind_name(type(body)) if isinstance(body, Message) else "undecodable"
+
+
+@cache
+def _fields(kind: type[Struct]) -> tuple[FieldInfo, ...]:
+    return fields(kind)
 
 
 class Decoder:
@@ -49,20 +56,29 @@ class Decoder:
         if isinstance(value, Fragment):  # its data is shown once the whole is there
             return {"transfer": value.transfer, "index": value.index, "total": value.total}
         if isinstance(value, Struct):
-            return {name: self.readable(getattr(value, name)) for name in value.__struct_fields__}
+            return {each.name: self._field(value, each) for each in _fields(type(value))}
         if isinstance(value, Mapping):
             return {str(self.readable(key)): self.readable(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.readable(item) for item in value]
-        return self._readable_bytes(value) if isinstance(value, bytes) else value
+        if not isinstance(value, bytes):
+            return value
+        hosts = self._hosts_in(value)
+        return hosts[0] if hosts and len(value) == CONTACT_BYTES else hosts or value.hex()
 
-    def _readable_bytes(self, value: bytes) -> object:
+    def _field(self, message: Struct, field: FieldInfo) -> object:
+        value = getattr(message, field.name)
+        if field.type == Encoded:
+            return self.readable({key: wire.decode(each, object) for key, each in value.items()})
+        if field.type is bytes:  # no single contact, even if it holds just one
+            return self._hosts_in(value) or value.hex()
+        return self.readable(value)
+
+    def _hosts_in(self, packed: bytes) -> list[str]:
         """A contact ends with an address, and so does each of a table's entries."""
-        addresses = _EMULATED_ADDRESS.findall(value)
-        if not (addresses and value.endswith(addresses[-1])):
-            return value.decode(errors="backslashreplace")
-        hosts = [self.name(address) for address in addresses]
-        return hosts[0] if len(value) == CONTACT_BYTES else hosts
+        addresses = _EMULATED_ADDRESS.findall(packed)
+        whole = addresses and packed.endswith(addresses[-1])
+        return [self.name(address) for address in addresses] if whole else []
 
 
 class Reassembly:
