@@ -44,6 +44,7 @@ class Agent(Driver):
         self, settings: HostSettings, state: State, udp: socket.socket, address: Address
     ) -> None:
         super().__init__()
+        services = load_services(settings.overlay.services)
         self.settings = settings
         self.state = state
         self.address = format_address(address)
@@ -53,8 +54,11 @@ class Agent(Driver):
         ring = self._load_keys(settings)
         self.runtime = UdpRuntime(udp, Sealer(ring.keys, address))
         self.traffic = self.runtime.traffic
-        services = load_services(settings.overlay.services)
-        node = Node(self.runtime, settings.name, address, settings.overlay, {}, (), services)
+        try:
+            node = Node(self.runtime, settings.name, address, settings.overlay, {}, (), services)
+        except BaseException:  # from a service of the user's own
+            self.runtime.close()
+            raise
         self.local = node
         self.runtime.receive = node.receive
         self._foreign: dict[str, KeySpace] = {}
