@@ -17,8 +17,9 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
-from emulator.deployment import Terms, name_the_tree, settings_of_host
-from emulator.engine import Engine, Machine, address_of
+from emulator.deployment import name_the_tree, settings_of_host
+from emulator.engine import Engine, address_of
+from emulator.hosts import Host
 from emulator.network import Network
 from emulator.ranks import Ranks
 from overlay.core.attributes import Attributes, Value
@@ -32,60 +33,14 @@ from overlay.node import Node
 from overlay.plugins import load_services
 from overlay.settings import Settings
 
+__all__ = ["Fleet", "Host"]
+
 SEEDS = 3
 RESEED_AFTER = 5 * SECOND
 """A node that has not joined by then is given seeds afresh, as its first ones may have died."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class Host:
-    """A machine and its attributes, which outlast the nodes that it runs."""
-
-    __slots__ = (
-        "attributes",
-        "boots",
-        "machine",
-        "missed_changes",
-        "name",
-        "node",
-        "shared",
-        "terms",
-        "up_since",
-    )
-
-    node: Node
-    """The latest boot. A host that has never started has none, nor has one that is not `here`."""
-
-    def __init__(self, name: str, machine: Machine, attributes: Mapping[str, Value]) -> None:
-        self.name = name
-        self.machine = machine
-        self.attributes = Attributes(name, attributes).values
-        self.shared = self.attributes
-        """Those of them that its node gives out."""
-        self.boots = 0
-        self.missed_changes: dict[str, Value | None] = {}
-        self.up_since: int | None = None
-        self.terms = Terms()
-        """Set these before it starts."""
-
-    @property
-    def here(self) -> bool:
-        """Whether its nodes run in this process."""
-        return self.machine.here
-
-    @property
-    def up(self) -> bool:
-        return self.up_since is not None
-
-    @property
-    def dead(self) -> bool:
-        """Whether it has run, and has since been killed or has left."""
-        return self.boots > 0 and not self.up and not self.machine.paused
-
-    def __repr__(self) -> str:
-        return f"<Host {self.name}>"
 
 
 class Fleet:
