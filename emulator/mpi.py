@@ -1,5 +1,6 @@
 """MPI as the transport between ranks. mpi4py is imported only when it is asked for."""
 
+import faulthandler
 import os
 import time
 import traceback
@@ -12,8 +13,13 @@ from overlay.core.errors import InputError
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-SPIN_S = 200e-6
-NAP_S = 50e-6
+START_S = 120
+"""MPI would wait for ever for a process that failed before it could report in."""
+SPIN_S = 500e-6
+NAP_SHARE = 1 / 20
+"""Of the wait so far, so that waking late costs at most that share."""
+NAP_MAX_S = 2e-3
+_STDERR = 2
 _LAUNCHERS = (("PMI_RANK", "PMI_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
 
 
@@ -27,6 +33,7 @@ def launched_as() -> tuple[int, int]:
 
 def world() -> Ranks:
     """All the processes that were started together."""
+    faulthandler.dump_traceback_later(START_S, file=_STDERR, exit=True)
     try:
         from mpi4py.MPI import COMM_WORLD
     except (ImportError, RuntimeError) as error:
@@ -35,6 +42,8 @@ def world() -> Ranks:
             f"--mpi needs mpi4py and an MPI library ({cause}); install Overlay's extra `mpi`, "
             "and either load your cluster's MPI or pip install mpich"
         ) from None
+    finally:
+        faulthandler.cancel_dump_traceback_later()
     if COMM_WORLD.size < launched_as()[1]:
         raise InputError(
             "the processes cannot see each other, as this mpiexec belongs to another MPI library "
@@ -54,7 +63,7 @@ def _swap(comm: "Intracomm", parcels: list[Any]) -> list[Any]:
 
 def _await_all(comm: "Intracomm") -> None:
     """MPI's own waiting spins, which starves the rank that it waits for if they share a core."""
-    barrier, spin_until = comm.Ibarrier(), time.monotonic() + SPIN_S
+    barrier, began = comm.Ibarrier(), time.monotonic()
     while not barrier.Test():
-        if time.monotonic() > spin_until:
-            time.sleep(NAP_S)
+        if (waited_s := time.monotonic() - began) > SPIN_S:
+            time.sleep(min(waited_s * NAP_SHARE, NAP_MAX_S))
