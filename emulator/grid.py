@@ -1,18 +1,43 @@
 """Many runs at once, on any `concurrent.futures` executor.
 
 A worker gets only the name of a scenario and its overrides, and loads it itself. So a result is the
-one that `overlay run` gives, whichever process computed it.
+one that `overlay run` gives, whichever process computed it. Each run has a new process: its peak
+memory is its own, and its death harms no other run.
 """
 
+import multiprocessing
+import os
 import signal
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_completed
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    as_completed,
+)
 from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple
+from threading import Thread
+from typing import NamedTuple, ParamSpec, TypeVar
 
+import psutil
+
+from emulator.fingerprint import fingerprint
 from emulator.run import Result, run
 from emulator.scenario import load
+from overlay.core.errors import InputError, OverlayError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+JOBS_MAX = 1024
+MPI_POLL_S = 0.02
+_RANK_COUNTS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 
 
 class Job(NamedTuple):
@@ -20,28 +45,113 @@ class Job(NamedTuple):
     overrides: tuple[str, ...]
     seed: int
     out: Path | None = None
+    fingerprint: str | None = None
+    """If given, the run is refused when its input no longer has this fingerprint."""
 
 
-def run_grid(jobs: Iterable[Job], executor: Executor) -> Iterator[tuple[Job, Future[Result]]]:
+def run_grid(
+    jobs: Iterable[Job], executor: Executor
+) -> Generator[tuple[Job, Future[Result]], None, None]:
     """Yield each job as it ends. Its future holds the result, or the error that it alone met."""
-    pending = {executor.submit(_run_job, job): job for job in jobs}
-    for future in as_completed(pending):
-        yield pending[future], future
+    task = _run_job if isinstance(executor, _ProcessEach) else _run_job_apart
+    pending: dict[Future[Result], Job] = {}
+    try:
+        for job in jobs:
+            pending[executor.submit(task, job)] = job
+        for future in as_completed(pending):
+            yield pending[future], future
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 @contextmanager
 def local_cores(workers: int | None = None) -> Iterator[Executor]:
-    """A process a core. Ctrl-C ends them without a word, and an error drops the waiting jobs."""
-    executor = ProcessPoolExecutor(workers, initializer=_die_on_interrupt)
+    """A process a core. Leaving the block, for any reason, ends those that still run."""
+    executor = _ProcessEach(workers or _usable_cores())
     try:
         yield executor
     finally:
-        executor.shutdown(cancel_futures=True)
+        executor.abandon()
+
+
+@contextmanager
+def all_cores(workers: int | None = None) -> Iterator[Executor | None]:
+    """The local cores; or under `mpiexec`, the other ranks, which serve and are then given None."""
+    if not _launched_by_mpi():
+        with local_cores(workers) as executor:
+            yield executor
+        return
+    if not find_spec("mpi4py"):
+        raise InputError("mpiexec needs an extra: pip install 'fleet-overlay[mpi]'")
+    from mpi4py.futures import MPICommExecutor
+
+    usual = signal.signal(signal.SIGINT, signal.SIG_DFL)  # else each rank would wait for the others
+    try:
+        with MPICommExecutor(backoff=MPI_POLL_S) as ranks:
+            yield ranks
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+class _ProcessEach(ThreadPoolExecutor):
+    """Each thread waits for a pool of one process, as a death breaks the whole of a pool."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__(workers)
+        # A child of the small fork server inherits neither our threads nor our peak memory.
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload([__name__])
+        self._lifeline, self._holding = self._context.Pipe(duplex=False)
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return super().submit(self._call, partial(fn, *args, **kwargs))
+
+    def abandon(self) -> None:
+        self.shutdown(wait=False, cancel_futures=True)
+        self._holding.close()
+        self.shutdown()
+        self._lifeline.close()
+
+    def _call(self, task: Callable[[], T]) -> T:
+        with ProcessPoolExecutor(1, self._context, _hold_on, (self._lifeline,)) as pool:
+            try:
+                return pool.submit(task).result()
+            except BrokenExecutor:
+                cause = "a run's process was killed, perhaps for lack of memory; run fewer at once"
+                raise OverlayError(cause) from None
+
+
+def _hold_on(lifeline: Connection) -> None:
+    """Live only while the owner holds the other end, so that even `kill -9` leaves no orphan."""
+
+    def exit_when_dropped() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the owner to act on
+    Thread(target=exit_when_dropped, daemon=True).start()
 
 
 def _run_job(job: Job) -> Result:
-    return run(load(job.scenario, job.seed, job.overrides), job.out)
+    scenario = load(job.scenario, job.seed, job.overrides)
+    if job.fingerprint and fingerprint(scenario) != job.fingerprint:
+        raise OverlayError(f"{job.scenario}, or a file that it names, has changed; start again")
+    return run(scenario, job.out)
 
 
-def _die_on_interrupt() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def _run_job_apart(job: Job) -> Result:
+    with local_cores(1) as executor:
+        return executor.submit(_run_job, job).result()
+
+
+def _usable_cores() -> int:
+    """A batch system may confine us to some of the machine's."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+def _launched_by_mpi() -> bool:
+    """Judged from the environment, as importing mpi4py would start MPI."""
+    counts = [os.environ[name] for name in _RANK_COUNTS if name in os.environ]
+    return counts[0] != "1" if counts else "PMIX_RANK" in os.environ

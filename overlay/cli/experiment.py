@@ -1,7 +1,6 @@
 """`overlay experiment`: run a grid of emulations, and set the results beside a paper's."""
 
 import json
-from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,16 +9,15 @@ import click
 from emulator.experiments import EXPERIMENTS
 from emulator.experiments.conduct import Outcome, conduct
 from emulator.experiments.frame import Experiment
-from emulator.grid import local_cores
+from emulator.grid import JOBS_MAX, local_cores
 from emulator.schema.base import NODES_MAX
 from overlay.cli.common import table
 from overlay.cli.progress import progress_bar
 from overlay.cli.summary import show
-from overlay.core.errors import InputError, OverlayError
+from overlay.core.errors import InputError
 from overlay.wording import printable, suggest
 
 SEEDS_MAX = 1000
-JOBS_MAX = 1024
 
 
 @click.command()
@@ -107,8 +105,5 @@ def _conduct(
     experiment: Experiment, folder: Path, jobs: int | None, seeds: int, overrides: tuple[str, ...]
 ) -> Outcome:
     runs = seeds * len(experiment.variants)
-    try:
-        with local_cores(jobs) as executor, progress_bar(experiment.name, runs, "runs") as advance:
-            return conduct(experiment, folder, executor, seeds, overrides, advance)
-    except BrokenExecutor:
-        raise OverlayError("a run was killed, perhaps for lack of memory; lower --jobs") from None
+    with local_cores(jobs) as executor, progress_bar(experiment.name, runs, "runs") as advance:
+        return conduct(experiment, folder, executor, seeds, overrides, advance)
