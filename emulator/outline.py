@@ -1,0 +1,46 @@
+"""What a scenario would do, told without running it or importing any code that it names."""
+
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from emulator.scenario import Scenario
+from overlay.core.runtime import SECOND
+
+
+def outline(scenario: Scenario) -> dict[str, Any]:
+    nodes, churn, tree = scenario.nodes, scenario.churn, scenario.overlay.tree
+    start, end = scenario.window
+    matrix = scenario.network.latency.matrix
+    return {
+        "name": scenario.name,
+        "seed": scenario.seed,
+        "nodes": nodes.size,
+        "duration_s": scenario.duration / SECOND,
+        "join_over_s": scenario.join_over / SECOND,
+        "measure": {"from_s": start / SECOND, "to_s": end / SECOND},
+        "attributes": [name for name in nodes.names if name not in nodes.metrics],
+        "metrics": list(nodes.metrics),
+        "latency": f"a matrix of {len(matrix.round_trips):,} rows" if matrix else "uniform",
+        "loss": scenario.network.loss,
+        "churn": churn and ("a trace" if churn.trace else "drawn sessions"),
+        "tree": {"shape": tree.shape, "pattern": tree.pattern, "period_s": tree.period / SECOND},
+        "events": [
+            {
+                "name": event.name,
+                "do": event.do,
+                "at_s": event.at / SECOND,
+                "times": len(event.starts(scenario.duration)),
+            }
+            for event in scenario.events
+        ],
+        "expect": list(scenario.expect),
+        "executes": list(map(str, scenario.plugins().values())),
+        "warnings": list(scenario.warnings()),
+    }
+
+
+def purpose(path: Path) -> str:
+    """The first sentence of a scenario's opening comment."""
+    lines = takewhile(lambda line: line.startswith("#"), path.read_text("utf-8").splitlines())
+    return " ".join(line.lstrip("# ") for line in lines).partition(". ")[0].rstrip(".")
