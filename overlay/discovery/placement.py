@@ -42,7 +42,6 @@ class Placement:
         self._ticks = 0
         attributes.on_change.append(lambda _urgent: self._follow_attributes())
         membership.on_joined.append(self._follow_attributes)
-        membership.on_tick.append(self._tick)
         membership.on_added.append(self._on_added)
         membership.on_returned.append(self._unsettle)
         membership.on_resumed.append(self._unsettle)
@@ -54,6 +53,7 @@ class Placement:
 
     def wake(self) -> None:
         if self.table is None and self._membership.joined:
+            self._membership.on_tick.append(self._tick)
             self._cell = self._space.place(self._attributes.values)
             self._move_to(self._cell)
 
