@@ -23,7 +23,7 @@ from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
 from threading import Thread
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar, cast
 
 import psutil
 
@@ -89,7 +89,7 @@ def all_cores(workers: int | None = None) -> Iterator[Executor | None]:
     usual = signal.signal(signal.SIGINT, signal.SIG_DFL)  # else each rank would wait for the others
     try:
         with MPICommExecutor(backoff=MPI_POLL_S) as ranks:
-            yield ranks
+            yield cast(Executor | None, ranks)
     finally:
         signal.signal(signal.SIGINT, usual)
 

@@ -108,7 +108,8 @@ def test_bad_input_runs_nothing(scenario, flags, advice):
     assert advice in done.stderr
 
 
-def test_a_grid_gives_single_runs_in_tidy_files_where_text_stays_text(scenario):
+def test_a_grid_gives_single_runs_in_tidy_files_where_text_stays_text(scenario, monkeypatch):
+    monkeypatch.setattr("emulator.sweep.charts.PANELS_MAX", 6)
     hostile, out = "=1+<script>$x$", scenario.parent / "out"
     flags = "--vary", "nodes.count=2,4", "--vary", f"name=plain,{hostile}", "--seeds", 2
     done = command(scenario, *flags, "--set", "seed=7", "--out", out, "--json")
@@ -126,6 +127,7 @@ def test_a_grid_gives_single_runs_in_tidy_files_where_text_stays_text(scenario):
     assert float(estimate["mean"]) == (alone["bytes"] + runs[-2]["result"]["bytes"]) / 2
     page = (out / "report.html").read_text()
     assert "tree.tta_s.p50</text>" in page
+    assert "The rest are in summary.csv" in page
     assert "<script" not in page
 
 

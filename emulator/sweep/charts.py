@@ -35,6 +35,7 @@ PANELS_MAX = 300
 TICKS_MAX = 8
 LOG_RATIO = 16
 """Values that span this ratio get a logarithmic axis."""
+LEGEND_CHARACTERS_MAX = 120
 LABEL_CHARACTERS_MAX = 24
 LEVEL_CHARACTERS_MAX = 36
 """Tick labels that are longer than this together are slanted."""
@@ -65,7 +66,8 @@ def draw_charts(outcome: Outcome) -> list[Chart]:
         )
     names = measured(outcome)
     wanted = [(*section, page) for page in pages for section in _sections(names).items()]
-    charts, panels = [], 0
+    charts: list[Chart] = []
+    panels = 0
     with house_style():
         for section, members, page in wanted:
             if (panels := panels + len(members)) > PANELS_MAX:
@@ -114,7 +116,9 @@ def _sections(names: Sequence[str]) -> dict[str, list[str]]:
 
 def _draw(names: Sequence[str], lines: Lines, across: _Across, seeds: int) -> Figure:
     rows = ceil(len(names) / COLUMNS)
-    figure = new_figure(ROW_INCHES * rows + 0.1 * len(lines))
+    labels = [fill(text, LEGEND_CHARACTERS_MAX) for text in lines]
+    abreast = max(1, LEGEND_CHARACTERS_MAX // (max(map(len, labels)) + 8))
+    figure = new_figure(ROW_INCHES * rows + 0.2 * ceil(len(lines) / abreast))
     figure.set_layout_engine("constrained", h_pad=0.09, w_pad=0.09)
     for index, name in enumerate(names, 1):
         axes = figure.add_subplot(rows, COLUMNS, index)
@@ -128,8 +132,7 @@ def _draw(names: Sequence[str], lines: Lines, across: _Across, seeds: int) -> Fi
             axes.set_ylim(0, 1.05 * max(axes.get_ylim()[1], 0))
     if any(lines):
         handles = [line for line in figure.axes[0].lines if line.get_gid() == "means"]
-        labels = [fill(text, 70) for text in lines]
-        figure.legend(handles, labels, loc="outside upper left", ncols=2)
+        figure.legend(handles, labels, loc="outside upper left", ncols=abreast)
     return figure
 
 

@@ -25,7 +25,7 @@ def summarize(outcome: Outcome) -> Summary:
     basis = f"Seed {seeds[0]} alone; for confidence intervals, add --seeds"
     if len(seeds) > 1:
         basis = f"Means over seeds {seeds[0]} to {seeds[-1]}, ± their 95% confidence intervals"
-    varied = " and ".join(axis.key for axis in outcome.axes) or "seeds"
+    varied = " \N{MULTIPLICATION SIGN} ".join(axis.key for axis in outcome.axes) or "seeds"
     fixed = f" With {', '.join(outcome.overrides)}." if outcome.overrides else ""
     tables = [*_estimates(outcome), _expectations(outcome), _failures(outcome)]
     return Summary(
