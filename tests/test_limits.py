@@ -125,6 +125,17 @@ def test_the_protocols_stay_right_under_copies_reordering_and_drift(emulate):
     assert events["kill"]["heal_s"] < 10
 
 
+def test_a_late_copy_of_a_fragment_does_not_fetch_its_frame_again(emulate):
+    scenario = """
+        duration = 12
+        nodes = {{ count = 6, join_over = 1 }}
+        network = {{ jitter = "30ms", duplication = {} }}
+        events = [{{ at = 5, do = "put", bytes = 3000 }}]
+    """
+    plain, copied = (emulate(scenario.format(share))[0]["bytes"] for share in (0, 0.3))
+    assert copied < 1.3 * plain
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
