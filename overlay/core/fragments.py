@@ -19,6 +19,7 @@ MESSAGE_BYTES_MAX = (FRAGMENTS_MAX - 1) * FRAGMENT_BYTES
 HELD_FRAGMENTS_MAX = 16 * 1024
 KEPT_FOR = 5 * SECOND
 RESENDS_MAX = 5
+FINISHED_MAX = 256
 
 Transfer = tuple[Contact, int]
 
@@ -60,6 +61,8 @@ class Fragments:
         self._transfers = 0
         self._outgoing = _Shelf()
         self._incoming = _Shelf()
+        self._finished: dict[Transfer, None] = {}
+        """The latest ones. A late copy of a piece must not fetch the whole frame once more."""
 
     def split(self, receiver: Contact, frame: bytes) -> None:
         starts = range(0, len(frame), FRAGMENT_BYTES)
@@ -84,6 +87,8 @@ class Fragments:
         if piece.index >= piece.total:
             raise Malformed("a fragment lies past the end of its message")
         transfer = (sender, piece.transfer)
+        if transfer in self._finished:
+            return
         pieces = self._incoming.get(transfer)
         if pieces is None:
             pieces = _Pieces(piece.total)
@@ -94,6 +99,9 @@ class Fragments:
         pieces.by_index[piece.index] = piece
         if len(pieces.by_index) == pieces.total:
             self._incoming.drop(transfer)
+            self._finished[transfer] = None
+            if len(self._finished) > FINISHED_MAX:
+                del self._finished[next(iter(self._finished))]
             self._deliver(b"".join(pieces.by_index[index].data for index in range(pieces.total)))
 
     def _chase_later(self, transfer: Transfer, resends: int) -> None:
