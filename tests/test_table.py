@@ -55,3 +55,15 @@ def test_a_far_bucket_ends_with_one_key_in_each_eighth():
     offer(table, [2**63 + index for index in range(20)])
     offer(table, [2**63 + (eighth << 60) for eighth in range(8)])
     assert [key >> 60 for key in table.bucket(64)] == list(range(8, 16))
+
+
+def test_a_full_bucket_wants_an_eighth_again_once_its_last_key_has_gone():
+    table = RoutingTable(0, neighbours=1)
+    lowest, highest = 2**63, 2**64 - 1
+    for key in [1, *range(lowest, lowest + BUCKET_SIZE), highest - 1, highest - 2]:
+        table.put(entry(key))
+    table.remove(highest - 1)
+    assert not table.wants(highest)
+    table.remove(highest - 2)
+    assert table.wants(highest)
+    assert not table.wants(lowest + BUCKET_SIZE)

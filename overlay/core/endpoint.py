@@ -131,7 +131,7 @@ class Endpoint:
         *replies: type[Message],
     ) -> None:
         """Handle one kind of message. `replies` are the kinds that the handler may return."""
-        kinds = tuple(dict.fromkeys((*self.kinds, kind, *replies)))
+        kinds: tuple[type[Message], ...] = tuple(dict.fromkeys((*self.kinds, kind, *replies)))
         self._decoder = wire.frame_decoder(kinds)
         self._handlers[kind], self.kinds = handler, kinds
 

@@ -24,7 +24,8 @@ _SPREAD_BITS = 3
 
 def _eighth(key: int, bucket: int) -> int:
     """The bit that stands for the key's part of its bucket."""
-    return 1 << (key << 1 + _SPREAD_BITS >> bucket) % BUCKET_SIZE
+    leading_bits = key << (1 + _SPREAD_BITS) >> bucket
+    return 1 << (leading_bits % BUCKET_SIZE)
 
 
 class RoutingTable:
@@ -95,10 +96,7 @@ class RoutingTable:
             start = bisect_left(keys, target, count // 2, last_start + count // 2) - count // 2
             reach = (keys[start] ^ target) | (keys[start + count - 1] ^ target)
             keys = self.subtree(target, reach.bit_length())
-        distances = [key ^ target for key in keys]
-        distances.sort()
-        entries = self.entries
-        return [entries[distance ^ target] for distance in distances[:count]]
+        return list(map(self.entries.__getitem__, sorted(keys, key=target.__xor__)[:count]))
 
     def estimate_size(self) -> int:
         """The number of nodes, from how crowded the neighbourhood is. Keys must be uniform."""
