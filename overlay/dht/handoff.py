@@ -1,8 +1,8 @@
 """Pushes entries that this node is giving up: all of them when it leaves, and those for which
-newcomers have taken its place. It drops nothing that a nearer node has not acknowledged.
+newcomers have taken its place. It drops nothing that nearer nodes have not acknowledged.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from overlay.core.contact import Contact, id_of
@@ -12,10 +12,12 @@ from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.dht.messages import Verdict, Write, expect
-from overlay.dht.records import Entry, take_batch
+from overlay.dht.records import Entry, Slot, take_batch
 from overlay.dht.store import Held, Store
 
 HAND_OVER_TIMEOUT = 30 * SECOND
+SUCCESSORS = 3
+"""Ours may be the last copy, which must not come to hang on one host."""
 
 
 class Push(Caller):
@@ -55,17 +57,26 @@ class Push(Caller):
             self._on_done(self._taken)
 
 
-def shed(membership: Membership, store: Store, strays: Iterable[Held]) -> None:
-    """Pass each entry to the nearest node that we know, which keeps it or passes it on in turn."""
-    table = membership.table
-    parcels: dict[Contact, list[Held]] = defaultdict(list)
-    for held in strays:
-        place = held.slot[0]
-        for peer in table.nearest(place, 1):
-            if id_of(peer) ^ place < table.own_key ^ place:
-                parcels[peer].append(held)
-    for peer, parcel in parcels.items():
-        Push(membership.endpoint, peer, parcel, store.drop)
+class Shed:
+    """Passes each entry to the nearest nodes that we know, which keep it or pass it on in turn."""
+
+    def __init__(self, membership: Membership, store: Store, strays: Iterable[Held]) -> None:
+        self._store = store
+        self._awaited: Counter[Slot] = Counter()
+        table = membership.table
+        parcels: dict[Contact, list[Held]] = defaultdict(list)
+        for held in strays:
+            place, wanted = held.slot[0], min(held.entry.replicas, SUCCESSORS)
+            self._awaited[held.slot] = wanted
+            for peer in table.nearest(place, wanted):
+                if id_of(peer) ^ place < table.own_key ^ place:
+                    parcels[peer].append(held)
+        for peer, parcel in parcels.items():
+            Push(membership.endpoint, peer, parcel, self._on_pushed)
+
+    def _on_pushed(self, taken: list[Entry]) -> None:
+        self._awaited.subtract(entry.slot for entry in taken)
+        self._store.drop(entry for entry in taken if not self._awaited[entry.slot])
 
 
 class HandOver(Operation[None]):

@@ -17,7 +17,7 @@ from overlay.core.runtime import SECOND, Alarm
 from overlay.core.table import BUCKET_SIZE, RoutingTable
 from overlay.dht.absence import Absence
 from overlay.dht.exchange import Exchange, answer_pull, digest
-from overlay.dht.handoff import shed
+from overlay.dht.handoff import Shed
 from overlay.dht.messages import Compare, Missed, Offer, Pull, Pulled, Summary
 from overlay.dht.reach import Census, Reach
 from overlay.dht.store import Store
@@ -232,7 +232,7 @@ class Repair:
         elif self._shed_due:
             self._shed_due = False
             strays = self._census.to_hold().select(self._store, inside=False)
-            shed(self._membership, self._store, strays)
+            Shed(self._membership, self._store, strays)
 
 
 class _Round:
