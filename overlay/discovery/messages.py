@@ -98,3 +98,5 @@ class Suspect(Message, tag=56):
 
     contact: Contact
     query_id: int | None = None
+    notice: bool = False
+    """The sender tells its whole neighbourhood, so the receiver need not."""

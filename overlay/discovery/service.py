@@ -22,6 +22,7 @@ from overlay.discovery.messages import (
     Refusal,
     Suspect,
 )
+from overlay.discovery.notices import Notices
 from overlay.discovery.placement import Placement
 from overlay.discovery.settings import DiscoverySettings
 from overlay.discovery.space import Region, Strangers, id_region, space_of
@@ -50,6 +51,7 @@ class Discovery:
         self._space = space_of(settings)
         self._waiting: dict[Query, Expression] = {}
         self._ids = Witness(endpoint, membership.table)
+        self._notices = Notices(membership)
         self.placement = Placement(membership, attributes, self._space)
         membership.on_joined.append(self._on_joined)
         membership.on_removed.append(self._ids.on_removed)
@@ -189,6 +191,8 @@ class Discovery:
         if suspect.query_id is not None and sender != self._endpoint.me:
             self.on_visit(suspect.query_id)
         contact, table = suspect.contact, self.placement.table
+        if suspect.notice:
+            self._notices.on_heard(contact)
         if table and (entries := table.entries_of(contact)):
             for entry in entries:
                 table.meet(entry)
