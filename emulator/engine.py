@@ -54,6 +54,7 @@ class Engine:
         self.on_tagged: Callable[[Event, Any], object] = lambda event, _: self.push(event)
         """Takes each event that another rank exported with a tag."""
         self.now = 0
+        self.hashes_sent = 0
         self._due: deque[Event] = deque()
         self._open_page = 0
         self._pages: dict[int, list[Event]] = {}
@@ -86,7 +87,7 @@ class Engine:
     @property
     def digest(self) -> str:
         """Ask on all ranks at once."""
-        total = self.ranks.total(sum(machine.digest for machine in self.machines.values()))
+        total = self.ranks.total(self.hashes_sent)
         return f"{total % 2**64:016x}"
 
     def push(self, event: Event) -> None:
@@ -95,8 +96,8 @@ class Engine:
             self.export(event)
         elif number <= self._open_page:
             insort(self._due, event)
-        elif number in self._pages:
-            self._pages[number].append(event)
+        elif page := self._pages.get(number):
+            page.append(event)
         else:
             self._pages[number] = [event]
             heappush(self._page_numbers, number)
@@ -131,8 +132,12 @@ class Engine:
 
     def _run(self, until: int) -> None:
         due = self._due
-        while (due or self.next_event_at is not None) and due[0][0] <= until:
-            self.now, _, counter, machine, payload = due.popleft()
+        while due or self.next_event_at is not None:
+            when, _, counter, machine, payload = event = due.popleft()
+            if when > until:
+                due.appendleft(event)
+                break
+            self.now = when
             if not machine.running:
                 machine.hold(counter, payload)
             elif type(payload) is bytes:
@@ -155,7 +160,6 @@ class Machine:
         "_held_timers",
         "address",
         "deliver",
-        "digest",
         "first_timer",
         "here",
         "index",
@@ -176,7 +180,7 @@ class Machine:
         self.running = self.paused = False
         self.deliver: Callable[[bytes], object] = _discard
         """Set this to the node's `receive` after each boot."""
-        self.sent = self.sent_bytes = self.received = self.digest = 0
+        self.sent = self.sent_bytes = self.received = 0
         self.first_timer = 0
         self._engine = engine
         self._counter = self._boots = self._clock_offset = 0
@@ -201,7 +205,7 @@ class Machine:
         self._counter = counter = self._counter + 1
         self.sent += 1
         self.sent_bytes += len(datagram) + ENVELOPE_BYTES
-        self.digest += hash((engine.now, source, crc32(datagram)))
+        engine.hashes_sent += hash((engine.now, source, crc32(datagram)))
         receiver = engine.machines.get(address)
         if receiver is None:
             return

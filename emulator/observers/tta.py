@@ -22,8 +22,8 @@ MEMORY_PERIODS = 4
 MEMORY_MIN = 10 * SECOND
 """A sum that no slot has held for this long, or for `MEMORY_PERIODS`, may be forgotten."""
 _sampled_at = attrgetter("sampled_at")
-_Key = tuple[bytes, int]
-"""A node's boot, and the serial of one of its sums."""
+_Key = int
+"""A node's random boot plus the serial of a sum. Tuples would keep the collector busy."""
 
 
 class _Sum(Struct, gc=False):
@@ -32,6 +32,10 @@ class _Sum(Struct, gc=False):
     sampled_at: int
     host: Host
     parts: tuple["_Sum", ...]
+
+
+def _boot_of(contact: Contact) -> int:
+    return int.from_bytes(contact[BOOT])
 
 
 class TtaObserver:
@@ -64,11 +68,13 @@ class TtaObserver:
         return self._ages.spread()
 
     def _watch(self, host: Host) -> None:
-        boot = host.node.endpoint.me[BOOT]
+        boot = _boot_of(host.node.endpoint.me)
         host.node.tree.on_summary.append(partial(self._on_summary, host, boot))
 
-    def _on_summary(self, host: Host, boot: bytes, vertex: Vertex) -> None:
-        key = boot, vertex.serial
+    def _on_summary(self, host: Host, boot: int, vertex: Vertex) -> None:
+        if self._engine.now >= self._window.stop and not self._every_depth:
+            return
+        key = boot + vertex.serial
         if vertex.slots or not (vertex.sampled and vertex.depth):
             slots = [(slot.reporter, slot.serial) for slot in vertex.slots.values()]
             self._note_sum(host, key, vertex.depth, vertex.sampled, slots)
@@ -85,7 +91,7 @@ class TtaObserver:
         parts = [_Sum(now, host, ())] if sampled else []
         for reporter, serial in slots:
             if serial:
-                part = reporter[BOOT], serial
+                part = _boot_of(reporter) + serial
                 parts.append(self._sums.get(part) or self._recall(part, reporter))
         if not parts:
             return
