@@ -111,7 +111,7 @@ class _Draw:
         random = self._random
         kinds = [kind for kind in FAULTS if self._has_tree or kind != "root"]
         mix = random.sample(kinds, random.randint(1, len(kinds)))
-        at = self._join_over + random.choice((0, 4, 8))
+        at: float = self._join_over + random.choice((0, 4, 8))
         for _ in range(random.randint(1, FAULTS_MAX)):
             at += self._up_to(GAPS_S)
             for delay, event in self._fault(random.choice(mix)):
