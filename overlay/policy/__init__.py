@@ -1,0 +1,1 @@
+"""Convergent configuration: policies, the operators that keep them, and their consistency."""

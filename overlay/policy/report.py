@@ -1,0 +1,91 @@
+"""What a run of the operators found and did."""
+
+import difflib
+import io
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from overlay.core.attributes import Value
+from overlay.policy.model import Assertion
+from overlay.policy.system import Access, Kind
+from overlay.wording import printable
+
+Status: TypeAlias = Literal["kept", "repaired", "failed", "refused", "unsettled"]
+"""Unsettled: another assertion of the same run undoes this one."""
+
+
+class Outcome(NamedTuple):
+    assertion: Assertion
+    status: Status
+    reason: str = ""
+
+
+class State(NamedTuple):
+    """What is at a path. The content of a link is its target; None means that it was not read."""
+
+    kind: Kind
+    access: Access
+    content: bytes | None = None
+
+
+class Change(NamedTuple):
+    path: str
+    before: State | None
+    after: State | None
+
+    def diff(self) -> Iterator[str]:
+        before, after = _describe(self.before), _describe(self.after)
+        if before != after:
+            yield f"{self.path}: {before} -> {after}"
+        old, new = _file_content(self.before), _file_content(self.after)
+        if old != new and b"\0" in old + new:
+            yield f"{self.path}: binary content differs"
+        elif old != new:
+            for line in difflib.unified_diff(_lines(old), _lines(new), self.path, self.path):
+                yield line.removesuffix("\n")
+                if not line.endswith("\n"):
+                    yield "\\ No newline at end of file"
+
+
+class Report(NamedTuple):
+    outcomes: list[Outcome]
+    """One for each assertion that applies to the host, in the order of the policies."""
+    changes: list[Change]
+    attributes: dict[str, Value | None]
+    """Changes to the node's attributes, which the caller makes. None removes one."""
+    repairs: list[str]
+    """The repair commands that ran, or in a dry run would."""
+    passes: int
+
+    def counts(self) -> dict[str, int]:
+        """Whatever is neither kept nor repaired counts as failed."""
+        statuses = [outcome.status for outcome in self.outcomes]
+        repaired, kept = statuses.count("repaired"), statuses.count("kept")
+        return {"repaired": repaired, "kept": kept, "failed": len(statuses) - repaired - kept}
+
+    def diff(self) -> str:
+        """All changes, with unified diffs of content. It is safe to print on a terminal."""
+        lines = [line for change in self.changes for line in change.diff()]
+        for name, value in self.attributes.items():
+            lines.append(f"attribute {name}: {'absent' if value is None else repr(value)}")
+        lines += [f"run: {command}" for command in self.repairs]
+        return "".join("\t".join(map(printable, line.split("\t"))) + "\n" for line in lines)
+
+
+def _describe(state: State | None) -> str:
+    if state is None:
+        return "absent"
+    mode, uid, gid = state.access
+    what = f"{state.kind}, mode {mode:04o}"
+    if state.kind == "link":
+        what = f"link to {(state.content or b'').decode(errors='backslashreplace')}"
+    owners = [f"{role} {n}" for role, n in (("owner", uid), ("group", gid)) if n is not None]
+    return ", ".join([what, *owners])
+
+
+def _file_content(state: State | None) -> bytes:
+    return (state.content or b"") if state and state.kind == "file" else b""
+
+
+def _lines(content: bytes) -> list[str]:
+    return [line.decode(errors="backslashreplace") for line in io.BytesIO(content)]
