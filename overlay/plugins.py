@@ -9,10 +9,10 @@ import traceback
 from collections.abc import Mapping
 from functools import partial
 from importlib import import_module, invalidate_caches
-from inspect import Parameter, signature
+from inspect import Parameter, getattr_static, signature
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import Any, get_type_hints
 
 import msgspec
 
@@ -46,10 +46,12 @@ def load_plugin(key: str, plugin: Plugin, positional: int = 0) -> partial[Any]:
         cause = f"{module.__name__} has no class {quote(plugin.class_name)}"
         raise InputError(f"{key}.class: {cause}; {suggest(plugin.class_name, own)}")
     build = classes[plugin.class_name]
-    parameters = list(signature(build, eval_str=True).parameters.values())
+    parameters = list(signature(build).parameters.values())
     if len(parameters) < positional:
         raise InputError(f"{key}.class: {plugin} must take the node as its first argument")
-    return partial(build, **_arguments(f"{key}.settings", plugin.settings, parameters[positional:]))
+    scope = getattr(getattr_static(build, "__init__"), "__globals__", vars(module))
+    arguments = _arguments(f"{key}.settings", plugin.settings, parameters[positional:], scope)
+    return partial(build, **arguments)
 
 
 def _import(key: str, plugin: Plugin) -> ModuleType:
@@ -76,23 +78,36 @@ def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}{place}"
 
 
-def _arguments(key: str, given: Mapping[str, Any], parameters: list[Parameter]) -> dict[str, Any]:
+def _arguments(
+    key: str, given: Mapping[str, Any], parameters: list[Parameter], scope: dict[str, Any]
+) -> dict[str, Any]:
     """Each value is checked against its parameter's annotation."""
     named = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
     known = {each.name: each for each in parameters if each.kind in named}
+    others = next((each for each in parameters if each.kind is Parameter.VAR_KEYWORD), None)
     arguments = {}
     for name, value in given.items():
-        if name not in known:
+        if not (parameter := known.get(name, others)):
             raise InputError(f"{key}.{name}: unknown key; {suggest(name, known)}")
-        kind = Any if known[name].annotation is Parameter.empty else known[name].annotation
         try:
-            arguments[name] = msgspec.convert(value, kind, dec_hook=_build)
+            arguments[name] = msgspec.convert(value, _kind(parameter, scope), dec_hook=_build)
         except msgspec.ValidationError as error:
             raise InputError(f"{key}.{name}: {error}") from None
+        except NameError as error:
+            fix = "import it outside `if TYPE_CHECKING`"
+            raise InputError(f"{key}.{name}: in its annotation, {error}; {fix}") from None
     for name, parameter in known.items():
         if parameter.default is Parameter.empty and name not in given:
             raise InputError(f"{key}.{name}: this key is required; add it")
     return arguments
+
+
+def _kind(parameter: Parameter, scope: dict[str, Any]) -> Any:
+    """Resolved one at a time, as the others may name what only a type checker imports."""
+    if parameter.annotation is Parameter.empty:
+        return Any
+    holder = SimpleNamespace(__annotations__={"kind": parameter.annotation})
+    return get_type_hints(holder, scope, include_extras=True)["kind"]
 
 
 def _build(kind: type, value: object) -> object:
