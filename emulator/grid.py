@@ -19,7 +19,6 @@ from concurrent.futures import (
 )
 from contextlib import contextmanager
 from functools import partial
-from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
 from threading import Thread
@@ -28,16 +27,16 @@ from typing import NamedTuple, ParamSpec, TypeVar, cast
 import psutil
 
 from emulator.fingerprint import fingerprint
+from emulator.mpi import has_peers, world
 from emulator.run import Result, run
 from emulator.scenario import load
-from overlay.core.errors import InputError, OverlayError
+from overlay.core.errors import OverlayError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 JOBS_MAX = 1024
 MPI_POLL_S = 0.02
-_RANK_COUNTS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 
 
 class Job(NamedTuple):
@@ -78,12 +77,11 @@ def local_cores(workers: int | None = None) -> Iterator[Executor]:
 @contextmanager
 def all_cores(workers: int | None = None) -> Iterator[Executor | None]:
     """The local cores; or under `mpiexec`, the other ranks, which serve and are then given None."""
-    if not _launched_by_mpi():
+    if not has_peers():
         with local_cores(workers) as executor:
             yield executor
         return
-    if not find_spec("mpi4py"):
-        raise InputError("mpiexec needs an extra: pip install 'fleet-overlay[mpi]'")
+    world()  # says what is wrong, if MPI cannot be used
     from mpi4py.futures import MPICommExecutor
 
     usual = signal.signal(signal.SIGINT, signal.SIG_DFL)  # else each rank would wait for the others
@@ -149,9 +147,3 @@ def _usable_cores() -> int:
     """A batch system may confine us to some of the machine's."""
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-
-
-def _launched_by_mpi() -> bool:
-    """Judged from the environment, as importing mpi4py would start MPI."""
-    counts = [os.environ[name] for name in _RANK_COUNTS if name in os.environ]
-    return counts[0] != "1" if counts else "PMIX_RANK" in os.environ

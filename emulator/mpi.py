@@ -31,6 +31,12 @@ def launched_as() -> tuple[int, int]:
     return 0, 1
 
 
+def has_peers() -> bool:
+    """Judged without starting MPI. Slurm's PMIx launcher announces no number of ranks."""
+    announced = any(size in os.environ for _, size in _LAUNCHERS)
+    return launched_as()[1] > 1 if announced else "PMIX_RANK" in os.environ
+
+
 def world() -> Ranks:
     """All the processes that were started together."""
     faulthandler.dump_traceback_later(START_S, file=_STDERR, exit=True)
@@ -39,8 +45,8 @@ def world() -> Ranks:
     except (ImportError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
-            f"--mpi needs mpi4py and an MPI library ({cause}); install Overlay's extra `mpi`, "
-            "and either load your cluster's MPI or pip install mpich"
+            f"running on MPI needs mpi4py and an MPI library ({cause}); install Overlay's "
+            "extra `mpi`, and either load your cluster's MPI or pip install mpich"
         ) from None
     finally:
         faulthandler.cancel_dump_traceback_later()

@@ -96,8 +96,11 @@ def test_mpiexec_without_the_flag_is_refused_once(mpiexec):
     assert (status, errors.count("add --mpi")) == (2, 1)
 
 
-def test_the_flag_without_mpi4py_names_the_extra(monkeypatch):
+@pytest.mark.parametrize("arguments", ["run faults --mpi", "sweep faults"])
+def test_a_rank_without_mpi_names_the_extra(monkeypatch, arguments):
+    monkeypatch.setenv("PMI_RANK", "0")
+    monkeypatch.setenv("PMI_SIZE", "2")
     monkeypatch.setitem(sys.modules, "mpi4py.MPI", None)
-    result = CliRunner().invoke(main, ["run", "faults", "--mpi"])
+    result = CliRunner().invoke(main, arguments)
     assert result.exit_code == 2
     assert "extra `mpi`" in result.output
