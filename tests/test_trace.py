@@ -87,6 +87,7 @@ def test_hosts_and_times_are_chosen(traced, choice):
         ("--trace-where=nme == 1", "did you mean 'name'"),
         ("--trace-kinds=dht.Writ", "did you mean 'dht.Write'"),
         ("--trace-from=1m", "the run's end"),
+        ("--trace=--json", "say where to write"),
         ("--trace-to=soon", "not a duration"),
     ],
 )

@@ -12,6 +12,7 @@ import msgspec
 
 from emulator.engine import Machine
 from emulator.fleet import Fleet, Host
+from emulator.naming import first_names
 from emulator.scenario import Scenario
 from emulator.schema.events import Join
 from emulator.trace import Trace
@@ -135,12 +136,12 @@ def _kinds_served(fleet: Fleet) -> tuple[type[Message], ...]:
 
 def _check_hosts(trace: Trace, scenario: Scenario) -> None:
     nodes = scenario.nodes
-    listed = list(nodes.inventory.hosts) if nodes.inventory else []
-    known = dict.fromkeys(listed[: nodes.size] or (f"node-{n}" for n in range(nodes.size)))
-    grows = nodes.size > len(known) or any(isinstance(event, Join) for event in scenario.events)
+    known = first_names(nodes)
+    grows = any(isinstance(event, Join) for event in scenario.events)
+    listed = nodes.inventory.hosts if nodes.inventory else {}
     for name in trace.hosts:
-        made_later = (name.rpartition("~")[0] or name) in listed or name.startswith("node-")
-        if name not in known and not (grows and made_later):
+        may_join = (name.rpartition("~")[0] or name) in listed or name.startswith("node-")
+        if name not in known and not (grows and may_join):
             raise InputError(f"--trace-nodes: {quote(name)} is not a host; {suggest(name, known)}")
     for name in trace.where.names if trace.where else ():
         if name not in nodes.names:

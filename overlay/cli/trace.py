@@ -40,12 +40,12 @@ def trace_options(command: Callable[..., None]) -> Callable[..., None]:
         **others: Any,
     ) -> None:
         trace = None
-        if file:
+        if file and not str(file).startswith("-"):  # else the next flag has passed for the name
             where = None if trace_where is None else parse(trace_where)
             trace = Trace(
                 file, _split(trace_nodes), where, trace_from or 0, trace_to, _split(trace_kinds)
             )
-        elif trace_nodes or trace_kinds or {trace_where, trace_from, trace_to} != {None}:
+        elif file or trace_nodes or trace_kinds or {trace_where, trace_from, trace_to} != {None}:
             raise click.UsageError("say where to write the trace, as in --trace trace.jsonl")
         command(trace=trace, **others)
 
