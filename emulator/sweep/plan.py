@@ -37,6 +37,8 @@ class Sweep:
         if not 1 <= seeds <= RUNS_MAX // len(grid):
             limit = f"a sweep has {RUNS_MAX:,} runs at most"
             raise InputError(f"--seeds: give from 1 to {RUNS_MAX // len(grid):,}, as {limit}")
+        varied = {axis.key for axis in axes}
+        overrides = [each for each in overrides if each.partition("=")[0].strip() not in varied]
         self.warnings: dict[str, None] = {}
         self._source, self._axes, self._overrides, self._out = source, axes, overrides, out
         self._plan: list[tuple[Cell, Job]] = []
