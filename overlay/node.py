@@ -18,6 +18,7 @@ from overlay.core.operation import Operation
 from overlay.core.runtime import Runtime
 from overlay.dht.service import Dht
 from overlay.discovery.service import Discovery
+from overlay.policy.fleet.service import Policies
 from overlay.roster import Roster
 from overlay.settings import Settings
 from overlay.tree.service import Tree
@@ -61,6 +62,7 @@ class Node:
         self.tree = self.add("tree", _tree)
         self.discovery = self.add("discovery", _discovery)
         self.roster = self.add("roster", _roster)
+        self.policies = self.add("policies", _policies)
         for service_name, service in services.items():
             self.add(service_name, service)
 
@@ -112,6 +114,10 @@ def _discovery(node: Node) -> Discovery:
     node.on_leave.append(withdraw)
     node.on_goodbye.append(discovery.say_goodbye)
     return discovery
+
+
+def _policies(node: Node) -> Policies:
+    return Policies(node.tree, node.attributes, node.settings.policy)
 
 
 def _roster(node: Node) -> Roster:

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from overlay.dht.settings import DhtSettings
 from overlay.discovery.settings import DiscoverySettings
+from overlay.policy.fleet.settings import PolicySettings
 from overlay.tree.settings import TreeSettings
 
 
@@ -33,6 +34,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     tree: TreeSettings = TreeSettings()
     dht: DhtSettings = DhtSettings()
     discovery: DiscoverySettings = DiscoverySettings()
+    policy: PolicySettings = PolicySettings()
 
     share: tuple[str, ...] | None = None
     """This host's own: the attributes that it gives out, beside its name. By default, all."""

@@ -76,6 +76,9 @@ class Register:
         self.save: Callable[[list[Entry]], None] = lambda _: None
         """A real host replaces it, to keep the entries across restarts."""
 
+    def everything(self) -> list[Entry]:
+        return list(self.entries.values())
+
     def add(self, query: StandingQuery) -> None:
         """Register a query, in place of any other of its name."""
         self._refuse_listed(query.name)

@@ -1,0 +1,1 @@
+"""Policies across a fleet: signing, distribution, rollout, enforcement and status."""

@@ -1,0 +1,24 @@
+"""From the text of a policy to its operators. It takes time, so a node does it within a job."""
+
+from functools import lru_cache
+
+from overlay.policy.check import require_consistent
+from overlay.policy.fleet.release import Edition, Key
+from overlay.policy.model import Policy
+from overlay.policy.reader import parse_policy
+
+
+def consistent_policy(text: str, origin: str) -> Policy:
+    policy = parse_policy(text, origin)
+    require_consistent(policy)
+    return policy
+
+
+@lru_cache(maxsize=8)  # the nodes of an emulation share the work
+def signed_policy(key: Key, edition: Edition, pieces: tuple[bytes, ...]) -> Policy:
+    """Renamed after its signer too, as two signers may use one name yet have different grants."""
+    signer, name = key
+    policy = consistent_policy(edition.text(pieces), f"{name} v{edition.version}")
+    unique = f"{name}@{signer.hex()}"
+    assertions = tuple(assertion._replace(policy=unique) for assertion in policy.assertions)
+    return policy._replace(name=unique, assertions=assertions)
