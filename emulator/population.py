@@ -13,13 +13,12 @@ from random import Random
 from emulator.datafiles import Session
 from emulator.deployment import Terms
 from emulator.fleet import Fleet, Host
+from emulator.naming import host_rows
 from emulator.scenario import Scenario
 from emulator.schema.tables import Churn, Metric
 from emulator.timeline import BACKGROUND, Step, Timeline, evenly
-from overlay.core.attributes import Attributes, Value
-from overlay.core.errors import InputError
+from overlay.core.attributes import Attributes
 from overlay.core.runtime import MILLISECOND
-from overlay.wording import quote, suggest
 
 METRIC_STEP_MIN = 10 * MILLISECOND
 """A trace that is played faster than this skips rows."""
@@ -32,8 +31,7 @@ class Population:
         self._churn_begins = scenario.join_over
         self._fleet = fleet
         self._timeline = timeline
-        inventory = scenario.nodes.inventory
-        self._rows = list(inventory.hosts.items()) if inventory else []
+        self._rows = host_rows(scenario.nodes)
         self._metrics = [
             _WavePlayer(name, metric, fleet, timeline)
             if metric.wave
@@ -44,10 +42,6 @@ class Population:
     def schedule(self) -> None:
         """Add the first hosts, and plan their joins, their churn and their metrics."""
         hosts = [self._add_host() for _ in range(self._nodes.size)]
-        root = self._fleet.settings.tree.root_name
-        if root and root not in self._fleet.hosts:
-            fix = suggest(root, self._fleet.hosts)
-            raise InputError(f"overlay.tree: the root, {quote(root)}, is not a host; {fix}")
         if self._churn and self._churn.trace:
             hosts = self._follow_trace(self._churn, hosts)
         for when, host in zip(evenly(0, self._churn_begins, len(hosts)), hosts, strict=True):
@@ -61,7 +55,8 @@ class Population:
 
     def _add_host(self) -> Host:
         number = len(self._fleet.hosts)
-        name, attributes = self._inventory_row(number)
+        name, listed = next(self._rows)
+        attributes = dict(listed)
         for attribute, generator in self._nodes.attributes.items():
             attributes[attribute] = generator.draw(self._timeline.stream(attribute, number))
         host = self._fleet.add(name, attributes)
@@ -77,16 +72,6 @@ class Population:
                     host.terms.share if rule.share is None else rule.share,
                 )
         return host
-
-    def _inventory_row(self, number: int) -> tuple[str | None, dict[str, Value]]:
-        if not self._rows:
-            return None, {}
-        lap, row = divmod(number, len(self._rows))
-        name, attributes = self._rows[row]
-        if lap:
-            names = (f"{name}~{copy}" for copy in count(lap + 1))
-            name = next(name for name in names if name not in self._fleet.hosts)
-        return name, dict(attributes)
 
     def _start(self, host: Host) -> None:
         self._fleet.start(host)

@@ -241,5 +241,7 @@ def _writing_to(folder: Path | None) -> Iterator[None]:
     except OSError as error:
         if folder is None:
             raise
-        place = error.filename or folder
+        place = Path(str(error.filename or folder))
+        if not (place.is_relative_to(folder) or folder.is_relative_to(place)):
+            raise  # met by code of the user's own
         raise InputError(f"{place}: {error.strerror}; choose another folder for --out") from None

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from emulator.datafiles import ChurnTrace, Inventory, LatencyMatrix, MetricTrace
+from emulator.naming import first_names
 from emulator.schema.base import ACTIONS_MAX, DURATION_MAX, EVENTS_MAX, NODES_MAX, Table
 from emulator.schema.events import (
     Aggregate,
@@ -106,6 +107,7 @@ class Scenario(Table, frozen=True, kw_only=True):
         if self.measure.start is not None and start >= end:
             raise BadKey("measure.from", f"must be before the window's end, {format_duration(end)}")
         self._check_events()
+        self._check_root()
         self._check_topology()
         self._check_plugins()
         figures = dict.fromkeys(figure_names(self.events, self.overlay.tree.standing))
@@ -121,6 +123,12 @@ class Scenario(Table, frozen=True, kw_only=True):
         for key, plugin in self.plugins().items():
             if plugin.file and not os.path.isfile(plugin.file):
                 raise BadKey(f"{key}.file", f"there is no file {plugin.file}; correct the path")
+
+    def _check_root(self) -> None:
+        root = self.overlay.tree.root_name
+        if root and root not in (names := first_names(self.nodes)):
+            cause = f"the root, {quote(root)}, is not a host; {suggest(root, names)}"
+            raise BadKey("overlay.tree", cause)
 
     def _check_topology(self) -> None:
         if self.overlay.tree.neighbours:
@@ -218,7 +226,8 @@ def _locate(name_or_path: str | Path) -> Path:
         return path
     known = shipped()
     if name not in known:
-        raise InputError(f"{name}: neither a file nor a shipped scenario; {suggest(name, known)}")
+        fix = suggest(name, [f"{name}.toml"] if os.path.isfile(f"{name}.toml") else known)
+        raise InputError(f"{name}: neither a file nor a shipped scenario; {fix}")
     return known[name]
 
 

@@ -18,6 +18,26 @@ class Mine:
     def __init__(self, node):
         node.endpoint.serve(One, print, Other)
 """
+TYPED = """
+from __future__ import annotations
+from typing import TYPE_CHECKING
+from overlay.core.runtime import Duration
+if TYPE_CHECKING:
+    from overlay.node import Node
+class Mine:
+    def __init__(self, node: Node, period: Duration, peer: Node | None = None, **rest: int):
+        assert (period, rest) == (2000, {"extra": 3})
+"""
+CARELESS = """
+import numpy
+class Mine:
+    def __init__(self, node, table=""):
+        table and open(table)
+class Sums:
+    figures = ("whole", "part")
+    whole, part = numpy.int64(6), numpy.float32(0.5)
+    probe = observe = lambda *_: None
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -27,12 +47,12 @@ def _forget_imports(monkeypatch):
     sys.modules.pop("mine", None)
 
 
-def with_service(folder, code, file="mine.py"):
+def with_service(folder, code, *overrides, file="mine.py"):
     (folder / file).write_text(code, "utf-8")
     (folder / "scenario.toml").write_text(
         f'duration = 1\nnodes.count = 2\noverlay.services.x = {{ file = "{file}", class = "Mine" }}'
     )
-    return load(folder / "scenario.toml")
+    return load(folder / "scenario.toml", overrides=overrides)
 
 
 def test_the_example_is_short_and_meets_its_expectations():
@@ -74,9 +94,28 @@ def test_a_tag_that_is_reserved_or_taken_is_refused(tmp_path, tags, message):
         run(with_service(tmp_path, SERVICE.format(*tags)))
 
 
+def test_only_the_annotations_of_given_settings_must_resolve(tmp_path):
+    given = 'overlay.services.x.settings={ period = "2ms", extra = 3 }'
+    run(with_service(tmp_path, TYPED, given))
+    with pytest.raises(InputError, match=r"settings\.peer: .*'Node' is not defined"):
+        run(with_service(tmp_path, TYPED, given, "overlay.services.x.settings.peer=1"))
+
+
+def test_figures_may_be_numpys_numbers(tmp_path):
+    observer = f'observers.sums={{ file = "{tmp_path}/mine.py", class = "Sums" }}'
+    result = run(with_service(tmp_path, CARELESS, observer), tmp_path / "out")
+    assert result["observers"]["sums"] == {"whole": 6, "part": 0.5}
+
+
+def test_a_file_that_a_service_misses_is_not_blamed_on_the_output_folder(tmp_path):
+    table = f"overlay.services.x.settings.table={tmp_path}/absent.csv"
+    with pytest.raises(FileNotFoundError):
+        run(with_service(tmp_path, CARELESS, table), tmp_path / "out")
+
+
 def test_a_file_may_not_hide_another_module(tmp_path):
     with pytest.raises(InputError, match="another module is called 'json'"):
-        run(with_service(tmp_path, "", "json.py"))
+        run(with_service(tmp_path, "", file="json.py"))
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,7 @@ def test_the_interval_is_that_of_students_t():
         ("--vary nodes.count=[]", "missing"),
         ("--vary nodes.count=3,3", "twice"),
         ("--vary nodes.count=3 --vary nodes.count=4", "twice"),
+        ("--vary overlay.tree.root=a,c~2,d --set nodes.count=6", "'d', is not a host"),
         ("--vary seed=1,2", "--seeds"),
         ("--vary nodes.count=3,4 --seeds 60000", "50,000"),
     ],
@@ -112,7 +113,9 @@ def test_a_grid_gives_single_runs_in_tidy_files_where_text_stays_text(scenario, 
     monkeypatch.setattr("emulator.sweep.charts.PANELS_MAX", 6)
     hostile, out = "=1+<script>$x$", scenario.parent / "out"
     flags = "--vary", "nodes.count=2,4", "--vary", f"name=plain,{hostile}", "--seeds", 2
-    done = command(scenario, *flags, "--set", "seed=7", "--out", out, "--json")
+    fixed = "--set", "seed=7", "--set", "nodes.count=9"
+    done = command(scenario, *flags, *fixed, "--out", out, "--json")
+    assert json.loads(done.stdout)["fixed"] == ["seed=7"]
     runs = json.loads(done.stdout)["runs"]
     assert [(each["set"]["nodes.count"], each["seed"]) for each in runs] == [
         *[(2, 7), (2, 8)] * 2,

@@ -7,6 +7,7 @@ sees the same however a run is laid out.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
+from numbers import Integral, Real
 from typing import Any, Protocol, runtime_checkable
 
 from emulator.fleet import Fleet
@@ -49,14 +50,17 @@ class CustomObserver:
                 raise InputError(f"expect.{name}: no such figure; {suggest(name, known)}")
 
     def figures(self) -> dict[str, float | None]:
-        figures = {name: getattr(self._observer, name, None) for name in self._observer.figures}
-        for name, value in figures.items():
-            if not isinstance(value, int | float | None):
-                cause = f"is {quote(value)}; make it an int, a float or None"
-                raise InputError(f"{self._key}: the figure {quote(name)} {cause}")
-            if value is not None and not math.isfinite(value):
-                figures[name] = None
-        return figures
+        return {name: self._figure(name) for name in self._observer.figures}
+
+    def _figure(self, name: str) -> float | None:
+        """As a plain number, which NumPy's are not."""
+        value = getattr(self._observer, name, None)
+        if not isinstance(value, Real | None):
+            cause = f"is {quote(value)}; make it an int, a float or None"
+            raise InputError(f"{self._key}: the figure {quote(name)} {cause}")
+        if value is None or not math.isfinite(value):
+            return None
+        return int(value) if isinstance(value, Integral) else float(value)
 
     def _look(self) -> None:
         fleet, observer = self._fleet, self._observer
