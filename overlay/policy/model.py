@@ -21,22 +21,43 @@ class Columns(NamedTuple):
 class RecordEdit(NamedTuple):
     """With neither `line` nor `make`, the selected records are absent."""
 
-    columns: Columns
+    syntax: Columns
     selection: Fields
     line: str | None = None
     make: Fields = ()
     width: int = 0
     """The fields that a new record needs, if they are named."""
 
+    @property
+    def removes(self) -> bool:
+        return self.line is None and not self.make
+
+
+class Layout(NamedTuple):
+    """How a file of keys is read. The separator is given as a new line would have it."""
+
+    format: str
+    separator: str
+
+
+class Step(NamedTuple):
+    """The sections with a name, or only those among them in which a key has a value."""
+
+    name: str
+    having: tuple[str, str] | None = None
+
 
 class KeyEdit(NamedTuple):
     """With no value, the key is absent."""
 
-    format: str
-    section: tuple[str, ...]
+    syntax: Layout
+    section: tuple[Step, ...]
     key: str
     value: str | None
-    separator: str | None = None
+
+    @property
+    def removes(self) -> bool:
+        return self.value is None
 
 
 class PathOperator(NamedTuple):
@@ -50,6 +71,13 @@ class PathOperator(NamedTuple):
     mode: int | None = None
     owner: str | int | None = None
     group: str | int | None = None
+
+    @property
+    def requires_presence(self) -> bool:
+        """A missing file has no records and no keys, so it satisfies their absence."""
+        if self.edit and self.edit.removes:
+            return (self.mode, self.owner, self.group) != (None, None, None)
+        return not self.absent
 
 
 class AttributeOperator(NamedTuple):

@@ -2,22 +2,35 @@
 
 import difflib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from overlay.core.attributes import Value
 from overlay.policy.model import Assertion
-from overlay.policy.system import Access, Kind
+from overlay.policy.system import Access, Kind, Refusal
 from overlay.wording import printable
 
 Status: TypeAlias = Literal["kept", "repaired", "failed", "refused", "unsettled"]
 """Unsettled: another assertion of the same run undoes this one."""
+
+_RIVALS_NAMED_MAX = 3
 
 
 class Outcome(NamedTuple):
     assertion: Assertion
     status: Status
     reason: str = ""
+
+
+def failed(assertion: Assertion, error: Exception) -> Outcome:
+    reason = printable(getattr(error, "strerror", None) or str(error))
+    return Outcome(assertion, "refused" if isinstance(error, Refusal) else "failed", reason)
+
+
+def unsettled(assertion: Assertion, fighting: Sequence[Assertion]) -> Outcome:
+    rivals = [str(other) for other in fighting[: _RIVALS_NAMED_MAX + 1] if other is not assertion]
+    reason = f"it fights with {' and '.join(rivals)}" if rivals else "its repair does not last"
+    return Outcome(assertion, "unsettled", reason)
 
 
 class State(NamedTuple):

@@ -1,0 +1,361 @@
+"""The forms that an `[[ensure]]` table may take, and the stateful ones that it may not."""
+
+import math
+import posixpath
+import re
+import shlex
+from typing import Any
+
+from overlay.core.attributes import Value
+from overlay.core.runtime import SECOND
+from overlay.duration import parse_duration
+from overlay.policy.keys import reads_back
+from overlay.policy.model import (
+    AttributeOperator,
+    Columns,
+    CommandOperator,
+    Fields,
+    KeyEdit,
+    Layout,
+    Operator,
+    PathOperator,
+    RecordEdit,
+    Step,
+)
+from overlay.policy.records import is_field, selects, split
+from overlay.policy.sections import DEPTH_MAX, FORMATS
+from overlay.policy.system import Kind
+from overlay.policy.templates import mark
+from overlay.wording import printable, quote, suggest
+
+PATH_BYTES_MAX = 4095
+FIELDS_MAX = 10_000
+VALUE_CHARACTERS_MAX = 16_384
+TIMEOUT_S = 300
+TIMEOUT_S_MAX = 86_400
+
+_COMMON = ("where", "needs")
+_PATH = (*_COMMON, "absent", "owner", "group")
+_FILE = (*_PATH, "file", "mode", "template")
+_RECORD = ("record", "line", "make", "fields", "separator", "comment", "header")
+_KEY = ("key", "value", "section", "format", "separator")
+_SUBJECTS = ("file", "directory", "link", "attribute", "command")
+_ADDS_AGAIN = "each run would add the text again; assert a `record` and its `line`, or a `key`"
+_EDITS_BLINDLY = "the result would depend on what was there; select a `record` or a `key` instead"
+_STATEFUL = {
+    **dict.fromkeys(["append", "prepend", "insert", "insert_after", "insert_before"], _ADDS_AGAIN),
+    **dict.fromkeys(["replace", "regex", "regexp", "sed", "increment", "toggle"], _EDITS_BLINDLY),
+    **dict.fromkeys(["run", "shell", "exec"], "it would act every time; give `probe` and `repair`"),
+}
+_STEP = re.compile(r"(.+?)\s*\[\s*([^\s=\]]+)\s*=\s*(.*?)\s*\]")
+
+
+class BadKey(ValueError):
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(f"{printable(key[:60])}: {cause}")
+        self.key = key
+
+
+class Table:
+    """A TOML table, whose values are checked as they are taken."""
+
+    def __init__(self, data: dict[str, Any], base: str | None) -> None:
+        self.data = data
+        self._base = base
+
+    def only(self, *known: str) -> None:
+        for key in self.data:
+            if key in _STATEFUL:
+                raise BadKey(key, f"this form is stateful: {_STATEFUL[key]}")
+            if key not in known:
+                raise BadKey(key, f"no such key here; {suggest(key, known)}")
+
+    def one_of(self, subject: str, *keys: str) -> str:
+        given = [key for key in keys if self.data.get(key, False) is not False]
+        if len(given) != 1:
+            choices = ", ".join(f"`{key}`" for key in keys)
+            raise BadKey(given[-1] if given else subject, f"give exactly one of {choices}")
+        return given[0]
+
+    def flag(self, key: str) -> bool:
+        value = self.data.get(key, False)
+        if not isinstance(value, bool):
+            raise BadKey(key, f"expected true or false, without quotes, got {quote(value)}")
+        return value
+
+    def text(self, key: str, lines: bool = False) -> str | None:
+        return _text(key, self.data[key], lines) if key in self.data else None
+
+    def required(self, key: str) -> str:
+        text = self.text(key)
+        if not text or not text.strip():
+            raise BadKey(key, "this key is required here, and cannot be empty")
+        return text
+
+    def texts(self, key: str) -> list[str]:
+        """An array, or one text by itself."""
+        value = self.data.get(key, [])
+        return [_text(key, item) for item in (value if isinstance(value, list) else [value])]
+
+    def entries(self, key: str, example: str) -> dict[str, Any]:
+        value = self.data[key]
+        if not isinstance(value, dict):
+            raise BadKey(key, f"expected a table, as in {key} = {{ {example} }}")
+        return value
+
+    def marked(self, key: str, text: str) -> str:
+        if not self.flag("template"):
+            return text
+        if "\0" in text:
+            raise BadKey(key, "a template cannot hold a NUL; remove it")
+        return mark(text)
+
+    def absolute(self, key: str, path: str) -> str:
+        if not path or path.startswith("~") or not (path.startswith("/") or self._base):
+            raise BadKey(key, f"{quote(path)} is not an absolute path; start it with /")
+        if self.flag("template") and mark(path) != path:
+            raise BadKey(key, "a path cannot use attributes; use assertions with `where` instead")
+        if len(path.encode()) > PATH_BYTES_MAX:
+            raise BadKey(key, f"a path may have {PATH_BYTES_MAX:,} bytes")
+        return "/" + posixpath.normpath(posixpath.join(self._base or "/", path)).lstrip("/")
+
+
+def read_operator(table: Table) -> tuple[str, Operator]:
+    """The operator, and what it is about in a few words."""
+    if not any(subject in table.data for subject in _SUBJECTS):
+        table.only(*_SUBJECTS, *_FILE, *_RECORD, *_KEY, "content", "target", "probe", "repair")
+    match table.one_of("ensure", *_SUBJECTS):
+        case "file":
+            return _file(table)
+        case "directory":
+            table.only(*_PATH, "directory", "mode")
+            return _path(table, "directory")
+        case "link":
+            table.only(*_PATH, "link", "target")
+            is_present = table.one_of("link", "target", "absent") == "target"
+            return _path(table, "link", table.required("target") if is_present else None)
+        case "attribute":
+            return _attribute(table)
+        case _:
+            return _command(table)
+
+
+def _file(table: Table) -> tuple[str, PathOperator]:
+    edit: RecordEdit | KeyEdit
+    if "record" in table.data:
+        table.only(*_FILE, *_RECORD)
+        edit = _record_edit(table)
+        part = "record " + " ".join(f"{k}={v}" for k, v in table.data["record"].items())
+    elif "key" in table.data:
+        table.only(*_FILE, *_KEY)
+        edit = _key_edit(table)
+        part = "key " + " > ".join([*table.texts("section"), edit.key])
+    else:
+        for key in table.data:
+            if key in _RECORD or key in _KEY:
+                selector = 'record = { 1 = "tftp" }' if key in _RECORD else 'key = "port"'
+                raise BadKey(key, f"say what this edits, as in {selector}")
+        table.only(*_FILE, "content", "record", "key")
+        content = table.text("content", lines=True)
+        return _path(table, "file", content and table.marked("content", content))
+    subject, operator = _path(table, "file", edit=edit)
+    return f"{subject}, {part}", operator
+
+
+def _path(
+    table: Table, kind: Kind, content: str | None = None, edit: RecordEdit | KeyEdit | None = None
+) -> tuple[str, PathOperator]:
+    path = table.absolute(kind, table.required(kind))
+    if path == "/":
+        raise BadKey(kind, "the root directory cannot be managed; name a path under it")
+    absent = table.flag("absent") and not edit
+    for key in ("content", "mode", "owner", "group"):
+        if absent and key in table.data:
+            raise BadKey(key, f"an absent {kind} has no {key}; remove one of the two")
+    access = _mode(table), _account(table, "owner"), _account(table, "group")
+    return f"{kind} {path}", PathOperator(path, kind, absent, content, edit, *access)
+
+
+def _mode(table: Table) -> int | None:
+    mode = table.data.get("mode")
+    if mode is None:
+        return None
+    if isinstance(mode, str) and re.fullmatch(r"(0o?)?[0-7]{3,4}", mode):
+        return int(mode, 8)
+    cause = f"{quote(mode)} is not a mode"
+    if isinstance(mode, int):
+        cause = "a bare number could be octal or decimal"
+    elif isinstance(mode, str) and re.match(r"[ugoa]*[-+=]", mode):
+        reads_bits = re.search(r"[-+=][rwxst]*[Xugo]", mode)
+        cause = f"{quote(mode)} is " + (
+            "stateful: what it sets depends on the bits that other changes left"
+            if reads_bits
+            else "symbolic, and such a mode can be stateful, as it builds on the one that is there"
+        )
+    raise BadKey("mode", f'{cause}; write an absolute mode in quotes, such as "0644" or "0755"')
+
+
+def _account(table: Table, key: str) -> str | int | None:
+    name = table.text(key)
+    if name is None:
+        return None
+    if re.fullmatch("[0-9]{1,10}", name) and int(name) < 2**32 - 1:
+        return int(name)
+    if not name or ":" in name or name.lstrip("-").isdigit():
+        raise BadKey(key, f"{quote(name)} is not one name or id; give `owner` and `group` apart")
+    return 0 if name == "root" else name
+
+
+def _record_edit(table: Table) -> RecordEdit:
+    separator, comment = table.text("separator"), table.text("comment")
+    if separator is not None and (len(separator) != 1 or separator == '"'):
+        raise BadKey("separator", 'expected one character, as in ":"; the default is white space')
+    separator = None if separator == " " else separator
+    columns = Columns(separator, "#" if comment is None else comment, table.flag("header"))
+    names = table.texts("fields")
+    if len(set(names)) < len(names):
+        raise BadKey("fields", "a name appears twice; give each field its own")
+    selection = _fields(table, "record", names, columns)
+    match table.one_of("record", "line", "make", "absent"):
+        case "line":
+            line = table.marked("line", table.required("line"))
+            if not selects(selection, split(columns, line)):
+                raise BadKey(
+                    "line",
+                    "`record` does not select this line, so each run would add it again; "
+                    "make their fields agree, or set `separator`",
+                )
+            return RecordEdit(columns, selection, line)
+        case "make":
+            make = _fields(table, "make", names, columns)
+            if any(dict(selection).get(field, value) != value for field, value in make):
+                raise BadKey(
+                    "make",
+                    "changing a field that selects the record is stateful, as the next run would "
+                    "not find it; assert the old record absent, and the new one with `line`",
+                )
+            return RecordEdit(columns, selection, make=make, width=len(names))
+        case _:
+            return RecordEdit(columns, selection)
+
+
+def _fields(table: Table, key: str, names: list[str], columns: Columns) -> Fields:
+    fields: dict[int, str] = {}
+    for name, given in table.entries(key, '1 = "tftp"').items():
+        if name in names:
+            field = names.index(name)
+        elif re.fullmatch("[0-9]{1,9}", name) and 0 < int(name) <= FIELDS_MAX:
+            field = int(name) - 1
+        else:
+            fix = suggest(name, names) if names else 'count from 1, or name them in fields = ["a"]'
+            raise BadKey(key, f"{quote(name)} is not a field; {printable(fix)}")
+        value = table.marked(key, _text(key, given))
+        if key == "record" and value != str(given):
+            raise BadKey(key, "a selection cannot use attributes; select by another field")
+        if not is_field(columns, value) or (field == 0 and value and not split(columns, value)):
+            raise BadKey(key, f"{quote(given)} is not one field; check `separator` and `comment`")
+        if fields.setdefault(field, value) != value:
+            raise BadKey(key, f"field {field + 1} is given twice; keep one")
+    if not fields:
+        raise BadKey(key, 'name at least one field, as in { 1 = "tftp" }')
+    return tuple(sorted(fields.items()))
+
+
+def _key_edit(table: Table) -> KeyEdit:
+    format = table.text("format") or "ini"
+    if format not in FORMATS:
+        raise BadKey("format", f"{quote(format)} is not known; {suggest(format, FORMATS)}")
+    layout = Layout(format, table.text("separator") or FORMATS[format].separator)
+    steps = tuple(map(_step, table.texts("section")))
+    if len(steps) > (DEPTH_MAX - 1 if FORMATS[format].closing else 1):
+        raise BadKey(
+            "section", f"sections do not nest so deeply in {format} format; check `format`"
+        )
+    edit = KeyEdit(layout, steps, table.required("key"), None)
+    if isinstance(value := table.data.get("value"), bool):
+        raise BadKey("value", f'write it as the file spells it, in quotes: "{value}"'.lower())
+    if table.one_of("key", "value", "absent") == "value":
+        edit = edit._replace(value=table.marked("value", _text("value", value)))
+    if not reads_back(edit):
+        bare = edit._replace(value=None)
+        key = "value" if reads_back(bare) else "key"
+        raise BadKey(
+            "section" if key == "key" and reads_back(bare._replace(section=())) else key,
+            f"in {format} format this would not be read back as it is written; remove outer "
+            "blanks and the format's own punctuation, or check `format` and `separator`",
+        )
+    return edit
+
+
+def _step(text: str) -> Step:
+    if not text.strip() or text.startswith("["):
+        raise BadKey("section", "give its name without brackets, or leave `section` out")
+    chosen = _STEP.fullmatch(text)
+    return Step(chosen[1], (chosen[2], chosen[3])) if chosen else Step(text.strip())
+
+
+def _attribute(table: Table) -> tuple[str, AttributeOperator]:
+    table.only(*_COMMON, "attribute", "value", "by_host", "absent")
+    name = table.required("attribute").lower()
+    if name == "name":
+        raise BadKey("attribute", "`name` is the node's name, and cannot be changed")
+    by_host = {}
+    if "by_host" in table.data:
+        hosts = table.entries("by_host", 'web1 = "frontend"')
+        by_host = {host: _value("by_host", value) for host, value in hosts.items()}
+    value = _value("value", table.data["value"]) if "value" in table.data else None
+    if table.flag("absent") or "by_host" not in table.data:
+        table.one_of("attribute", "value", "absent")
+    return f"attribute {name}", AttributeOperator(name, value, by_host)
+
+
+def _value(key: str, value: object) -> Value:
+    if isinstance(value, str) and len(value) <= VALUE_CHARACTERS_MAX:
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if type(value) is int and abs(value) < 2**63:
+        return value
+    limit = f"text of up to {VALUE_CHARACTERS_MAX:,} characters"
+    hint = "; put a name that has dots in quotes" if isinstance(value, dict) else ""
+    raise BadKey(key, f"expected a finite number or {limit}, got {quote(value)}{hint}")
+
+
+def _command(table: Table) -> tuple[str, CommandOperator]:
+    table.only(*_COMMON, "command", "probe", "repair", "timeout")
+    name = table.required("command")
+    try:
+        timeout_s = parse_duration(table.data.get("timeout", TIMEOUT_S)) / SECOND
+    except ValueError as error:
+        raise BadKey("timeout", str(error)) from None
+    if not 0 < timeout_s <= TIMEOUT_S_MAX:
+        raise BadKey("timeout", "it must be above zero, and at most a day")
+    probe, repair = _arguments(table, "probe"), _arguments(table, "repair")
+    return f"command {name}", CommandOperator(name, probe, repair, timeout_s)
+
+
+def _arguments(table: Table, key: str) -> tuple[str, ...]:
+    given = table.data.get(key, [])
+    if isinstance(given, list):
+        words = [_text(key, word, lines=True) for word in given]
+    else:
+        text = _text(key, given)
+        try:
+            words = shlex.split(text)
+        except ValueError:
+            raise BadKey(key, "a quote is never closed; close it, or give an array") from None
+        if re.search(r"[|&;<>$`]", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", text)):
+            raise BadKey(key, 'no shell reads this; for one, write ["sh", "-c", "..."]')
+    if not words or not words[0] or "\0" in "".join(words):
+        raise BadKey(key, "a command needs a `probe` that exits 0 when all is well, and a `repair`")
+    return tuple(words)
+
+
+def _text(key: str, value: object, lines: bool = False) -> str:
+    if type(value) is int and abs(value) < 2**64 and not lines:
+        return str(value)
+    if not isinstance(value, str):
+        raise BadKey(key, f"expected text in quotes, got {quote(value)}")
+    if not lines and ("\n" in value or "\r" in value or "\0" in value):
+        raise BadKey(key, f"{quote(value)} must be one line; remove the line break or the NUL")
+    return value

@@ -1,0 +1,37 @@
+"""Where a new line goes, so that the order in which lines are added leaves no trace.
+
+Adding at the very end would not commute. A new item instead takes its sorted place within the
+ascending run that closes the list. Doing so never moves the start of that run, so any items added
+in any order, in one run of the operators or in many, end in the same places.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+BLANKS = " \t"
+
+_LINE = re.compile(r"(?!\Z)(.*?)(\r?\n|\Z)")
+
+
+def place(
+    items: Sequence[T], end: int, new: Sequence[str], rank: Callable[[T], Sequence[str] | None]
+) -> int:
+    """The index, at most `end`, for an item of rank `new`. An item with no rank ends the run."""
+    following = None
+    while end and (own := tuple(rank(items[end - 1]) or ())) > tuple(new):
+        if following is not None and own > following:
+            break
+        end, following = end - 1, own
+    return end
+
+
+def split_lines(text: str) -> list[tuple[str, str]]:
+    """Each line and its ending. Unlike str.splitlines, a form feed or a lone CR ends nothing."""
+    return _LINE.findall(text)
+
+
+def line_ending(text: str) -> str:
+    """New lines end as the first line does."""
+    return "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"

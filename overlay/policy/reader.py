@@ -1,0 +1,124 @@
+"""Reads a policy from TOML. Every fault is an InputError with the line, the cause and a fix."""
+
+import re
+import tomllib
+from typing import Any
+
+from overlay.core.errors import InputError
+from overlay.expr import EVERY_HOST, Expression, parse
+from overlay.policy.forms import BadKey, Table, read_operator
+from overlay.policy.model import Assertion, AttributeOperator, Policy
+from overlay.wording import printable, quote
+
+POLICY_BYTES_MAX = 4 << 20
+ASSERTIONS_MAX = 50_000
+
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+_HEADER_OR_TEXT = re.compile(
+    r'''(?P<header> ^ [ \t]* \[\[ [ \t]* ["']?ensure["']? [ \t]* \]\] )
+      | """ (?: [^"\\] | \\. | "(?!"") )*+ "{3,5} | \'{3} .*? \'{3,5}
+      | " (?: [^"\\] | \\. )*+ " | ' [^']* ' | \# [^\n]*''',
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
+
+
+def parse_policy(text: str, origin: str, base: str | None = None) -> Policy:
+    """`origin` names the text in messages. Relative paths start at `base`, or are refused."""
+    origin = printable(origin)
+    top = Table(_load(text, origin), base)
+    starts = _table_lines(text)
+    try:
+        top.only("name", "where", "ensure")
+        name, where, tables = _name(top), _where(top) or EVERY_HOST, _tables(top)
+    except BadKey as error:
+        place = _place(origin, _key_line(text, error.key, 1, None))
+        raise InputError(f"{place}: {error}") from None
+    lines: list[int | None] = [*starts, None] if len(starts) == len(tables) else []
+    assertions = []
+    for number, data in enumerate(tables, 1):
+        start, end = lines[number - 1 : number + 1] or (None, None)
+        place = _place(origin, start) if start else f"{origin}: ensure {number}"
+        try:
+            assertions.append(_assertion(Table(data, base), name, where, number, place))
+        except BadKey as error:
+            if start:
+                place = _place(origin, _key_line(text, error.key, start, end) or start)
+            raise InputError(f"{place}: {error}") from None
+    return Policy(name, where, tuple(assertions), text)
+
+
+def _load(text: str, origin: str) -> dict[str, Any]:
+    if len(text.encode(errors="replace")) > POLICY_BYTES_MAX:
+        raise InputError(f"{origin}: larger than {POLICY_BYTES_MAX >> 20} MiB; split the policy")
+    try:
+        text.encode()
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise InputError(
+            f"{origin}: not valid TOML: {error}; text and modes need plain quotes, "
+            'as in mode = "0644", and each assertion starts with [[ensure]]'
+        ) from None
+    except RecursionError:
+        raise InputError(f"{origin}: arrays or tables are nested too deeply") from None
+
+
+def _name(top: Table) -> str:
+    name = top.text("name")
+    if name is None:
+        raise BadKey("name", 'a policy needs one; add name = "base" at the top')
+    if not _NAME.fullmatch(name):
+        raise BadKey("name", f"{quote(name)} will not do; use up to 64 letters, digits and _ . -")
+    return name
+
+
+def _where(table: Table) -> Expression | None:
+    text = table.text("where", lines=True)
+    try:
+        return None if text is None else parse(text)
+    except InputError as error:
+        raise BadKey("where", str(error)) from None
+
+
+def _tables(top: Table) -> list[dict[str, Any]]:
+    tables = top.data.get("ensure", [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise BadKey("ensure", "start each assertion with [[ensure]], in double brackets")
+    if len(tables) > ASSERTIONS_MAX:
+        raise BadKey("ensure", f"a policy may have {ASSERTIONS_MAX:,} assertions; split it")
+    return tables
+
+
+def _assertion(table: Table, policy: str, scope: Expression, number: int, place: str) -> Assertion:
+    subject, operator = read_operator(table)
+    where = _where(table)
+    chosen_by = scope.names + (where.names if where else ())
+    if isinstance(operator, AttributeOperator) and operator.name in chosen_by:
+        raise BadKey(
+            "attribute",
+            f"`where` reads {operator.name}, so the result would depend on the value that was "
+            "there before; choose the hosts by other attributes",
+        )
+    needs = tuple(table.absolute("needs", path) for path in table.texts("needs"))
+    template = table.flag("template")
+    return Assertion(policy, number, place, printable(subject), operator, where, needs, template)
+
+
+def _place(origin: str, line: int | None) -> str:
+    return f"{origin}: line {line}" if line else origin
+
+
+def _table_lines(text: str) -> list[int]:
+    """The line of each [[ensure]], which tomllib does not keep."""
+    lines, line, counted = [], 1, 0
+    for match in _HEADER_OR_TEXT.finditer(text):
+        if match.lastgroup:
+            line += text.count("\n", counted, match.start())
+            counted = match.start()
+            lines.append(line)
+    return lines
+
+
+def _key_line(text: str, key: str, start: int, end: int | None) -> int | None:
+    assignment = re.compile(rf"""[ \t\[]*["']?{re.escape(key)}["']?[ \t]*[=.\]]""")
+    lines = enumerate(text.split("\n")[start - 1 : end and end - 1], start)
+    return next((number for number, line in lines if assignment.match(line)), None)

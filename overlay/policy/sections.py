@@ -1,0 +1,198 @@
+"""Reads files of keys within sections into a tree that holds every byte of them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from overlay.policy.model import Layout
+from overlay.policy.placing import BLANKS, split_lines
+from overlay.policy.system import Failure
+
+DEPTH_MAX = 64
+
+
+class Format(NamedTuple):
+    separator: str
+    opening: str
+    """How a new section begins, with % for its name."""
+    closing: str = ""
+    """How it ends, with % for its first word. Sections that have no end do not nest."""
+    opens: str = ""
+    closes: str = ""
+    comments: tuple[str, ...] = ("#",)
+    indent: str = "    "
+    terminator: str = ""
+    ignores_case: bool = False
+
+
+FORMATS = {
+    "ini": Format("=", "[%]", opens=r"\[(.*?)\]\s*(?:[#;].*)?", comments=("#", ";"), indent=""),
+    "ssh": Format(" ", "%", opens=r"(?i)((?:Host|Match)\s[^#]*).*", ignores_case=True),
+    "apache": Format(" ", "<%>", "</%>", r"<([^/].*)>", r"</.*>", ignores_case=True),
+    "braces": Format(" ", "% {", "}", r"([^#]*?)\s*\{\s*(?:#.*)?", r"\}\s*(?:#.*)?"),
+    "nginx": Format(" ", "% {", "}", terminator=";"),
+}
+
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_VALUES = {
+    marks: re.compile(rf"(?s)(?:{_QUOTED}|[^ \t]|[ \t]++(?![{''.join(marks)}]|\Z))*+")
+    for marks in {format.comments for format in FORMATS.values()}
+}
+_FILLER = re.compile(r"[ \t]*+(?:(?:#|//)[^\n]*|/\*(?s:.*?)\*/[ \t]*|(?=\r?\n|\Z))(?:\r?\n)?")
+_STATEMENT = re.compile(
+    rf"(?s)([ \t]*+)((?:{_QUOTED}|\$\{{\w+\}}|\\.|(?<=\s)#[^\n]*|[^;{{}}\"'])*+)(;|\{{|\}};?)"
+)
+
+
+class Setting:
+    """In the file it is `indent + key + gap + value + remark + ending`."""
+
+    __slots__ = ("ending", "gap", "indent", "is_new", "key", "remark", "value")
+
+    def __init__(self, indent: str, key: str, gap: str, value: str, remark: str, ending: str):
+        self.indent, self.key, self.gap = indent, key, gap
+        self.value, self.remark, self.ending = value, remark, ending
+        self.is_new = False
+
+    def has(self, value: str) -> bool:
+        return value in (self.value, (self.value + self.remark).rstrip(BLANKS))
+
+    def render(self) -> str:
+        return self.indent + self.key + self.gap + self.value + self.remark + self.ending
+
+
+class Section:
+    def __init__(self, name: str, opening: str, closing: str = "") -> None:
+        self.name, self.opening, self.closing = name, opening, closing
+        self.is_new = False
+        self.items: list[Item] = []
+        self.settings: dict[str, list[Setting]] = {}
+        self.sections: dict[str, list[Section]] = {}
+        self.unsplit: set[str] = set()
+        """The first words of lines that have more words, yet no separator."""
+
+
+Item: TypeAlias = str | Setting | Section
+"""Text stands for comments, blank lines and whatever else is only carried along."""
+
+
+class _Closing(NamedTuple):
+    text: str
+
+
+def canonical(format: Format, name: str) -> str:
+    """A key or a section's name as it is compared: spacing, quotes and maybe case are ignored."""
+    first, *others = name.replace('"', "").split() or [""]
+    return " ".join([first.lower() if format.ignores_case else first, *others])
+
+
+def remark_start(format: Format, value: str) -> int:
+    """Where trailing blanks or a comment begin in the text after a key."""
+    match = _VALUES[format.comments].match(value)
+    assert match
+    return match.end()
+
+
+def parse(text: str, layout: Layout) -> Section:
+    format = FORMATS[layout.format]
+    stack = [Section("", "")]
+    for item in _statements(text) if format.terminator else _lines(text, layout):
+        if isinstance(item, _Closing):
+            if len(stack) == 1:
+                raise Failure(
+                    f"it closes a block that is not open; is it in {layout.format} format?"
+                )
+            stack.pop().closing = item.text
+            continue
+        if isinstance(item, Section) and not format.closing:
+            del stack[1:]
+        parent = stack[-1]
+        parent.items.append(item)
+        if isinstance(item, Setting):
+            parent.settings.setdefault(canonical(format, item.key), []).append(item)
+            if not item.gap and len(words := re.split(r"[\s:=]", item.key)) > 1:
+                parent.unsplit.add(canonical(format, words[0]))
+        elif isinstance(item, Section):
+            parent.sections.setdefault(canonical(format, item.name), []).append(item)
+            stack.append(item)
+            if len(stack) > DEPTH_MAX:
+                raise Failure(f"its blocks nest more than {DEPTH_MAX} deep")
+    if format.closing and len(stack) > 1:
+        raise Failure(f"a block is never closed; is it in {layout.format} format?")
+    return stack[0]
+
+
+def _lines(text: str, layout: Layout) -> Iterator[Item | _Closing]:
+    format = FORMATS[layout.format]
+    opens, closes = re.compile(format.opens), re.compile(format.closes)
+    last: Setting | None = None
+    for line, ending in split_lines(text):
+        bare = line.strip(BLANKS)
+        if last and _continues(last, line, layout):
+            last.value += last.remark + last.ending + line
+            last.remark, last.ending = "", ending
+            continue
+        last = None
+        if not bare or bare.startswith(format.comments):
+            yield line + ending
+        elif opening := opens.fullmatch(bare):
+            yield Section(opening[1], line + ending)
+        elif closes.fullmatch(bare):
+            yield _Closing(line + ending)
+        else:
+            indent, key, gap, rest = _split_setting(line, layout)
+            cut = remark_start(format, rest)
+            yield (last := Setting(indent, key, gap, rest[:cut], rest[cut:], ending))
+
+
+def _continues(setting: Setting, line: str, layout: Layout) -> bool:
+    """After a backslash; or, in INI, indented further and not plainly a key of its own."""
+    if setting.value.endswith("\\") and not setting.remark:
+        return True
+    bare, mark = line.lstrip(BLANKS), layout.separator.strip()
+    if layout.format != "ini" or not mark or not bare or bare[0] in "#;[":
+        return False
+    is_list = setting.gap != "" and setting.value[:1] in "\r\n"
+    return len(line) - len(bare) > len(setting.indent) and (is_list or mark not in line)
+
+
+def _statements(text: str) -> Iterator[Item | _Closing]:
+    at = 0
+    while at < len(text):
+        if filler := _FILLER.match(text, at):
+            at = filler.end()
+            yield filler[0]
+            continue
+        statement = _STATEMENT.match(text, at)
+        if not statement or (statement[3][0] == "}" and statement[2].strip()):
+            line = text.count("\n", 0, at) + 1
+            raise Failure(f"line {line} has no closing semicolon or quote; is it in nginx format?")
+        indent, body, mark = statement.groups()
+        owns_line = at == 0 or text[at - 1] == "\n"
+        trailer = _FILLER.match(text, statement.end()) if owns_line else None
+        at = (trailer or statement).end()
+        ending = text[statement.start(3) : at]
+        if mark == "{":
+            yield Section(body, indent + body + ending)
+        elif mark == ";":
+            words = body.rstrip()
+            _, key, gap, value = _split_setting(words, Layout("nginx", " "))
+            yield Setting(indent, key, gap, value, "", body[len(words) :] + ending)
+        else:
+            yield _Closing(indent + body + ending)
+
+
+def _split_setting(line: str, layout: Layout) -> tuple[str, ...]:
+    match = _setting_pattern(layout).fullmatch(line)
+    assert match
+    return match.groups()
+
+
+@lru_cache(maxsize=16)
+def _setting_pattern(layout: Layout) -> re.Pattern[str]:
+    if mark := re.escape(layout.separator.strip()):
+        return re.compile(rf"(?s)([ \t]*)(.*?)([ \t]*+{mark}[ \t]*|(?=[ \t]++[#;]|[ \t]*+\Z))(.*)")
+    if layout.format == "ssh":
+        return re.compile(r"(?s)([ \t]*)([^ \t=]*)([ \t]*=?[ \t]*)(.*)")
+    return re.compile(r"(?sa)([ \t]*)(\S*)(\s*)(.*)")

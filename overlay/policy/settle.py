@@ -1,0 +1,153 @@
+"""Brings one path to the fixed point of all its operators, in memory.
+
+So a file is read once and written once, however many assertions it has. Operators run in an order
+that depends only on what they say, never on where they were written.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from overlay.policy.keys import Keys
+from overlay.policy.model import Columns, KeyEdit, Layout, PathOperator, RecordEdit
+from overlay.policy.records import Records
+from overlay.policy.report import State
+from overlay.policy.system import Access, Failure
+
+REPAIRS_MAX = 3
+"""An operator that must repair more often than this in one run is being undone."""
+DEFAULT_MODES = {"file": 0o644, "directory": 0o755, "link": 0o777}
+
+_BYTE_ORDER_MARK = "\ufeff"
+
+
+class Settled(NamedTuple):
+    """Operators are known by their index."""
+
+    state: State | None
+    repaired: set[int]
+    failures: dict[int, str]
+    fighting: set[int]
+
+
+class Content:
+    """A file's bytes. They are parsed at the first edit, and rendered when they are asked for."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._syntax: Columns | Layout | None = None
+        self._document: Any = None
+        self._mark = ""
+        self._is_edited = False
+
+    def data(self) -> bytes:
+        if self._is_edited:
+            self._data = (self._mark + self._document.render()).encode(errors="surrogateescape")
+            self._is_edited, self._syntax = False, None
+        return self._data
+
+    def edit(self, edit: RecordEdit | KeyEdit) -> bool:
+        if edit.syntax != self._syntax:
+            self._parse(edit.syntax)
+        if isinstance(self._document, Failure):
+            raise Failure(*self._document.args)
+        changed: bool = self._document.apply(edit)
+        self._is_edited |= changed
+        return changed
+
+    def _parse(self, syntax: Columns | Layout) -> None:
+        text = self.data().decode(errors="surrogateescape")
+        self._mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
+        text, self._syntax = text.removeprefix(self._mark), syntax
+        try:
+            if self._data.startswith((b"\xff\xfe", b"\xfe\xff")):
+                raise Failure("it is in UTF-16, which cannot be edited; convert it to UTF-8")
+            self._document = (
+                Records(text, syntax) if isinstance(syntax, Columns) else Keys(text, syntax)
+            )
+        except Failure as failure:
+            self._document = failure
+
+
+class _Subject:
+    """What is at the path while the operators work on it."""
+
+    def __init__(self, state: State | None) -> None:
+        self._state = state
+        self._content = Content(state.content) if state and state.content is not None else None
+
+    def state(self) -> State | None:
+        content = self._content.data() if self._content else None
+        return self._state and self._state._replace(content=content)
+
+    def apply(self, operator: PathOperator) -> bool:
+        """Owners are numbers by now. A Failure leaves the subject as it was."""
+        old, content = self._state, self._content
+        if old and not _can_handle(operator, old):
+            raise Failure(f"it is a {old.kind}, not a {operator.kind}; move it away")
+        if operator.absent or not (old or operator.requires_presence):
+            self._state = self._content = None
+            return old is not None
+        state = old
+        if not state or state.kind != operator.kind:
+            state = State(operator.kind, Access(DEFAULT_MODES[operator.kind]))
+            content = None if operator.kind == "directory" else Content(b"")
+        changed = state is not old
+        if operator.edit:
+            assert content
+            changed |= content.edit(operator.edit)
+        elif operator.content is not None:
+            wanted = operator.content.encode()
+            if not content or content.data() != wanted:
+                content, changed = Content(wanted), True
+        if (asked := (operator.mode, operator.owner, operator.group)) != (None, None, None):
+            merged: list[Any] = [
+                own if new is None else new for own, new in zip(state.access, asked, strict=True)
+            ]
+            changed |= Access(*merged) != state.access
+            state = state._replace(access=Access(*merged))
+        self._state, self._content = state, content
+        return changed
+
+
+def settle(state: State | None, operators: Sequence[PathOperator]) -> Settled:
+    """Operators that keep undoing each other are all left out, as if they were not there."""
+    order = list(range(len(operators)))
+    if len(order) > 1:
+        order.sort(key=lambda index: _precedence(operators[index]))
+    fighting: set[int] = set()
+    while (settled := _iterate(state, operators, order)).fighting:
+        fighting |= settled.fighting
+        order = [index for index in order if index not in fighting]
+    return settled._replace(fighting=fighting)
+
+
+def _iterate(state: State | None, operators: Sequence[PathOperator], order: list[int]) -> Settled:
+    subject, repairs = _Subject(state), Counter[int]()
+    while True:
+        changed, failures = [], {}
+        for index in order:
+            try:
+                if subject.apply(operators[index]):
+                    changed.append(index)
+            except Failure as failure:
+                failures[index] = str(failure)
+        state = subject.state()  # rendered, so the next round judges what would be written
+        if not changed:
+            return Settled(state, set(repairs), failures, set())
+        repairs.update(changed)
+        if any(repairs[index] > REPAIRS_MAX for index in changed):
+            return Settled(state, set(), {}, set(changed))
+
+
+def _precedence(operator: PathOperator) -> tuple[int, str]:
+    """Whole content, then removals, then the edits that may add lines."""
+    edit = operator.edit
+    return (0 if not edit else 1 if edit.removes else 2), repr(tuple(edit or operator)[1:])
+
+
+def _can_handle(operator: PathOperator, state: State) -> bool:
+    """A link may replace a file, and a link is removed as a file is. Nothing else gives way."""
+    if operator.absent:
+        return state.kind in (operator.kind, "link")
+    return state.kind == operator.kind or (operator.kind, state.kind) == ("link", "file")
