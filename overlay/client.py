@@ -111,6 +111,13 @@ class Client:
         while not select.select([connection.sock], [], [], CHECK_EVERY_S)[0]:
             Client(self._directories[0], wait_s=0).call("GET", *_STATUS)
 
+    def finds_node(self) -> bool:
+        """Whether one is listening now, and lets this user call it."""
+        try:
+            return self._locate() is not None
+        except OSError:
+            return False
+
     def wait_until_stopped(self) -> None:
         """Wait for the end of the node that was last called."""
         deadline = time.monotonic() + ANSWER_TIMEOUT_S

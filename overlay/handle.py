@@ -23,6 +23,7 @@ from overlay.driver import Driver
 from overlay.expr import parse
 from overlay.keyspace import KeySpace, Namespace, Record
 from overlay.namespaces import Deferred, Namespaces
+from overlay.publishing import Publisher
 from overlay.roster import LISTED_MAX, UP, Absences, Absentee
 from overlay.tree.outline import Outline
 from overlay.tree.selection import Question
@@ -98,6 +99,7 @@ class Handle(Namespace):
         self.services = Services(Namespace(driver, records.Namespace(".services")), driver)
         driver.on_abort.append(self.services.stop)
         self.namespaces = Namespaces(driver, foreign)
+        self.policies = Publisher(driver)
 
     def namespace(
         self, name: str, *, replicas: int | None = None, ttl: float | None = None

@@ -29,6 +29,12 @@ def default_state_dir() -> Path:
     return Path(home) / "overlay"
 
 
+def default_signing_key() -> Path:
+    """Where an operator keeps the key that signs policies: apart from any node's state."""
+    home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(home) / "overlay" / "signing.key"
+
+
 def shared_mode(directory: Path) -> int:
     """The mode of the files that commands read: a directory such as 0750 admits its group."""
     for_a_group = directory.stat().st_mode & 0o017 == 0o010

@@ -18,6 +18,7 @@ from overlay.core.errors import InputError
 from overlay.host.http import app, connections
 from overlay.host.http.access import keep_token
 from overlay.host.http.api import routes
+from overlay.host.http.routing import BODY_BYTES_MAX
 from tests.hosts import open_fleet
 
 HTTP = "127.0.0.1:0"
@@ -154,7 +155,7 @@ async def test_bad_requests_are_explained(agent):
         ("PUT", "/v1/records/k", b"\xff", 400, "malformed"),
         ("PUT", "/v1/records/k", "{}", 400, "either"),
         ("PUT", "/v1/records/k?ttl=5", '{"value": ""}', 400, "ttl"),
-        ("PUT", "/v1/records/k", " " * (app.BODY_BYTES_MAX + 1), 413, "bytes"),
+        ("PUT", "/v1/records/k", " " * (BODY_BYTES_MAX + 1), 413, "bytes"),
         ("PATCH", "/v1/attributes", '{"attributes": {"a": NaN}}', 400, "malformed"),
         ("PATCH", "/v1/attributes", '{"attributes": {"a": [1]}}', 400, "array"),
         ("GET", "/v1/nothing", None, 404, "Not Found"),

@@ -104,6 +104,11 @@ def fleet_panels() -> list[stat.Panel | timeseries.Panel]:
             "short",
             {"{{aggregate}} {{group}}": fleet("overlay_fleet_aggregate", by="aggregate, group")},
         ),
+        graph(
+            "Hosts by policy",
+            "none",
+            {"{{policy}} {{state}}": fleet("overlay_policy_hosts", by="policy, signer, state")},
+        ),
     ]
 
 

@@ -154,3 +154,23 @@ tests:
             exp_annotations:
               summary: "a keeps dropping datagrams: malformed"
               description: Look for a host with an old key, or for another program that sends to this port.
+
+  - name: a policy that keeps failing alerts, and one that hosts refuse does not
+    interval: 1m
+    input_series:
+      - { series: 'overlay_fleet_nodes{job="overlay", instance="a"}', values: 10x30 }
+      - series: 'overlay_fleet_aggregate_complete{job="overlay", instance="a", aggregate="count()"}'
+        values: 1x30
+      - series: 'overlay_policy_hosts{job="overlay", instance="a", policy="base", state="failed"}'
+        values: 0x4 2x25
+      - series: 'overlay_policy_hosts{job="overlay", instance="a", policy="web", state="refusing"}'
+        values: 3x30
+    alert_rule_test:
+      - { eval_time: 10m, alertname: OverlayPolicyFailing }
+      - eval_time: 20m
+        alertname: OverlayPolicyFailing
+        exp_alerts:
+          - exp_labels: { job: overlay, policy: base, severity: warning }
+            exp_annotations:
+              summary: 2 of the hosts of overlay cannot keep the policy base
+              description: See which, and why, with `overlay policy status`.

@@ -59,6 +59,17 @@ groups:
           summary: "{{ $labels.query }} is raised in {{ $labels.job }}: {{ $labels.aggregate }}"
           description: See its value with `overlay aggregate {{ $labels.query }}`.
 
+      - alert: OverlayPolicyFailing
+        expr: >-
+          max by (job, policy) (overlay_policy_hosts{state="failed"}
+          and on (job, instance) instance:overlay_fleet_nodes:top1) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} of the hosts of {{ $labels.job }} cannot keep the policy {{ $labels.policy }}"
+          description: See which, and why, with `overlay policy status`.
+
       - alert: OverlayNodeDown
         expr: up{job=~"overlay.*"} == 0
         for: 5m

@@ -36,6 +36,7 @@ COMMANDS = {
     "job": "Add, read, change, remove or find jobs.",
     "service": "Register this host's services, or find those of the fleet.",
     "attr": "List, set or unset this host's attributes.",
+    "policy": "Check, apply, publish or withdraw policies, and see who complies.",
     "tree": "Draw the aggregation tree.",
     "top": "Watch the fleet's totals and its busiest hosts.",
     "keys": "List or rotate the cluster keys.",

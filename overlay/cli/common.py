@@ -33,16 +33,20 @@ class Output(NamedTuple):
     """Why the answer is negative. It is printed after the output, and the exit status is 1."""
 
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+state_dir_option = click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, readable=False, path_type=Path),
+    envvar=ENVIRONMENT_VARIABLE,
+    show_envvar=True,
+    metavar="DIR",
+    help="The node's state directory. Default: your own node's, else the system's.",
+)
+
+
 def client_command(function: Callable[..., Output | Iterator[Output]]) -> Callable[..., None]:
-    @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-    @click.option(
-        "--state-dir",
-        type=click.Path(file_okay=False, readable=False, path_type=Path),
-        envvar=ENVIRONMENT_VARIABLE,
-        show_envvar=True,
-        metavar="DIR",
-        help="The node's state directory. Default: your own node's, else the system's.",
-    )
+    @json_option
+    @state_dir_option
     @click.option(
         "--wait",
         type=click.IntRange(0, WAIT_S_MAX),
@@ -59,11 +63,16 @@ def client_command(function: Callable[..., Output | Iterator[Output]]) -> Callab
             for each in output:
                 _show(each, as_json, indent=None)
             return
-        _show(output, as_json, indent=2)
-        if output.failure or output.document.get("complete") is False:
-            raise OverlayError(output.failure or INCOMPLETE)
+        show(output, as_json)
 
     return run
+
+
+def show(output: Output, as_json: bool) -> None:
+    """Print it, and then fail if it is negative."""
+    _show(output, as_json, indent=2)
+    if output.failure or output.document.get("complete") is False:
+        raise OverlayError(output.failure or INCOMPLETE)
 
 
 def _show(output: Output, as_json: bool, indent: int | None) -> None:

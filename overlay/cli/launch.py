@@ -1,6 +1,7 @@
 """`overlay launch`: a fleet on this host, or one node on each host of a list."""
 
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -22,6 +23,7 @@ from overlay.cli.progress import progress_bar
 from overlay.config import FILE_BYTES_MAX
 from overlay.core.errors import InputError, OverlayError
 from overlay.host.keyring import read_key_file
+from overlay.host.policy.keys import make_signing_key, public_text, read_signing_key
 from overlay.launch import local, remote, ssh
 from overlay.launch.hostlist import ListedHost, read_hosts
 from overlay.launch.keys import ensure_key
@@ -36,6 +38,7 @@ FILE = click.Path(path_type=Path)
 class Options(msgspec.Struct):
     listing: bool
     stop: bool
+    policies: bool
     config: Path | None
     attr: tuple[str, ...]
     key_file: Path | None
@@ -54,6 +57,7 @@ class Options(msgspec.Struct):
 @click.option("--hosts", type=FILE, metavar="FILE", help="One [USER@]HOST[:PORT] a line.")
 @click.option("--list", "listing", is_flag=True, help="Only show the nodes on those hosts.")
 @click.option("--stop", is_flag=True, help="Stop the nodes on those hosts.")
+@click.option("--policies", is_flag=True, help="Let N nodes apply your policies, in folders.")
 @click.option("--config", type=FILE, metavar="FILE", help="Settings for every node.")
 @click.option("--attr", multiple=True, metavar="KEY=VALUE", help="An attribute of every node.")
 @click.option("--key-file", type=FILE, metavar="FILE", help="Default: a key made on first use.")
@@ -68,12 +72,14 @@ def command(count: int | None, hosts: Path | None, obey: bool, **options: Any) -
     if obey:
         order = msgspec.json.decode(sys.stdin.buffer.read(), type=remote.Order)
         click.echo(b"\n" + msgspec.json.encode(remote.obey(order)))
-    elif hosts and not count and not (given.listing and given.stop):
+    elif hosts and not count and not (given.listing and given.stop) and not given.policies:
         _launch_on_hosts(read_hosts(hosts), given)
     elif count and not (hosts or given.listing or given.stop):
         _launch_here(count, given)
     else:
-        raise InputError("give N, as in `overlay launch 5`, or --hosts FILE [--list | --stop]")
+        raise InputError(
+            "give N [--policies], as in `overlay launch 5`, or --hosts FILE [--list | --stop]"
+        )
 
 
 def _launch_here(count: int, options: Options) -> None:
@@ -82,6 +88,7 @@ def _launch_here(count: int, options: Options) -> None:
     arguments = options.node_arguments + [f"--config={options.config}"] * bool(options.config)
     directory = Path(options.state_dir).absolute() if options.state_dir else None
     with local.Fleet(count, directory) as fleet:
+        advice = _open_sandboxes(fleet) if options.policies else []
         with _progress("Starting", count) as advance:
             reports = fleet.start(options.key_file, arguments, advance)
         with suppress(KeyboardInterrupt):
@@ -92,9 +99,21 @@ def _launch_here(count: int, options: Options) -> None:
                 f"  export {statedir.ENVIRONMENT_VARIABLE}={shlex.quote(str(fleet.directory))}",
                 "  overlay members",
                 "  overlay top",
+                *advice,
                 "Kill a node to see the rest heal. Ctrl-C stops them all.",
             )
             _watch(fleet.nodes)
+
+
+def _open_sandboxes(fleet: local.Fleet) -> list[str]:
+    file = Path(os.environ.get("OVERLAY_SIGNING_KEY") or statedir.default_signing_key())
+    key = read_signing_key(file) if file.exists() else make_signing_key(file)
+    folder = fleet.open_sandboxes(public_text(key))
+    return [
+        "  overlay policy publish FILE",
+        "  overlay policy status",
+        f"The nodes trust {file}. For node-1, / is {folder / 'node-1'}, and so on.",
+    ]
 
 
 def _watch(nodes: Sequence[NodeProcess]) -> None:

@@ -16,6 +16,7 @@ from overlay.core.attributes import parse_assignment
 from overlay.core.errors import OverlayError
 from overlay.host.agent import Agent, open_agent
 from overlay.host.keyring import KEYRING_FILE
+from overlay.host.policy.settings import sandbox_trust
 from overlay.host.settings import HostSettings, load_settings
 
 PATH = click.Path(path_type=Path)
@@ -35,21 +36,31 @@ log = logging.getLogger(__name__)
 @click.option("--key-file", type=PATH, help="The fleet's key. A first node makes one.")
 @click.option("--state-dir", type=PATH, help="[default: ~/.local/state/overlay]")
 @click.option("--attr", metavar="KEY=VALUE", multiple=True, help="An attribute. Repeatable.")
-def command(config: Path | None, attr: tuple[str, ...], **options: Any) -> None:
+@click.option(
+    "--sandbox",
+    type=(str, click.Path(exists=True, file_okay=False, path_type=Path)),
+    metavar="KEY DIR",
+    help="Trust only this public key, and let its policies act on DIR as if it were /.",
+)
+def command(
+    config: Path | None, attr: tuple[str, ...], sandbox: tuple[str, Path] | None, **options: Any
+) -> None:
     """Run this host's node. SIGHUP reloads attributes and keys; SIGTERM leaves politely.
 
     A flag beats its variable, such as OVERLAY_KEY_FILE, which beats the file.
     """
     flags = {name: value for name, value in options.items() if value not in (None, ())}
     flags["attributes"] = dict(map(parse_assignment, attr))
+    if sandbox:
+        flags["policy"] = sandbox_trust(*sandbox)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("overlay").setLevel(logging.INFO)
-    trio.run(_run, partial(load_settings, config, os.environ, flags))
+    trio.run(_run, partial(load_settings, config, os.environ, flags), config)
 
 
-async def _run(read_settings: Callable[[], HostSettings]) -> None:
+async def _run(read_settings: Callable[[], HostSettings], config: Path | None) -> None:
     with trio.open_signal_receiver(signal.SIGHUP, signal.SIGTERM, signal.SIGINT) as signals:
-        async with open_agent(read_settings()) as agent, trio.open_nursery() as nursery:
+        async with open_agent(read_settings(), config) as agent, trio.open_nursery() as nursery:
             _introduce(agent)
             nursery.start_soon(_obey, signals, agent, read_settings)
             await agent.stopped.wait()

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from importlib.util import find_spec
 from os import PathLike
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -24,6 +25,7 @@ from overlay.host.delays import DelayMeter
 from overlay.host.keyholder import KeyHolder
 from overlay.host.keyring import KEYRING_FILE, Keyring, found_keyring, load_keyring
 from overlay.host.news import FleetNews
+from overlay.host.policy.site import HostSite
 from overlay.host.rotation import Keys
 from overlay.host.sealing import Sealer
 from overlay.host.seeds import Seeds
@@ -117,11 +119,13 @@ class Agent(Driver):
             if value != getattr(self.settings, name):
                 log.warning("the new value of `%s` takes effect at the next start", name)
 
-    async def start(self, nursery: trio.Nursery) -> None:
+    async def start(self, nursery: trio.Nursery, config: Path | None) -> None:
         settings = self.settings
         self.sources.replace(Source.SETTINGS, _attributes(settings))
         self.state.restore(self.local)
         self.nursery = nursery
+        self.site = HostSite(settings, self.state, nursery, self.stopped, config)
+        self.local.policies.attach(self.site)
         self.handle.services.resume(self.state.offers)
         if settings.kademlia:
             if not find_spec("kademlia"):
@@ -165,10 +169,11 @@ class Agent(Driver):
 
 
 @asynccontextmanager
-async def open_agent(settings: HostSettings) -> AsyncIterator[Agent]:
+async def open_agent(settings: HostSettings, config: Path | None = None) -> AsyncIterator[Agent]:
     """Run a node, which may still be joining. It leaves politely when the block ends.
 
-    If the node loses its name, the block is cancelled and `Conflict` is raised.
+    If the node loses its name, the block is cancelled and `Conflict` is raised. `config` is the
+    file that the settings came from, which no policy may touch.
     """
     with _lone_errors(), ExitStack() as resources:
         state = resources.enter_context(State(settings.state_dir, settings.fsync))
@@ -178,7 +183,7 @@ async def open_agent(settings: HostSettings) -> AsyncIterator[Agent]:
         agent = Agent(settings, state, udp, address)
         resources.callback(agent.stop)
         async with trio.open_nursery() as nursery:
-            await agent.start(nursery)
+            await agent.start(nursery, config)
             nursery.start_soon(_raise_failure, agent)
             try:
                 yield agent

@@ -22,6 +22,7 @@ from overlay.tree.service import Tree
 from overlay.tree.totals import Answer
 
 ROLES = ("root", "leader", "leaf", "none")
+POLICY_STATES = ("kept", "repaired", "failed", "refusing", "behind", "waiting", "unmatched")
 LOOKUP_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 Sample = tuple[dict[str, str], float]
@@ -50,6 +51,7 @@ class _Readings(Collector):
         yield from _own(self._agent.local)
         yield from _traffic(self._agent)
         yield from _fleet(self._agent.local)
+        yield from _policies(self._agent.local)
         for family in self._lookups.collect():
             # The library can only leave this series out for the whole process, which is the user's.
             family.samples = [each for each in family.samples if not each.name.endswith("_created")]
@@ -107,6 +109,30 @@ def _fleet(node: Node) -> Iterator[Metric]:
     yield _family("fleet_aggregate_error_max", "The most that filters can be hiding.", errors)
     alerts = [(labels, each.alert == "raised") for labels, each in labelled if each.alert]
     yield _family("fleet_alert", "1 while a standing query's alert is raised.", alerts)
+
+
+def _policies(node: Node) -> Iterator[Metric]:
+    totals = node.policies.totals()
+    if totals is None:
+        return
+    labelled = [
+        ({"policy": each.name, "signer": each.signer}, each)
+        for each in totals.policies
+        if not each.withdrawn
+    ]
+    counts = [
+        (labels | {"state": state}, getattr(each, state))
+        for labels, each in labelled
+        for state in POLICY_STATES
+    ]
+    yield _family("policy_hosts", "Hosts, by how they stand with a policy.", counts)
+    for suffix, field, description in (
+        ("fighting_hosts", "fighting", "Those of the failed hosts that have stopped a fight."),
+        ("version", "version", "The latest version that this node knows."),
+        ("share", "share", "The share of the hosts that are to get it."),
+    ):
+        figures = [(labels, getattr(each, field)) for labels, each in labelled]
+        yield _family(f"policy_{suffix}", description, figures)
 
 
 def _labelled(tree: Tree, answers: Mapping[str, Answer]) -> list[tuple[dict[str, str], Answer]]:

@@ -20,6 +20,7 @@ from overlay.duration import parse_duration
 from overlay.host.addresses import HTTP_PORT, OVERLAY_PORT, is_wildcard, parse_host_port
 from overlay.host.exporters import ExporterSettings, check_period
 from overlay.host.kademlia.settings import KademliaSettings, check_networks
+from overlay.host.policy.settings import TrustSettings
 from overlay.planfile import read_plan
 from overlay.settings import Settings
 from overlay.statedir import default_state_dir
@@ -55,6 +56,8 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     attributes: dict[str, Value] = {}
     kademlia: dict[str, KademliaSettings] = {}
     """The namespaces that this host may send, unsealed, to `kademlia` networks."""
+    policy: TrustSettings = TrustSettings()
+    """By default it trusts nobody, and so applies nothing."""
     overlay: Settings = Settings()
 
     @property

@@ -1,4 +1,4 @@
-"""What a node keeps across restarts: DHT entries, contacts, standing queries, attributes, services.
+"""What a node keeps across restarts: entries, contacts, queries, attributes, services, policies.
 
 An entry is committed before the node acknowledges it, so killing the process loses nothing.
 A write that fails is rolled back and refused; what was stored before stays readable.
@@ -7,7 +7,7 @@ A write that fails is rolled back and refused; what was stored before stays read
 import logging
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -57,6 +57,8 @@ class State:
                 offers = self._read("offers")
                 self.offers = [msgspec.json.decode(offer, type=Offer) for (offer,) in offers]
                 """The services that the host had when it last stopped."""
+                self.policies: dict[str, bytes] = dict(self._read("policies"))
+                """Signed releases and their texts, as they were when the node last stopped."""
                 self._standing = msgspec.convert(self._read("standing"), list[standing.Entry])
             self._resources = stack.pop_all()
         self._note_time()
@@ -116,6 +118,20 @@ class State:
 
     def save_offers(self, offers: Sequence[Offer]) -> None:
         self._replace("offers", [(msgspec.json.encode(offer),) for offer in offers])
+
+    def save_policies(self, changes: Mapping[str, bytes | None]) -> bool:
+        """For any thread. It waits for the disk, or a power cut could revive an old version."""
+        try:
+            with closing(sqlite3.connect(self.path)) as database, database:
+                database.execute("PRAGMA synchronous = FULL")
+                for name, data in changes.items():
+                    database.execute("DELETE FROM policies WHERE name = ?", (name,))
+                    if data is not None:
+                        database.execute("INSERT INTO policies VALUES (?, ?)", (name, data))
+        except sqlite3.DatabaseError as error:
+            log.error("%s: %s; a policy could not be stored", self.path, error)
+            return False
+        return True
 
     def _save_standing(self, entries: list[standing.Entry]) -> None:
         self._replace("standing", map(msgspec.structs.astuple, entries))

@@ -43,6 +43,9 @@ _UPGRADES = (
     """
     CREATE TABLE offers (offer BLOB NOT NULL);
     """,
+    """
+    CREATE TABLE policies (name TEXT PRIMARY KEY, data BLOB NOT NULL);
+    """,
 )
 FORMAT = len(_UPGRADES)
 

@@ -20,6 +20,7 @@ from overlay.launch.process import POLL_S, NodeProcess, Report
 NODE_BYTES = 50 << 20
 AGREE_S_MAX = 60
 LEAVE_S_MAX = 3
+SANDBOX_DIRECTORIES = ("etc", "opt", "srv", "tmp", "var")
 _PR_SET_PDEATHSIG = 1
 
 
@@ -40,6 +41,16 @@ class Fleet(ExitStack):
             for number in range(1, count + 1)
         ]
         self.callback(_end, self.nodes)
+
+    def open_sandboxes(self, public_key: str) -> Path:
+        """Have each node apply this signer's policies to a folder of its own, in the result."""
+        top = Path(self.enter_context(TemporaryDirectory(prefix="overlay-files-")))
+        self.callback(_end, self.nodes)  # before their folders go
+        for node in self.nodes:
+            for name in SANDBOX_DIRECTORIES:
+                (top / node.name / name).mkdir(parents=True)
+            node.own_arguments += ["--sandbox", public_key, str(top / node.name)]
+        return top
 
     def start(
         self, key_file: Path | None, arguments: Sequence[str], on_started: Callable[[], object]

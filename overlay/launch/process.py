@@ -38,6 +38,7 @@ class NodeProcess:
     def __init__(self, name: str, directory: Path) -> None:
         self.name = name
         self.directory = directory
+        self.own_arguments = [f"--name={name}", f"--state-dir={directory}"]
         self.child: subprocess.Popen[bytes] | None = None
 
     @property
@@ -47,10 +48,9 @@ class NodeProcess:
     def spawn(self, arguments: Sequence[str], in_child: Callable[[], None] | None = None) -> None:
         """Start it in a session of its own, deaf to this terminal and to OVERLAY_* variables."""
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        own = [f"--name={self.name}", f"--state-dir={self.directory}"]
         with (self.directory / LOG_FILE).open("ab") as log:
             self.child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "overlay", "node", *own, *arguments],
+                [sys.executable, "-P", "-m", "overlay", "node", *self.own_arguments, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

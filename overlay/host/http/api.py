@@ -10,7 +10,7 @@ from overlay.client import NotFound
 from overlay.core.attributes import Value
 from overlay.handle import Answer, Missing, Outline, Standing, StandingQuery
 from overlay.host.agent import Agent
-from overlay.host.http import directory, hosts, recording, records
+from overlay.host.http import directory, hosts, policies, recording, records
 from overlay.host.http.hosts import Where, Whole
 from overlay.host.http.routing import Routes, about
 from overlay.host.rotation import KeyListing
@@ -21,6 +21,7 @@ routes = Routes()
 routes += records.routes
 routes += directory.routes
 routes += recording.routes
+routes += policies.routes
 
 Call = Annotated[str, about("An aggregate, such as `avg(cpu_pct)`.")]
 Asked = Annotated[str, about("An aggregate, such as `avg(cpu_pct)`, or a standing query's name.")]

@@ -27,7 +27,6 @@ from overlay.host.http.openapi import Failure, describe
 from overlay.host.http.routing import JSON_LINES, PATH_PARAMETER, Patient, Route
 from overlay.node import Node
 
-BODY_BYTES_MAX = 1024 * 1024
 BODY_TIMEOUT_S = 30
 JOIN_POLL_S = 0.02
 KEEP_ALIVE_S = 10
@@ -144,7 +143,7 @@ class _Lines(AsyncIterator[bytes]):
 
 
 async def _answer(agent: Agent, arrival: _Arrival, route: Route, request: Request) -> Response:
-    body = await _read_body(request)
+    body = await _read_body(request, route.body_bytes_max)
     arguments = route.bind(request.path_params, dict(request.query_params), body)
     if route.while_joining != "answer":
         await arrival.wait(_patience_s(request))
@@ -163,15 +162,15 @@ async def _answer(agent: Agent, arrival: _Arrival, route: Route, request: Reques
     return response
 
 
-async def _read_body(request: Request) -> bytes:
+async def _read_body(request: Request, bytes_max: int) -> bytes:
     body = bytearray()
     with trio.move_on_after(BODY_TIMEOUT_S):
         async for chunk in request.stream():
             body += chunk
-            if len(body) > BODY_BYTES_MAX:
+            if len(body) > bytes_max:
                 raise HTTPException(
                     HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-                    f"a request's body may have {BODY_BYTES_MAX:,} bytes; send less at a time",
+                    f"a request's body may have {bytes_max:,} bytes; send less at a time",
                 )
         return bytes(body)
     raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, f"send the body within {BODY_TIMEOUT_S} s")

@@ -21,6 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")
 Joining = Literal["wait", "wait, then answer anyway", "answer"]
 
+BODY_BYTES_MAX = 1024 * 1024
 JSON_LINES = "application/x-ndjson"
 PATH_PARAMETER = re.compile(r"\{(\w+)\}")
 
@@ -37,6 +38,7 @@ class Route:
     while_joining: Joining
     afterwards: Callable[..., Awaitable[None]] | None
     """Called with the agent once the answer has been sent."""
+    body_bytes_max: int
     in_path: type[msgspec.Struct]
     arguments: type[msgspec.Struct]
     result: Any
@@ -68,6 +70,7 @@ class Routes(list[Route]):
         path: str,
         while_joining: Joining = "wait",
         afterwards: Callable[..., Awaitable[None]] | None = None,
+        body_bytes_max: int = BODY_BYTES_MAX,
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
             signature = inspect.signature(function)
@@ -80,7 +83,8 @@ class Routes(list[Route]):
             if streams := get_origin(result) is AsyncIterator:
                 (result,) = get_args(result)
             types = in_path, rest, result
-            self.append(Route(method, path, function, while_joining, afterwards, *types, streams))
+            manner = while_joining, afterwards, body_bytes_max
+            self.append(Route(method, path, function, *manner, *types, streams))
             return function
 
         return register

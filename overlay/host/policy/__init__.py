@@ -1,0 +1,1 @@
+"""Policies on a real machine: whom it trusts, and its files, backups and commands."""

@@ -1,0 +1,57 @@
+"""What no policy may touch, whatever paths its signer has: the things that say who may do what."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from overlay.policy.system import Refusal
+
+LINKS_MAX = 40
+
+
+class Guard:
+    def __init__(self, protected: Iterable[Path]) -> None:
+        places = {place for path in protected for place in _route(path.absolute())}
+        ends = {path for path in places if not os.path.islink(path)}
+        self._inside = tuple(f"{end}/" for end in ends)
+        self._on_the_way = {str(step) for place in places for step in (place, *place.parents)}
+
+    def check_reading(self, path: str) -> None:
+        if f"{path}/".startswith(self._inside):
+            raise Refusal(f"{path} belongs to the node itself, and no policy may touch it")
+
+    def check_changing(self, path: str) -> None:
+        self.check_reading(path)
+        if path in self._on_the_way:
+            raise Refusal(f"{path} leads to the node's own files, and no policy may change it")
+
+
+def real_roots(roots: Iterable[str]) -> dict[str, str]:
+    """Where each allowed path really is, as `/lib/app` is often `/usr/lib/app`.
+
+    A path stays as it is written if a policy or another user could have made a link on its way.
+    """
+    routes = {root: list(_route(Path(root))) for root in roots}
+    places = {*map(Path, routes), *(route[-1] for route in routes.values())}
+    places |= {Path(os.path.realpath(Path(root).parent), Path(root).name) for root in routes}
+
+    def is_fixed(link: Path) -> bool:
+        return link.lstat().st_uid in (0, os.geteuid()) and places.isdisjoint([link, *link.parents])
+
+    return {
+        root: str(end) if all(map(is_fixed, links)) else root
+        for root, (*links, end) in routes.items()
+    }
+
+
+def _route(path: Path) -> Iterator[Path]:
+    """The real place of each link that the path passes, and then its end."""
+    here, ahead, links = Path("/"), list(path.parts), 0
+    while ahead:
+        step = Path(os.path.normpath(here / ahead.pop(0)))
+        if os.path.islink(step) and links < LINKS_MAX:
+            yield step
+            ahead[:0], links = step.readlink().parts, links + 1
+        else:
+            here = step
+    yield here

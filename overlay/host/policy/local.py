@@ -1,0 +1,74 @@
+"""Checks and applies policy files on this host, with the caller's own rights and with no node."""
+
+import os
+import socket
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from overlay.core.attributes import Value
+from overlay.core.errors import Conflict, InputError
+from overlay.host.policy.backups import Backups
+from overlay.host.policy.commands import run_program
+from overlay.host.policy.disk import Disk
+from overlay.policy.check import conflicts
+from overlay.policy.converge import converge
+from overlay.policy.model import AttributeOperator, Policy
+from overlay.policy.reader import POLICY_BYTES_MAX, parse_policy
+from overlay.policy.report import Report
+from overlay.policy.system import Exit
+from overlay.statedir import default_state_dir
+from overlay.textfile import read_text
+from overlay.wording import quote
+
+
+def read_policies(files: Iterable[Path], rooted: bool = False) -> list[Policy]:
+    """A path in a policy is relative to its file, unless it is for another root."""
+    policies: dict[str, tuple[Path, Policy]] = {}
+    for file in files:
+        base = None if rooted else os.path.realpath(file.parent)
+        policy = parse_policy(read_text(file, POLICY_BYTES_MAX), str(file), base)
+        first, same = policies.setdefault(policy.name, (file, policy))
+        if same.text != policy.text:
+            raise InputError(f"{file}: {first} is called {quote(policy.name)} too; rename one")
+    return [policy for _, policy in policies.values()]
+
+
+def describe_conflicts(policies: Sequence[Policy]) -> list[dict[str, str]]:
+    return [
+        {"first": str(each.first), "second": str(each.second), "reason": each.reason}
+        for each in conflicts(policies)
+    ]
+
+
+def apply(
+    policies: Sequence[Policy],
+    attributes: Mapping[str, Value] | None = None,
+    *,
+    dry_run: bool = False,
+    state_dir: Path | None = None,
+    backup: bool = True,
+    root: Path | None = None,
+) -> Report:
+    """Raises Conflict, and touches nothing, if assertions conflict.
+
+    Changes to attributes are only reported, as it takes a node to keep them.
+    """
+    if found := conflicts(policies):
+        raise Conflict("\n".join([*map(str, found), "Nothing was changed."]))
+    backups = Backups(state_dir or default_state_dir()) if backup else None
+    with closing(Disk(backups, root=root)) as disk:
+
+        def run(words: Sequence[str], timeout_s: float) -> Exit:
+            disk.forget_directories()
+            return run_program(words, timeout_s)
+
+        known = {"name": socket.gethostname(), **(attributes or {})}
+        return converge(policies, disk, known, run=run, dry_run=dry_run)
+
+
+def uses_attributes(policy: Policy) -> bool:
+    return bool(policy.where.names) or any(
+        each.template or each.where or isinstance(each.operator, AttributeOperator)
+        for each in policy.assertions
+    )

@@ -1,0 +1,138 @@
+"""A real host, as the node's policy service sees it. Passes and saves run in threads."""
+
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import trio
+
+import overlay
+from overlay.core.runtime import SECOND
+from overlay.host.policy.backups import Backup, Backups
+from overlay.host.policy.commands import PLAIN_ENVIRONMENT, run_program
+from overlay.host.policy.disk import Disk
+from overlay.host.policy.guard import Guard, real_roots
+from overlay.host.policy.restore import restore
+from overlay.host.policy.settings import TrustSettings
+from overlay.host.settings import HostSettings
+from overlay.host.state import State
+from overlay.policy.system import Exit, Failure, Grant, Refusal
+from overlay.statedir import default_signing_key
+from overlay.wording import quote
+
+T = TypeVar("T")
+
+RETRY_AFTER_BUG_S = 60
+
+log = logging.getLogger(__name__)
+
+
+class HostSite:
+    def __init__(
+        self,
+        settings: HostSettings,
+        state: State,
+        nursery: trio.Nursery,
+        stopped: trio.Event,
+        config: Path | None,
+    ) -> None:
+        self._trust = settings.policy
+        self._state_dir = settings.state_dir
+        self._state = state
+        self._nursery = nursery
+        self._stopped = stopped
+        self._protected = list(_own_paths(settings, config))
+        self._grants = _grants(settings.policy)
+        self._job = threading.local()
+
+    @property
+    def files(self) -> Disk:
+        if self._job.disk is None:
+            backups = Backups(self._state_dir)
+            self._job.disk = Disk(backups, Guard(self._protected), self._trust.root)
+        disk: Disk = self._job.disk
+        return disk
+
+    def run(self, words: Sequence[str], timeout_s: float) -> Exit:
+        """The first word only picks a definition, so a policy never names a program."""
+        name, *arguments = words
+        if (command := self._trust.commands.get(name)) is None:
+            raise Refusal(f"the host's settings define no command {quote(name)}")
+        for argument in arguments:
+            if not re.fullmatch(command.arguments, argument):
+                raise Refusal(
+                    f"the host does not let {name} take {quote(argument)}; "
+                    f"see policy.commands.{name}.arguments in its settings"
+                )
+        if self._stopped.is_set():
+            raise Failure("the node has stopped")
+        self.files.forget_directories()
+        timeout_s = min(timeout_s, command.timeout / SECOND)
+        return run_program([*command.run, *arguments], timeout_s, PLAIN_ENVIRONMENT, "/")
+
+    def grant(self, signer: bytes) -> Grant | None:
+        return self._grants.get(signer)
+
+    def load(self) -> Mapping[str, bytes]:
+        return self._state.policies
+
+    def save(self, changes: Mapping[str, bytes | None]) -> bool:
+        return self._state.save_policies(changes)
+
+    def offload(self, job: Callable[[], T], done: Callable[[T], object]) -> None:
+        if not self._stopped.is_set():
+            self._nursery.start_soon(self._offload, job, done)
+
+    async def restore(self, which: str) -> Backup:
+        """Only within the paths of the signers that are trusted now."""
+        root = os.path.realpath(self._trust.root or "/")
+        allowed = [Path(root, path[1:]) for each in self._grants.values() for path in each.paths]
+        guard = Guard(self._protected)
+        return await trio.to_thread.run_sync(restore, self._state_dir, which, guard, allowed)
+
+    async def _offload(self, job: Callable[[], T], done: Callable[[T], object]) -> None:
+        while True:
+            try:
+                result = await trio.to_thread.run_sync(self._do, job)
+                break
+            except Exception:
+                log.exception("a bug in Overlay spoiled a policy's pass; the node carries on")
+                await trio.sleep(RETRY_AFTER_BUG_S)
+        if not self._stopped.is_set():
+            done(result)
+
+    def _do(self, job: Callable[[], T]) -> T:
+        self._job.disk = None
+        try:
+            return job()
+        finally:
+            if self._job.disk:
+                self._job.disk.close()
+
+
+def _grants(trust: TrustSettings) -> dict[bytes, Grant]:
+    written = [os.path.abspath(path) for each in trust.signers.values() for path in each.paths]
+    real = {path: path for path in written} if trust.root else real_roots(written)
+    return {
+        bytes.fromhex(signer.key): Grant(
+            tuple(real[os.path.abspath(path)] for path in signer.paths),
+            signer.commands,
+            signer.attributes,
+        )
+        for signer in trust.signers.values()
+    }
+
+
+def _own_paths(settings: HostSettings, config: Path | None) -> Iterator[Path]:
+    """Its state, its settings, its keys, its code, and the programs that commands stand for."""
+    yield from (settings.state_dir, default_signing_key(), Path(overlay.__file__).parent)
+    yield from filter(None, (config, settings.key_file, settings.tls_cert, settings.tls_key))
+    yield from filter(None, (plugin.file for plugin in settings.overlay.services.values()))
+    yield from (Path(command.run[0]) for command in settings.policy.commands.values())
+    if sys.prefix != sys.base_prefix:
+        yield Path(sys.prefix)
