@@ -46,7 +46,7 @@ cooperation = [{ fraction = 0.2, share = ["cores"] }]
 """
 GRID_WITH_MATRIX = """
 duration = 13
-measure.from = 5
+measure = { from = 5, to = 9 }
 nodes = { count = 6, join_over = 1, noise = "5ms", processing.query = "20ms" }
 network = { topology.grid = 3, latency.matrix = "rtt.csv" }
 overlay.tree.shape = "gap"

@@ -45,7 +45,7 @@ class TtaObserver:
         self._fleet = fleet
         self._engine = fleet.engine
         self._window = window
-        self._every_depth = raw.wanted
+        self._every_depth = fleet.ranks.gather(raw.wanted)[0]  # the first rank alone has files
         self._write = raw.table("tta.csv", "time_s", "depth", "age_s")
         self._ages = Distribution()
         self._standing: tuple[int, float] | None = None
