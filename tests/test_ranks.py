@@ -81,6 +81,12 @@ SMALL = "duration = 5\nnodes = { count = 4, join_over = 1 }\n"
 COSTS = dict.fromkeys(("cpu_s", "peak_rss_mib"))
 
 
+@pytest.fixture(autouse=True)
+def _few_steps(monkeypatch):
+    """Threads meet at each step, which costs more than these fleets do."""
+    monkeypatch.setattr("emulator.run.PROGRESS_STEPS", 20)
+
+
 @pytest.fixture
 def scenario(tmp_path):
     def scenario(text):
