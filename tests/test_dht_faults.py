@@ -108,8 +108,6 @@ def test_copies_follow_the_fleet_as_it_grows_and_shrinks():
     fleet.kill(*Random(1).sample(fleet.live, 50))
     assert missing(fleet, keys) == []
     fleet.run_for(60)
-    assert all(len(holders(fleet, key)) >= 18 for key in keys)
-    fleet.run_for(300)  # the last copies wait for gossip to find the last dead neighbours
     assert all(holders(fleet, key)[:20] == by_distance(fleet, key)[:20] for key in keys)
 
 
@@ -118,7 +116,8 @@ def test_traffic_falls_back_to_idle_after_everyone_stores_at_once():
     fleet.run_for(20)
     idle = datagrams_per_node_s(fleet, 30)
     fill(fleet, 100)
-    assert datagrams_per_node_s(fleet, 60) < idle + 0.15
+    assert datagrams_per_node_s(fleet, 60) < idle + 0.25  # the first rounds of repair
+    assert datagrams_per_node_s(fleet, 45) < idle + 0.1
 
 
 def test_puts_and_gets_succeed_at_five_percent_loss():

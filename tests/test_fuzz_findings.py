@@ -1,0 +1,29 @@
+"""Faults that the fault search brought to light, each reduced to its cause."""
+
+from overlay.core.contact import hash_id
+from overlay.dht.handoff import Shed
+from overlay.dht.records import Entry, Version
+from tests.dht_support import by_distance, holders, make_fleet
+
+
+def knowing(fleet, other):
+    return [host for host in fleet.live if hash_id(other.name) in host.node.membership.table.keys]
+
+
+def test_a_lone_death_is_soon_known_to_all_with_no_tree():
+    fleet = make_fleet(20)
+    dead = fleet.live[7]
+    fleet.kill(dead)
+    fleet.run_for(40)
+    assert knowing(fleet, dead) == []
+
+
+def test_a_stray_last_copy_survives_the_death_of_the_nearest_replica():
+    fleet = make_fleet(10, replicas=3)
+    first, *_, stray = by_distance(fleet, "key")
+    store = stray.node.dht.store
+    store.merge([Entry("", "key", "", Version(1, 1), b"value", None, 3)])
+    Shed(stray.node.membership, store, list(store))
+    fleet.run_for(0.5)
+    fleet.kill(first)
+    assert holders(fleet, "key") == by_distance(fleet, "key")[:2]
