@@ -6,11 +6,13 @@ An event chooses its victims when it begins, from the seed and the truth alone. 
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from random import Random
 
 from emulator.fleet import Fleet, Host
 from emulator.population import Population
 from emulator.schema import events
 from emulator.timeline import BACKGROUND, Action, Timeline, evenly
+from overlay.expr import Expression
 
 
 class Faults:
@@ -57,12 +59,9 @@ class Faults:
         return [fleet.heal]
 
     def _victims(self, event: events.Outage) -> list[Host]:
-        live = self._fleet.live
-        if event.where:
-            return [host for host in live if event.where.matches(host.attributes)]
         if event.who:
             return main_root(self._fleet)
-        return self._draw(live, event.count, event.fraction)
+        return choose(self._random, self._fleet.live, event.where, event.count, event.fraction)
 
     def _far_side(self, event: events.Partition) -> list[Host]:
         """Hosts that are down are divided too, so that they come back on their own side."""
@@ -76,7 +75,7 @@ class Faults:
         ]
 
     def _draw(self, hosts: Sequence[Host], count: int | None, fraction: float | None) -> list[Host]:
-        return self._random.sample(hosts, min(_how_many(len(hosts), count, fraction), len(hosts)))
+        return choose(self._random, hosts, None, count, fraction)
 
     def _pause(self, length: int, host: Host) -> None:
         if host.up:
@@ -87,6 +86,19 @@ class Faults:
     def _resume(self, host: Host, boots: int) -> None:
         if host.boots == boots:
             self._fleet.resume(host)
+
+
+def choose(
+    random: Random,
+    hosts: Sequence[Host],
+    where: Expression | None,
+    count: int | None,
+    fraction: float | None,
+) -> list[Host]:
+    """Those that match `where`, or else so many at random."""
+    if where:
+        return [host for host in hosts if where.matches(host.attributes)]
+    return random.sample(hosts, min(_how_many(len(hosts), count, fraction), len(hosts)))
 
 
 def main_root(fleet: Fleet) -> list[Host]:

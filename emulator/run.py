@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from emulator.extras import Extras
 from emulator.faults import Faults
@@ -25,12 +25,16 @@ from emulator.population import Population
 from emulator.ranks import Ranks
 from emulator.scenario import Scenario
 from emulator.schema import events
+from emulator.schema.policies import PolicyEvent
 from emulator.schema.tables import Bounds
 from emulator.timeline import Timeline
 from emulator.trace import Trace
 from emulator.workloads import Ledger, Workload
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
+
+if TYPE_CHECKING:
+    from emulator.policy.operator import Operator
 
 FORMAT = 1
 """The version of the result and of the raw files."""
@@ -107,6 +111,11 @@ class _Run:
         self._ledger = Ledger()
         self._matches = Matches(fleet)
         self._answers = AnswerObserver(fleet, self._matches)
+        self._operator: Operator | None = None
+        if any(isinstance(event, PolicyEvent) for event in scenario.events):
+            from emulator.policy import operator  # other runs need neither keys nor operators
+
+            self._operator = operator.Operator(scenario.policy, fleet, timeline)
         kinds = {type(event) for event in scenario.events}
         if kinds & {events.Find, events.Aggregate}:
             fleet.on_change.append(self._matches.note_change)
@@ -150,6 +159,8 @@ class _Run:
         begin: Callable[[], None]
         if isinstance(event, events.Fault):
             begin = partial(self._begin_fault, event.name, Faults(event, *stage, self._population))
+        elif self._operator and isinstance(event, PolicyEvent):
+            begin = partial(self._operator.begin, event, rank)
         else:
             assert isinstance(event, events.Workload)
             begin = Workload(
@@ -183,6 +194,7 @@ class _Run:
             "standing": self._standing.figures(),
             "load": self._load.figures(),
             **self._extras.figures(),
+            **({"policy": self._operator.figures()} if self._operator else {}),
             "events": {event.name: self._event_figures(event) for event in scenario.events},
         }
 
@@ -192,6 +204,8 @@ class _Run:
             figures["every_s"] = event.every / SECOND
         if isinstance(event, events.Fault):
             return figures | self._size.healing(event.name)
+        if self._operator and isinstance(event, PolicyEvent):
+            return figures | self._operator.event_figures(event)
         figures |= self._operations.figures(event.name)
         if isinstance(event, events.Find):
             figures |= self._operations.query_figures(event.name)

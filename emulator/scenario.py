@@ -30,6 +30,7 @@ from emulator.schema.events import (
 )
 from emulator.schema.figures import figure_names
 from emulator.schema.limits import Cost, Drift, Rate
+from emulator.schema.policies import AnyPolicyEvent, PolicyFile, PolicyTerms, rehearse
 from emulator.schema.tables import Bounds, Churn, Measure, Network, Nodes, Observer
 from overlay.config import BadKey, Document, format_duration
 from overlay.core.errors import InputError
@@ -55,7 +56,8 @@ class Scenario(Table, frozen=True, kw_only=True):
     network: Network = field(default_factory=Network)
     churn: Churn | None = None
     overlay: Settings = field(default_factory=Settings)
-    events: tuple[AnyEvent, ...] = ()  # in file order
+    policy: PolicyTerms = PolicyTerms()
+    events: tuple[AnyEvent | AnyPolicyEvent, ...] = ()  # in file order
     observers: dict[str, Observer] = {}
     expect: dict[str, Bounds] = {}  # by the figure's dotted name
 
@@ -156,6 +158,7 @@ class Scenario(Table, frozen=True, kw_only=True):
             if each_time * len(event.starts(self.duration)) > ACTIONS_MAX:
                 raise BadKey(f"{key}.every", f"too often; the limit is {ACTIONS_MAX:,} actions")
         self._check_events_fit_fleet()
+        rehearse(self.events)
 
     def _check_events_fit_fleet(self) -> None:
         most = float(self.nodes.size)
@@ -207,7 +210,7 @@ def load(
         parsers={Expression: parse_where, Queries: Queries.parse, Order: Order.parse}
         | {kind: kind.parse for kind in (Rate, Cost, Drift)},
         readers={kind: kind.read for kind in (Inventory, ChurnTrace, LatencyMatrix, MetricTrace)}
-        | {Plan: read_plan},
+        | {Plan: read_plan, PolicyFile: PolicyFile.read},
     )
     document.data.setdefault("name", document.path.stem)
     document.data.setdefault("nodes", {})

@@ -39,6 +39,7 @@ def summarize(result: Figures) -> Summary:
     tables = [_fleet(result), _operations(result), _queries(result), _faults(result)]
     tables.append(_echoes(result))
     tables += [_standing(result), _alerts(result)]
+    tables += [_policies(result), _unsettled(result)]
     tables += [_queues(result), _observers(result)]
     tables.append(_expectations(result["expect"]))
     stopped = f"Partial result: the run was interrupted at {seconds(result['virtual_s'])}."
@@ -194,6 +195,37 @@ def _faults(result: Figures) -> Table:
             [printable(name), event["do"], seconds(event["at_s"]), healed, share(event["lowest"])]
         )
     return Table("Faults", ["do", "at", "exact again after", "lowest count"], rows)
+
+
+def _policies(result: Figures) -> Table:
+    rows = [
+        [
+            printable(name),
+            event["do"],
+            number(event["hosts"]),
+            share(event["complied"]),
+            seconds(event["comply_s"]["p50"]),
+            seconds(event["all_comply_s"]),
+        ]
+        for name, event in events_with(result, "complied").items()
+    ]
+    return Table("Policies", ["do", "hosts", "complied", "half after", "all after"], rows)
+
+
+def _unsettled(result: Figures) -> Table:
+    chances = ("measured", "simple_bound", "bound")
+    rows = [
+        [
+            printable(name),
+            number(event["operators"]),
+            intervals,
+            *(UNMEASURED if row[key] is None else f"{row[key]:.3g}" for key in chances),
+        ]
+        for name, event in events_with(result, "unsettled").items()
+        for intervals, row in event["unsettled"].items()
+    ]
+    columns = ["operators", "intervals", "measured", "simple bound", "bound"]
+    return Table("Chance of being unsettled", columns, rows)
 
 
 def _standing(result: Figures) -> Table:

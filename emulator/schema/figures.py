@@ -4,7 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from emulator.schema.events import Aggregate, Event, Fault, Find
 from emulator.schema.limits import QUEUES
+from emulator.schema.policies import Drift, PolicyEvent
+from overlay.policy.fleet.status import STATES
 from overlay.tree.standing import StandingQuery
+
+UNSETTLED_AFTER = (1, 2, 4, 8, 16)
+"""In mean intervals between passes."""
 
 
 def _each(figure: str, *statistics: str) -> tuple[str, ...]:
@@ -33,6 +38,9 @@ _OF_ALERT = (
     *("crossings", "missed", "alerts", "false_alerts"),
     *_each("raise_s", "p50", "p99", "max"),
 )
+_OF_POLICIES = ("compliant", *_each("reported", *STATES))
+_OF_SIGNING = ("hosts", "complied", "all_comply_s", *_each("comply_s", "p50", "p99", "max"))
+_OF_DRIFT = (*_OF_SIGNING, *(f"unsettled.{after}.measured" for after in UNSETTLED_AFTER))
 
 
 def figure_names(events: Iterable[Event], standing: Iterable[StandingQuery] = ()) -> Iterator[str]:
@@ -46,6 +54,9 @@ def figure_names(events: Iterable[Event], standing: Iterable[StandingQuery] = ()
     for event in events:
         if isinstance(event, Fault):
             figures: tuple[str, ...] = _OF_FAULT
+        elif isinstance(event, PolicyEvent):
+            yield from _each("policy", *_OF_POLICIES)
+            figures = _OF_DRIFT if isinstance(event, Drift) else _OF_SIGNING
         elif isinstance(event, Aggregate):
             figures = _OF_AGGREGATE
         else:

@@ -19,6 +19,7 @@ ROOM_SIGNED_BYTES = 112 * 1024
 """Both rooms fit in one message."""
 ROOM_PIECES = 1024
 RELEASES_MAX = 2 * ROOM_RELEASES
+_GO_ELSEWHERE = "publish on a node that trusts this key"
 
 
 class Held(NamedTuple):
@@ -40,7 +41,7 @@ class Register:
     def add(self, signed: bytes) -> None:
         """Take a release from a user of this node, or say why not."""
         if self._take(signed):
-            self.on_change([signed])
+            self._announce([signed])
 
     def merge(self, entries: Iterable[bytes]) -> None:
         """Take from another copy what is genuine, newer and has room."""
@@ -50,7 +51,11 @@ class Register:
                 if signed not in known and self._take(signed):
                     news.append(signed)
         if news:
-            self.on_change(news)
+            self._announce(news)
+
+    def _announce(self, news: list[bytes]) -> None:
+        self.digest = int.from_bytes(digest_of(b"".join(sorted(self.everything())))[:8])
+        self.on_change(news)
 
     def _take(self, signed: bytes) -> bool:
         release = verify(signed)
@@ -65,7 +70,6 @@ class Register:
         new = Held(signed, release)
         self._require_room(new)
         self.held[release.key] = new
-        self.digest ^= _fingerprint(signed) ^ (_fingerprint(old.signed) if old else 0)
         return True
 
     def _require_room(self, new: Held) -> None:
@@ -77,15 +81,8 @@ class Register:
             or sum(len(each.signed) for each in room) > ROOM_SIGNED_BYTES
             or sum(len(each.release.pieces) for each in room) > ROOM_PIECES
         ):
-            fix = "withdraw a large one, or use a name again" if trusted else _USE_A_TRUSTING_NODE
+            fix = "withdraw a large one, or use a name again" if trusted else _GO_ELSEWHERE
             raise InputError(
                 f"this node has no room for {quote(new.release.name)}: it holds up to "
                 f"{ROOM_RELEASES} policies, in {ROOM_PIECES:,} pieces of 64 KiB; {fix}"
             )
-
-
-_USE_A_TRUSTING_NODE = "publish on a node that trusts this key"
-
-
-def _fingerprint(signed: bytes) -> int:
-    return int.from_bytes(digest_of(signed)[:8])

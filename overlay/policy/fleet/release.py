@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 from overlay.core import wire
 from overlay.core.errors import InputError
 
-TEXT_BYTES_MAX = 8 * 2**20
+TEXT_BYTES_MAX = 4 * 2**20
 PIECE_BYTES = 64 * 1024
 PIECES_MAX = 64
 """Of one text, compressed."""

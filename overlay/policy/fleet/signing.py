@@ -11,7 +11,6 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from overlay.core import wire
 from overlay.core.errors import InputError
 from overlay.policy.fleet.release import (
-    NAME_CHARACTERS_MAX,
     PIECE_BYTES,
     PIECES_MAX,
     SIGNING_CONTEXT,
@@ -41,15 +40,17 @@ class Signer:
     def publish(self, text: str, source: str, share: float = 1.0) -> Parcel:
         """Refuses a policy in conflict with itself. `source` names the file in messages."""
         name = consistent_policy(text, source).name
-        if not 0 < len(name) <= NAME_CHARACTERS_MAX:
-            raise InputError(f"{source}: give a name of up to {NAME_CHARACTERS_MAX} characters")
         pieces = _cut(text, source)
         edition = Edition(self._next_version(name), tuple(map(digest_of, pieces)))
         latest = self._latest.get(name)
-        if latest and latest.edition and latest.edition.pieces == edition.pieces:
-            return Parcel(self.roll_out(name, share).signed, pieces)
-        previous = latest and (latest.edition if latest.share == 1 else latest.previous)
-        return Parcel(self._sign(name, edition, share, previous).signed, pieces)
+        if latest is None:
+            parcel = self._sign(name, edition, share)
+        elif latest.edition and latest.edition.pieces == edition.pieces:
+            parcel = self.roll_out(name, share)
+        else:
+            previous = latest.edition if latest.share == 1 else latest.previous
+            parcel = self._sign(name, edition, share, previous)
+        return parcel._replace(pieces=pieces)
 
     def roll_out(self, name: str, share: float) -> Parcel:
         """Change the share of the hosts that get the latest text."""
@@ -94,8 +95,5 @@ def _cut(text: str, source: str) -> tuple[bytes, ...]:
     encoded = text.encode()
     packed = zlib.compress(encoded)
     if len(encoded) > TEXT_BYTES_MAX or len(packed) > PIECES_MAX * PIECE_BYTES:
-        raise InputError(
-            f"{source}: a policy may take {TEXT_BYTES_MAX >> 20} MiB, and "
-            f"{PIECES_MAX * PIECE_BYTES >> 20} MiB once compressed; split it into several"
-        )
+        raise InputError(f"{source}: a policy may take {TEXT_BYTES_MAX >> 20} MiB; split it")
     return tuple(packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES))
