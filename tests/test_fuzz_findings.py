@@ -1,5 +1,7 @@
 """Faults that the fault search brought to light, each reduced to its cause."""
 
+from random import Random
+
 from overlay.core.contact import hash_id
 from overlay.dht.handoff import Shed
 from overlay.dht.records import Entry, Version
@@ -8,6 +10,20 @@ from tests.dht_support import by_distance, holders, make_fleet
 
 def knowing(fleet, other):
     return [host for host in fleet.live if hash_id(other.name) in host.node.membership.table.keys]
+
+
+def nearest(fleet, host):
+    own = hash_id(host.name)
+    return sorted(fleet.live, key=lambda other: hash_id(other.name) ^ own)[1:21]
+
+
+def test_a_neighbourhood_that_deaths_have_widened_is_filled():
+    fleet = make_fleet(36)
+    fleet.kill(*Random(3).sample(fleet.live, 10))
+    fleet.run_for(60)
+    for host in fleet.live:
+        neighbours = {other for other in nearest(fleet, host) if host in nearest(fleet, other)}
+        assert neighbours <= set(knowing(fleet, host))
 
 
 def test_a_lone_death_is_soon_known_to_all_with_no_tree():

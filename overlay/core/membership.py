@@ -5,6 +5,8 @@ a request that failed every try takes one out. The rest is upkeep:
 
 - Gossip asks one contact at a time for more. It is quick while it finds new neighbours.
 - One death prompts a few checks; several close together, a sweep and a refill of thin buckets.
+- Deaths widen the neighbourhood over buckets that were only samples, so its edge is asked for
+  after each of them, and now and then.
 - Lost contacts are retried for ever. One that is back prompts a few more tries and a fresh look
   for neighbours, so the two sides of a partition merge as fast as an epidemic spreads.
 """
@@ -19,7 +21,7 @@ from overlay.core.errors import InputError
 from overlay.core.joining import Joining
 from overlay.core.listeners import Listeners
 from overlay.core.lookup import Lookup
-from overlay.core.messages import FindNodes, Goodbye, Namesake, Nodes, Ping, Pong
+from overlay.core.messages import PAGE_MAX, FindNodes, Goodbye, Namesake, Nodes, Ping, Pong
 from overlay.core.runtime import SECOND, Alarm
 from overlay.core.table import BUCKET_SIZE, RoutingTable
 from overlay.core.wire import Message
@@ -27,6 +29,9 @@ from overlay.core.wire import Message
 TICK = SECOND
 GOSSIP_TICKS_MAX = 8
 GOSSIP_CONTACTS = 6
+EDGE_GOSSIPS = 3
+"""One gossip in so many asks about the edge of the neighbourhood."""
+EDGE_BUCKETS = 2
 LOST_MAX = 32
 LOST_RETRY_TICKS = 8
 STRANDED_FOR = 60 * SECOND
@@ -67,6 +72,7 @@ class Membership(Caller):
         self._stalled_at = self.runtime.now - STALL_REFRESH_EVERY
         self._gossip_ticks = 1
         self._gossip_in = 1
+        self._edge_moved = False
         self._pinging: set[Contact] = set()
         self._lost: dict[int, Contact] = {}
         self._stranded_until = self.runtime.now
@@ -176,6 +182,8 @@ class Membership(Caller):
         key = id_of(contact)
         if self.table.entries.get(key) != contact:
             return False
+        if self.table.bucket_of(key) <= self.table.radius:
+            self._edge_moved = True
         self.table.remove(key)
         self.on_removed(contact)
         return True
@@ -275,8 +283,29 @@ class Membership(Caller):
         self._gossip_in = self._gossip_ticks
         self._gossip_ticks = min(2 * self._gossip_ticks, GOSSIP_TICKS_MAX)
         table, random = self.table, self.runtime.random
-        if table:
+        if not table:
+            return
+        if self._edge_moved:
+            self._edge_moved = False
+            for bucket in self._edge():
+                self._ask_about(bucket)
+        if random.randrange(EDGE_GOSSIPS):
             partner = random.choice(table.keys)
             span = min(table.bucket_of(partner) + 1, ID_BITS)
             target = table.own_key ^ (random.getrandbits(span) if random.getrandbits(1) else 0)
             self.endpoint.request(table.entries[partner], FindNodes(target, GOSSIP_CONTACTS), self)
+        else:
+            self._ask_about(random.choice(self._edge()))
+
+    def _edge(self) -> list[int]:
+        """The outermost buckets of the neighbourhood."""
+        filled = (bucket for bucket in range(self.table.radius, 0, -1) if self.table.sizes[bucket])
+        return list(islice(filled, EDGE_BUCKETS))
+
+    def _ask_about(self, bucket: int) -> None:
+        """Ask a member of a bucket which of its fellows are nearest to us."""
+        table = self.table
+        member = table.entries[self.runtime.random.choice(table.bucket(bucket))]
+        wanted = table.neighbours - sum(table.sizes[:bucket]) + FOLLOW_UPS  # some may be dead
+        mirror = table.own_key ^ (1 << (bucket - 1))
+        self.endpoint.request(member, FindNodes(mirror, min(wanted, PAGE_MAX)), self)
