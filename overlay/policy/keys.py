@@ -60,7 +60,8 @@ class Keys:
                 section.settings[key] = [self._add_setting(section, edit.key, edit.value)]
                 changed, surplus = True, []
             for setting in surplus:
-                section.items.remove(setting)
+                at = section.items.index(setting)
+                section.items[at : at + 1] = filter(None, [setting.remains])
                 changed = True
         return changed
 

@@ -73,10 +73,14 @@ class PathOperator(NamedTuple):
     group: str | int | None = None
 
     @property
+    def sets_owners(self) -> bool:
+        return self.owner is not None or self.group is not None
+
+    @property
     def requires_presence(self) -> bool:
         """A missing file has no records and no keys, so it satisfies their absence."""
         if self.edit and self.edit.removes:
-            return (self.mode, self.owner, self.group) != (None, None, None)
+            return self.mode is not None or self.sets_owners
         return not self.absent
 
 

@@ -115,6 +115,12 @@ class Paths:
             try:
                 self._commit(path, before, settled.state)
             except (Failure, OSError) as error:
+                owning = {n for n in settled.repaired if operators[n].sets_owners}
+                if isinstance(error, PermissionError) and owning and owning != settled.repaired:
+                    # Giving a file away takes a right that the other repairs do not need.
+                    yield from (failed(tasks[n].assertion, error) for n in sorted(owning))
+                    yield from self._keep(path, [t for n, t in enumerate(tasks) if n not in owning])
+                    return
                 # With no file, those that found their work done by another are unmet too.
                 unmet = [n for n, op in enumerate(operators) if not before and op.requires_presence]
                 failures |= dict.fromkeys([*settled.repaired, *unmet], error)

@@ -32,6 +32,7 @@ FORMATS = {
     "apache": Format(" ", "<%>", "</%>", r"<([^/].*)>", r"</.*>", ignores_case=True),
     "braces": Format(" ", "% {", "}", r"([^#]*?)\s*\{\s*(?:#.*)?", r"\}\s*(?:#.*)?"),
     "nginx": Format(" ", "% {", "}", terminator=";"),
+    "bind": Format(" ", "% {", "};", terminator=";"),
 }
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
@@ -48,12 +49,14 @@ _STATEMENT = re.compile(
 class Setting:
     """In the file it is `indent + key + gap + value + remark + ending`."""
 
-    __slots__ = ("ending", "gap", "indent", "is_new", "key", "remark", "value")
+    __slots__ = ("ending", "gap", "indent", "is_new", "key", "remains", "remark", "value")
 
     def __init__(self, indent: str, key: str, gap: str, value: str, remark: str, ending: str):
         self.indent, self.key, self.gap = indent, key, gap
         self.value, self.remark, self.ending = value, remark, ending
         self.is_new = False
+        self.remains = ""
+        """The end of a line that it shares, which outlasts it."""
 
     def has(self, value: str) -> bool:
         return value in (self.value, (self.value + self.remark).rstrip(BLANKS))
@@ -100,9 +103,7 @@ def parse(text: str, layout: Layout) -> Section:
     for item in _statements(text) if format.terminator else _lines(text, layout):
         if isinstance(item, _Closing):
             if len(stack) == 1:
-                raise Failure(
-                    f"it closes a block that is not open; is it in {layout.format} format?"
-                )
+                raise Failure("it closes a block that is not open; check `format`")
             stack.pop().closing = item.text
             continue
         if isinstance(item, Section) and not format.closing:
@@ -119,7 +120,7 @@ def parse(text: str, layout: Layout) -> Section:
             if len(stack) > DEPTH_MAX:
                 raise Failure(f"its blocks nest more than {DEPTH_MAX} deep")
     if format.closing and len(stack) > 1:
-        raise Failure(f"a block is never closed; is it in {layout.format} format?")
+        raise Failure("a block is never closed; check `format`")
     return stack[0]
 
 
@@ -148,13 +149,17 @@ def _lines(text: str, layout: Layout) -> Iterator[Item | _Closing]:
 
 def _continues(setting: Setting, line: str, layout: Layout) -> bool:
     """After a backslash; or, in INI, indented further and not plainly a key of its own."""
-    if setting.value.endswith("\\") and not setting.remark:
-        return True
+    has_backslash = setting.value.endswith("\\") and not setting.remark
     bare, mark = line.lstrip(BLANKS), layout.separator.strip()
-    if layout.format != "ini" or not mark or not bare or bare[0] in "#;[":
+    if layout.format != "ini" or not mark or (has_backslash and setting.value.endswith(" \\")):
+        return has_backslash
+    if not bare or bare[0] in "#;[":
         return False
+    is_deeper = len(line) - len(bare) > len(setting.indent)
+    if has_backslash:
+        return is_deeper or mark not in line  # else it only ends a path, as in `C:\`
     is_list = setting.gap != "" and setting.value[:1] in "\r\n"
-    return len(line) - len(bare) > len(setting.indent) and (is_list or mark not in line)
+    return is_deeper and (is_list or mark not in line)
 
 
 def _statements(text: str) -> Iterator[Item | _Closing]:
@@ -167,18 +172,19 @@ def _statements(text: str) -> Iterator[Item | _Closing]:
         statement = _STATEMENT.match(text, at)
         if not statement or (statement[3][0] == "}" and statement[2].strip()):
             line = text.count("\n", 0, at) + 1
-            raise Failure(f"line {line} has no closing semicolon or quote; is it in nginx format?")
+            raise Failure(f"line {line} has no closing semicolon or quote; check `format`")
         indent, body, mark = statement.groups()
-        owns_line = at == 0 or text[at - 1] == "\n"
-        trailer = _FILLER.match(text, statement.end()) if owns_line else None
-        at = (trailer or statement).end()
+        shares_line = at > 0 and text[at - 1] != "\n"
+        at = (_FILLER.match(text, statement.end()) or statement).end()
         ending = text[statement.start(3) : at]
         if mark == "{":
             yield Section(body, indent + body + ending)
         elif mark == ";":
             words = body.rstrip()
             _, key, gap, value = _split_setting(words, Layout("nginx", " "))
-            yield Setting(indent, key, gap, value, "", body[len(words) :] + ending)
+            setting = Setting(indent, key, gap, value, "", body[len(words) :] + ending)
+            setting.remains = text[statement.end() : at] if shares_line else ""
+            yield setting
         else:
             yield _Closing(indent + body + ending)
 

@@ -4,6 +4,7 @@ So a file is read once and written once, however many assertions it has. Operato
 that depends only on what they say, never on where they were written.
 """
 
+import stat
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -85,6 +86,8 @@ class _Subject:
         old, content = self._state, self._content
         if old and not _can_handle(operator, old):
             raise Failure(f"it is a {old.kind}, not a {operator.kind}; move it away")
+        if old and old.kind == "file" and operator.mode is None and operator.sets_owners:
+            _check_handover(operator, old.access)
         if operator.absent or not (old or operator.requires_presence):
             self._state = self._content = None
             return old is not None
@@ -144,6 +147,14 @@ def _precedence(operator: PathOperator) -> tuple[int, str]:
     """Whole content, then removals, then the edits that may add lines."""
     edit = operator.edit
     return (0 if not edit else 1 if edit.removes else 2), repr(tuple(edit or operator)[1:])
+
+
+def _check_handover(operator: PathOperator, access: Access) -> None:
+    """Keeping these bits would let whoever set them run the file as its new owner."""
+    if (access.mode & stat.S_ISUID and operator.owner not in (None, access.uid)) or (
+        access.mode & stat.S_ISGID and operator.group not in (None, access.gid)
+    ):
+        raise Failure("it is setuid or setgid; give its `mode` together with the new owner")
 
 
 def _can_handle(operator: PathOperator, state: State) -> bool:
