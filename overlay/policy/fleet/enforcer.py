@@ -4,6 +4,7 @@ Passes come at the ticks of a Poisson clock, which runs only while there is some
 A new release, or a host's coming to match one, brings an extra pass. One pass runs at a time.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +21,7 @@ from overlay.policy.fleet.release import Edition, Release
 from overlay.policy.fleet.site import Site
 from overlay.policy.fleet.status import Standing
 from overlay.policy.fleet.texts import signed_policy
-from overlay.policy.model import AttributeOperator, Policy
+from overlay.policy.model import Assertion, AttributeOperator, Policy
 from overlay.policy.report import Outcome, Report
 from overlay.policy.system import Grant
 
@@ -41,6 +42,10 @@ class _Duty:
     flaw: str = ""
     """Why its text cannot be applied."""
     matched: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.policy.name if self.policy else ""
 
     def read(self) -> None:
         if self.policy is None and not self.flaw:
@@ -65,7 +70,7 @@ class _Pass(NamedTuple):
         for duty in self.duties.values():
             duty.read()
         policies = [duty.policy for duty in self.duties.values() if duty.policy]
-        grants = {duty.policy.name: duty.grant for duty in self.duties.values() if duty.policy}
+        grants = {duty.name: duty.grant for duty in self.duties.values() if duty.policy}
         return converge(
             policies, site.files, self.attributes, run=site.run, grants=grants, skip=self.resting
         )
@@ -144,15 +149,16 @@ class Enforcer:
         self._running = False
         for duty in made.duties.values():
             duty.matched = duty.matches(made.attributes)
-        by_policy: dict[str, list[Outcome]] = {}
+        by_policy: defaultdict[str, list[Outcome]] = defaultdict(list)
         for outcome in self._assign(report):
-            by_policy.setdefault(outcome.assertion.policy, []).append(outcome)
+            by_policy[outcome.assertion.policy].append(outcome)
+        for duty in made.duties.values():
+            duty.fights.note(by_policy[duty.name], made.began, made.scheduled)
+        fighters = [each for duty in made.duties.values() for each in duty.fights.fighters()]
         before = dict(self.standings)
         for signed, duty in made.duties.items():
             if signed in self._duties:
-                outcomes = by_policy.get(duty.policy.name, []) if duty.policy else []
-                duty.fights.note(outcomes, made.began, made.scheduled)
-                self.standings[signed] = self._judge(duty, outcomes)
+                self.standings[signed] = self._judge(duty, by_policy[duty.name], fighters)
         if self.standings != before:
             self.on_change()
         if self._wanted:
@@ -173,10 +179,10 @@ class Enforcer:
             ]
         return report.outcomes
 
-    def _judge(self, duty: _Duty, outcomes: list[Outcome]) -> Standing:
+    def _judge(self, duty: _Duty, outcomes: list[Outcome], fighters: list[Assertion]) -> Standing:
         if duty.flaw:
             return Standing("failed", duty.flaw)
-        if duty.matched and (fight := duty.fights.describe()):
+        if duty.matched and (fight := duty.fights.describe(fighters)):
             return Standing("fighting", fight)
         if reason := _first_reason(outcomes, "failed"):
             return Standing("failed", reason)

@@ -66,15 +66,17 @@ class Fights:
             if unrest.repairs == STREAK:
                 self._stop(unrest, began)
 
-    def describe(self) -> str:
-        """Names the operators that never settle, if there are any."""
+    def fighters(self) -> list[Assertion]:
+        return [each.assertion for each in self._unrest.values() if each.cause]
+
+    def describe(self, on_host: list[Assertion]) -> str:
+        """Names its fighters, if it has any. The bound is for those of all the host's policies."""
         fighting = [each for each in self._unrest.values() if each.cause]
         if not fighting:
             return ""
         elapsed = min(each.watched_for for each in fighting)
-        ordered = any(_may_wait(each.assertion) for each in fighting)
-        formula = bound if ordered else bound_without_precedences
-        chance = formula(len(fighting), elapsed / self._interval)
+        formula = bound if any(map(_may_wait, on_host)) else bound_without_precedences
+        chance = formula(len(on_host), elapsed / self._interval)
         names = ", ".join(str(each.assertion) for each in fighting[:NAMED_MAX])
         more = f" and {len(fighting) - NAMED_MAX:,} more" if len(fighting) > NAMED_MAX else ""
         return (
