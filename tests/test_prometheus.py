@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import trio
 import yaml
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tests.hosts import PATIENCE_S, open_fleet, wait_for
 from tests.scraping import HTTP, get, place_of
@@ -112,6 +113,7 @@ async def test_prometheus_follows_a_fleet(tmp_path, server):
         *scraped, victim, leaver = fleet.agents
         await scraped[2].handle.set_attributes({"os": "darwin"})
         await scraped[0].handle.register("large", "sum(cores)", above=1000)
+        await scraped[0].handle.policies.publish('name = "base"', Ed25519PrivateKey.generate())
         port = place_of(scraped[0])[1]  # stands in for every host's node_exporter
         url = f"http://127.0.0.1:{port}/metrics"
         with run_prometheus(server, tmp_path, scraped, port) as prometheus:

@@ -110,14 +110,14 @@ def restore(backup: str, as_json: bool, state_dir: Path | None) -> None:
     """Put back a backup, or the latest of PATH. Withdraw a policy first, or it will undo this."""
     from dataclasses import asdict
 
-    from overlay.host.policy import guard, restore
+    from overlay.host.policy.restore import restore as put_back
 
     which = backup if backup.isdecimal() else _real(backup)
     if node := _keeper(state_dir):
         done = node.call("POST", "backups", "restore", backup=which)
     else:
         directory = state_dir or statedir.default_state_dir()
-        done = asdict(restore.restore(directory, which, guard.Guard([])))
+        done = asdict(put_back(directory, which))
     show(Output(done, [f"{done['path']} is as it was before {_when(done)}."]), as_json)
 
 

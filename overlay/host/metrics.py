@@ -51,7 +51,7 @@ class _Readings(Collector):
         yield from _own(self._agent.local)
         yield from _traffic(self._agent)
         yield from _fleet(self._agent.local)
-        yield from _policies(self._agent.local)
+        yield from _policies(self._agent)
         for family in self._lookups.collect():
             # The library can only leave this series out for the whole process, which is the user's.
             family.samples = [each for each in family.samples if not each.name.endswith("_created")]
@@ -111,8 +111,11 @@ def _fleet(node: Node) -> Iterator[Metric]:
     yield _family("fleet_alert", "1 while a standing query's alert is raised.", alerts)
 
 
-def _policies(node: Node) -> Iterator[Metric]:
-    totals = node.policies.totals()
+def _policies(agent: Agent) -> Iterator[Metric]:
+    site, totals = agent.site, agent.local.policies.totals()
+    if site.passes:
+        yield _family("policy_passes_total", "Passes over this host's policies.", site.passes)
+        yield _family("policy_pass_seconds_total", "Time that those passes took.", site.passes_s)
     if totals is None:
         return
     labelled = [

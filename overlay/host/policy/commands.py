@@ -1,5 +1,6 @@
 """Runs probes and repairs: with no shell and no input, and never past their time."""
 
+import errno
 import os
 import select
 import signal
@@ -8,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from overlay.policy.system import Exit, Failure
+from overlay.policy.system import Exit
 
 OUTPUT_BYTES_KEPT = 2048
 POLL_S = 0.05
@@ -38,7 +39,8 @@ def run_program(
         try:
             output = _follow(process, time.monotonic() + timeout_s)
         except subprocess.TimeoutExpired:
-            raise Failure(f"{words[0]} was stopped after {timeout_s:g} s") from None
+            cause = f"{words[0]} was stopped after {timeout_s:g} s"
+            raise TimeoutError(errno.ETIMEDOUT, cause) from None
         finally:
             if process.returncode is None:
                 with suppress(ProcessLookupError):

@@ -134,8 +134,6 @@ class Disk:
 
     def _locate(self, path: str) -> tuple[int, str]:
         """The path's directory, which stays open until the next call, and its name in that."""
-        if self._guard:
-            self._guard.check_reading(self._root + path)
         parent, _, name = path.rpartition("/")
         if name == ".." or not path.startswith("/"):
             raise Refusal(f"{path} is not a plain, absolute path")
@@ -146,6 +144,8 @@ class Disk:
         return self._directories[parent], name or "."
 
     def _open(self, path: str, flags: int, *kinds: Kind) -> tuple[int, os.stat_result]:
+        if self._guard:
+            self._guard.check_reading(self._root + path)
         directory, name = self._locate(path)
         descriptor = os.open(name, flags, dir_fd=directory)
         try:

@@ -20,11 +20,11 @@ def list_backups(state_dir: Path, under: str = "/") -> list[Backup]:
 
 
 def restore(
-    state_dir: Path, which: str, guard: Guard, allowed: Sequence[Path] = (Path("/"),)
+    state_dir: Path, which: str, guard: Guard | None = None, allowed: Sequence[Path] = (Path("/"),)
 ) -> Backup:
     """`which` is a backup's number, or a path, which stands for its latest."""
     backups = Backups(state_dir)
-    with closing(Disk(backups, guard)) as disk:
+    with closing(Disk(backups, guard or Guard([]))) as disk:
         matches = [each for each in backups.list() if which in (str(each.id), each.path)]
         if not matches:
             raise NotFound(f"there is no backup of {quote(which)}; see `overlay policy backups`")

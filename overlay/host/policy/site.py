@@ -5,7 +5,9 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,6 +43,9 @@ class HostSite:
         stopped: trio.Event,
         config: Path | None,
     ) -> None:
+        self.passes = 0
+        self.passes_s = 0.0
+        """All their time together."""
         self._trust = settings.policy
         self._state_dir = settings.state_dir
         self._state = state
@@ -49,6 +54,8 @@ class HostSite:
         self._protected = list(_own_paths(settings, config))
         self._grants = _grants(settings.policy)
         self._job = threading.local()
+        if self._grants:  # now, so that a fleet's first policy does not wait for it on every host
+            import_module("overlay.policy.fleet.enforcer")
 
     @property
     def files(self) -> Disk:
@@ -107,12 +114,14 @@ class HostSite:
             done(result)
 
     def _do(self, job: Callable[[], T]) -> T:
-        self._job.disk = None
+        self._job.disk, began = None, time.monotonic()
         try:
             return job()
         finally:
-            if self._job.disk:
+            if self._job.disk:  # so it was a pass, not a save
                 self._job.disk.close()
+                self.passes += 1
+                self.passes_s += time.monotonic() - began
 
 
 def _grants(trust: TrustSettings) -> dict[bytes, Grant]:
