@@ -16,12 +16,12 @@ import click
 from rich.console import Console
 from rich.table import Table
 
-from emulator.datafiles import Inventory
 from emulator.run import run
 from emulator.scenario import load
 from emulator.summary import number
 from overlay.core.errors import InputError
 from overlay.expr import parse
+from overlay.inventory import Inventory
 
 SCENARIO = Path(__file__).with_suffix(".toml")
 INVENTORIES = Path(__file__).resolve().parents[2] / "shared" / "data" / "hosts"

@@ -1,61 +1,17 @@
 """The CSV files that a scenario can name, read and checked in full before a run starts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple, Self
 
-from overlay.core.attributes import Attributes, Value
 from overlay.core.errors import InputError
 from overlay.core.runtime import MILLISECOND, SECOND
-from overlay.csvfile import CsvFile, Row, unmarked
-from overlay.wording import quote
-
-NAME_BYTES_MAX = 240
+from overlay.csvfile import CsvFile, Row
+from overlay.inventory import host_name
 
 _MICROSECONDS_MAX = 2**63
-
-
-@dataclass(frozen=True)
-class Inventory:
-    """Hosts in file order: each name's attributes, without `name` and without empty cells."""
-
-    hosts: dict[str, dict[str, Value]]
-    columns: list[str]
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        file = CsvFile(path, ["name"])
-        name_column = file.column("name")
-        hosts: dict[str, dict[str, Value]] = {}
-        for row in file.rows:
-            name = _name(file, row, name_column)
-            if name in hosts:
-                cause = f"{quote(name)} appears twice; give each host one row and its own name"
-                raise file.error(row.line, cause)
-            hosts[name] = {
-                attribute.lower(): file.value(row, column)
-                for column, attribute in enumerate(file.columns)
-                if column != name_column and row.cells[column]
-            }
-            try:
-                Attributes(name, hosts[name])
-            except InputError as error:
-                raise file.error(row.line, f"{error}; remove some columns") from None
-        return cls(hosts, [column.lower() for column in file.columns])
-
-    def warnings(self) -> Iterator[str]:
-        """Text among numbers is valid, but is more often a unit or a spreadsheet's error."""
-        for column in self.columns:
-            values = {name: host[column] for name, host in self.hosts.items() if column in host}
-            texts = [name for name, value in values.items() if isinstance(value, str)]
-            if 0 < len(texts) <= len(values) / 2:
-                yield (
-                    f"column {quote(column)} holds numbers, but {quote(texts[0])} has the text "
-                    f"{quote(values[texts[0]])}, which no comparison with a number will match"
-                )
 
 
 class Session(NamedTuple):
@@ -82,7 +38,7 @@ class ChurnTrace:
             down = _time(file, row, down_column, SECOND)
             if down is not None and down < up:
                 raise file.error(row.line, "down_s is before up_s; are the two swapped?")
-            found.setdefault(_name(file, row, node_column), {})[Session(up, down)] = row.line
+            found.setdefault(host_name(file, row, node_column), {})[Session(up, down)] = row.line
         return cls({node: _in_order(file, lines) for node, lines in found.items()})
 
     def up_at(self, time: int) -> list[str]:
@@ -178,14 +134,6 @@ def _without_padding(rows: list[list[int | None]]) -> list[list[int | None]]:
     if all(set(row[len(rows) :]) <= {None} for row in rows):
         return [row[: len(rows)] for row in rows]
     return rows
-
-
-def _name(file: CsvFile, row: Row, column: int) -> str:
-    if not row.cells[column]:
-        raise file.error(row.line, "empty; every row needs a name", column)
-    if len(row.cells[column].encode()) > NAME_BYTES_MAX:
-        raise file.error(row.line, f"longer than {NAME_BYTES_MAX} bytes; shorten it", column)
-    return unmarked(row.cells[column])
 
 
 def _time(file: CsvFile, row: Row, column: int, unit: int) -> int | None:

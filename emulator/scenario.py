@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
-from emulator.datafiles import ChurnTrace, Inventory, LatencyMatrix, MetricTrace
+from emulator.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
 from emulator.naming import first_names
 from emulator.schema.base import ACTIONS_MAX, DURATION_MAX, EVENTS_MAX, NODES_MAX, Table
 from emulator.schema.events import (
@@ -37,6 +37,7 @@ from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
 from overlay.discovery.order import Order
 from overlay.expr import Expression
+from overlay.inventory import Inventory
 from overlay.planfile import read_plan
 from overlay.settings import Plugin, Settings
 from overlay.tree.plan import Plan

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from emulator.datafiles import ChurnTrace, Inventory, LatencyMatrix, MetricTrace
+from emulator.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
 from overlay.core.errors import InputError
+from overlay.inventory import Inventory
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 S, MS = 1_000_000, 1_000

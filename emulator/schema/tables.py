@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
-from emulator.datafiles import ChurnTrace, Inventory, LatencyMatrix, MetricTrace
+from emulator.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
 from emulator.schema.base import NODES_MAX, Share, Speed, Table
 from emulator.schema.limits import QUEUE_DEFAULT, QUEUE_MAX, Bandwidth, Drift, PerHost, Processing
 from overlay.config import BadKey, format_duration
 from overlay.core.attributes import ATTRIBUTES_MAX, Value
 from overlay.core.runtime import MILLISECOND, Duration
 from overlay.expr import Expression
+from overlay.inventory import Inventory
 from overlay.settings import Plugin
 from overlay.wording import quote, suggest
 

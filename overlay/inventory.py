@@ -1,0 +1,61 @@
+"""Reads hosts from a CSV file: a `name` column, then one column an attribute."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from overlay.core.attributes import Attributes, Value
+from overlay.core.errors import InputError
+from overlay.csvfile import CsvFile, Row, unmarked
+from overlay.wording import quote
+
+NAME_BYTES_MAX = 240
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """Hosts in file order: each name's attributes, without `name` and without empty cells."""
+
+    hosts: dict[str, dict[str, Value]]
+    columns: list[str]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        file = CsvFile(path, ["name"])
+        name_column = file.column("name")
+        hosts: dict[str, dict[str, Value]] = {}
+        for row in file.rows:
+            name = host_name(file, row, name_column)
+            if name in hosts:
+                cause = f"{quote(name)} appears twice; give each host one row and its own name"
+                raise file.error(row.line, cause)
+            hosts[name] = {
+                attribute.lower(): file.value(row, column)
+                for column, attribute in enumerate(file.columns)
+                if column != name_column and row.cells[column]
+            }
+            try:
+                Attributes(name, hosts[name])
+            except InputError as error:
+                raise file.error(row.line, f"{error}; remove some columns") from None
+        return cls(hosts, [column.lower() for column in file.columns])
+
+    def warnings(self) -> Iterator[str]:
+        """Text among numbers is valid, but is more often a unit or a spreadsheet's error."""
+        for column in self.columns:
+            values = {name: host[column] for name, host in self.hosts.items() if column in host}
+            texts = [name for name, value in values.items() if isinstance(value, str)]
+            if 0 < len(texts) <= len(values) / 2:
+                yield (
+                    f"column {quote(column)} holds numbers, but {quote(texts[0])} has the text "
+                    f"{quote(values[texts[0]])}, which no comparison with a number will match"
+                )
+
+
+def host_name(file: CsvFile, row: Row, column: int) -> str:
+    if not row.cells[column]:
+        raise file.error(row.line, "empty; every row needs a name", column)
+    if len(row.cells[column].encode()) > NAME_BYTES_MAX:
+        raise file.error(row.line, f"longer than {NAME_BYTES_MAX} bytes; shorten it", column)
+    return unmarked(row.cells[column])
