@@ -1,0 +1,1 @@
+"""The ConfSolve language: from text to a checked model, and the plain evaluator."""
