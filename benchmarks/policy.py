@@ -4,6 +4,7 @@ Needs Linux, root, and Debian's cfengine3, ansible-core and iproute2. All runs i
 and in a network namespace that vanishes with this process. Leave the machine idle.
 """
 
+import compileall
 import json
 import os
 import shutil
@@ -23,6 +24,7 @@ import policy_promises as workload
 from fleet import enter_private_network, progress
 from prometheus_client.parser import text_string_to_metric_families
 
+import overlay
 from overlay import statedir
 from overlay.cli.common import table
 from overlay.client import Client
@@ -234,6 +236,7 @@ def main(assertions: int, tasks: int, nodes: int, trials: int, as_json: bool) ->
     if lacking := [name for name, used in needed.items() if used and not shutil.which(name)]:
         raise click.ClickException(f"not on the PATH: {', '.join(lacking)}; see --help")
     enter_private_network()
+    compileall.compile_dir(Path(overlay.__file__).parent, quiet=1)  # as installing it does
     figures: Figures = {}
     with TemporaryDirectory() as folder:
         bench = Bench(Path(folder), trials)

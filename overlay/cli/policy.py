@@ -6,6 +6,7 @@ needed.
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,15 +28,12 @@ _COUNTS = ("kept", "repaired", "failed", "refusing", "behind", "waiting", "unmat
 _NOT_COMPLYING = ("failed", "refusing", "behind")
 
 
-class _Share(click.ParamType):
-    name = "share"
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> float:
-        text = str(value)
-        share = click.FLOAT(text.removesuffix("%"), param, ctx) / (100 if "%" in text else 1)
-        if not 0 <= share <= 1:
-            self.fail("write a share of the hosts, such as 10% or 0.1", param, ctx)
-        return float(share)
+def _read_share(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    with suppress(ValueError):
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= share <= 1:
+            return share
+    raise click.BadParameter("write a share of the hosts, such as 10% or 0.1")
 
 
 key_option = click.option(
@@ -47,7 +45,11 @@ key_option = click.option(
     help="The signing key. Default: ~/.config/overlay/signing.key.",
 )
 share_option = click.option(
-    "--share", type=_Share(), default="100%", help="Only this share of the hosts, such as 10%."
+    "--share",
+    callback=_read_share,
+    metavar="SHARE",
+    default="100%",
+    help="Only this share of the hosts, such as 10%.",
 )
 
 
