@@ -134,6 +134,14 @@ def test_no_room_for_the_draft_or_the_backup_changes_nothing(disk, file, state, 
     assert list_backups(state) == []
 
 
+def test_what_another_program_has_just_written_is_not_lost(disk, file):
+    edited = disk.read(str(file), 99) + b" and ours"
+    file.write_text("old and theirs")
+    with pytest.raises(Failure, match="another program"):
+        disk.write(str(file), edited, PUBLIC)
+    assert file.read_text() == "old and theirs" and os.listdir(file.parent) == ["file"]
+
+
 def test_a_change_that_fails_leaves_no_backup(disk, file, state):
     with pytest.raises(OSError, match="not empty"):
         disk.remove(str(file.parent))

@@ -102,7 +102,7 @@ def publish(client: Client, file: Path, share: float, key: Path | None) -> Outpu
 @key_option
 @client_command
 def rollout(client: Client, name: str, share: float, key: Path | None) -> Output:
-    """Give NAME's latest text to another share of the hosts, by default all."""
+    """Give NAME's latest text to all hosts, or to another share."""
     return _submit(client, _signer(client, key).roll_out(name, share))
 
 
@@ -129,7 +129,7 @@ def withdraw(client: Client, name: str, key: Path | None) -> Output:
 @click.option("--check", is_flag=True, help="Exit with 1 if a host fails, refuses or is behind.")
 @client_command
 def status(client: Client, name: str | None, check: bool) -> Output:
-    """Count the hosts that keep, have repaired, fail or refuse each policy, or only NAME."""
+    """Count the hosts that comply with each policy, or with NAME."""
     answer = client.call("GET", "policies")
     if name is not None:
         known = [each["name"] for each in answer["policies"]]

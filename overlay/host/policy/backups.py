@@ -147,7 +147,7 @@ class Backups:
             cause = error.strerror if isinstance(error, OSError) else error
             raise BackupError(
                 f"cannot keep backups in {self.path}: {cause}; check its disk and its owner, "
-                "or move it away if it is damaged"
+                "move it away if it is damaged, or choose another --state-dir"
             ) from None
 
     def _open(self) -> sqlite3.Connection:

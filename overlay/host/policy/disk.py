@@ -40,6 +40,7 @@ class Disk:
         self._backups = backups
         self._guard = guard
         self._directories: dict[str, int] = {}
+        self._as_read: dict[str, tuple[int, int, int]] = {}
 
     def close(self) -> None:
         self.forget_directories()
@@ -61,6 +62,7 @@ class Disk:
 
     def read(self, path: str, bytes_max: int) -> bytes:
         descriptor, status = self._open(path, _READ, "file")
+        self._as_read[path] = _stamp(status)
         try:
             return _read(descriptor, status, bytes_max)
         finally:
@@ -77,7 +79,7 @@ class Disk:
     def write(
         self, path: str, content: bytes, access: Access, extended: Mapping[str, bytes] | None = None
     ) -> None:
-        old = self._before_change(path)
+        old, as_read = self._before_change(path), self._as_read.pop(path, None)
         if extended is None and old.was == "file":
             extended = old.extended
         with (
@@ -88,6 +90,10 @@ class Disk:
             file.flush()
             metadata.furnish(file.fileno(), access, extended)
             os.fsync(file)
+            if as_read and old.was == "file":
+                now = os.lstat(os.path.basename(path), dir_fd=directory)
+                if _stamp(now) != as_read:
+                    raise Failure("another program has just changed it; the next run tries again")
 
     def make_link(self, path: str, target: str, access: Access) -> None:
         with self._replacing(path, self._before_change(path)) as (directory, draft):
@@ -234,6 +240,10 @@ def _walk(directory: str) -> int:
             os.close(here)
         here = below
     return here
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _kind(status: os.stat_result) -> Kind:
