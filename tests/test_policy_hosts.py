@@ -159,7 +159,8 @@ async def test_a_policys_life_on_a_fleet(tmp_path, policy):
         await standing(relay, complying=2, refusing=1)
         shown = await run(first, "policy", "status", "base", "--check")
         assert shown.exit_code == 1 and "base: relay: refusing" in shown.stdout
-        await until(lambda: relay.local.policies.totals().policies[0].refusing == 1)
+        totals = relay.local.policies.totals
+        await until(lambda: totals() and totals().policies[0].refusing == 1)
         page = (await get(place_of(relay), "/metrics"))[1]
         assert f'overlay_policy_hosts{{policy="base",signer="{key}",state="refusing"}} 1' in page
 
