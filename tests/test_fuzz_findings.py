@@ -43,3 +43,15 @@ def test_a_stray_last_copy_survives_the_death_of_the_nearest_replica():
     fleet.run_for(0.5)
     fleet.kill(first)
     assert holders(fleet, "key") == by_distance(fleet, "key")[:2]
+
+
+def test_an_empty_replica_unlearns_a_count_that_departures_have_outdated():
+    fleet = make_fleet(3, replicas=3)
+    nearest, _, farthest = (host.node for host in by_distance(fleet, "key"))
+    fleet.wait(nearest.dht.put("key", b"value"))
+    fleet.run_for(20)
+    farthest.dht.store.drop([held.entry for held in farthest.dht.store])
+    bucket = farthest.membership.table.bucket_of(hash_id(nearest.name))
+    farthest.dht._repair._census.report(bucket, 3)
+    fleet.run_for(120)
+    assert len(holders(fleet, "key")) == 3

@@ -154,7 +154,12 @@ class Repair:
             self._soon()
 
     def _on_compare(self, sender: Contact, compare: Compare) -> Summary:
-        wanted = Reach(id_of(sender), compare.reach).select(self._store)
+        theirs, bucket = Reach(id_of(sender), compare.reach), self._table.bucket_of(id_of(sender))
+        if not self._store and not self._census.is_unknown(bucket):
+            # With nothing stored we make no routine exchanges, so only this corrects our count.
+            self._census.report(bucket, theirs.population(bucket))
+            self._vouched = None
+        wanted = theirs.select(self._store)
         return Summary(
             self._census.to_hold().counts,
             digest(wanted) if self._store else None,
