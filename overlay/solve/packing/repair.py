@@ -1,0 +1,120 @@
+"""Remove the overloads from an assignment to a fixed set of places, by weighted local search.
+
+Each step takes an overloaded place and makes the best exchange of one of its items with an item
+elsewhere. Every open place also holds a hole, an item of no size, so a plain move is an exchange
+too. Overload is weighted by place and dimension, and a weight grows while no exchange helps,
+which drives the search out of local minima.
+
+Only capacities are ever broken. Loads are exact; floats serve only to rank the exchanges.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from overlay.solve.packing.problem import NOWHERE, Arrays, Ints, Mask
+
+LEAVERS_MAX = 8
+WEIGHT_GROWTH = 1.2
+WEIGHT_MAX = 1e4
+FADE_EVERY_STEPS = 50
+FADE_POWER = 0.95
+REST_STEPS = (3, 7)
+"""An item that left stays put for a random time in this range, so that it does not just return."""
+
+
+class Repair:
+    """One attempt to fit every item into the `opened` places, starting from `where`."""
+
+    def __init__(
+        self, arrays: Arrays, where: Ints, opened: Mask, random: np.random.Generator
+    ) -> None:
+        self.steps = 0
+        self._arrays, self._opened, self._random = arrays, opened, random
+        holes = np.flatnonzero(opened)
+        self._where = np.concatenate([where, holes])
+        self.assignment = self._where[: arrays.item_count]
+        self._sizes = np.pad(arrays.sizes, [(0, 0), (0, len(holes))]).astype(np.float32)
+        self._excess = -arrays.free(where)
+        self._unit = arrays.unit[:, None].astype(np.float32)
+        self._weights = np.ones(self._excess.shape, np.float32)
+        self._rests_until = np.zeros(len(self._where), int)
+
+    def run(self, steps_max: int, stop: Callable[[], bool]) -> bool:
+        """Whether `assignment` has become valid."""
+        supply = self._arrays.capacities[:, self._opened].sum(axis=1, dtype=float)
+        if (self._arrays.sizes.sum(axis=1) > supply).any():
+            return False
+        if not all(map(self._crowd_in, np.flatnonzero(self.assignment == NOWHERE).tolist())):
+            return False
+        while len(overloaded := np.flatnonzero((self._excess > 0).any(axis=0))):
+            if self.steps >= steps_max or stop():
+                return False
+            self.steps += 1
+            self._relieve(overloaded[self._random.integers(len(overloaded))])
+            if self.steps % FADE_EVERY_STEPS == 0:
+                self._weights = np.minimum(self._weights, WEIGHT_MAX) ** FADE_POWER
+        return True
+
+    def _crowd_in(self, item: int) -> bool:
+        """Put an item where it overflows least, if any place will have it."""
+        arrays = self._arrays
+        places = np.flatnonzero(self._opened & arrays.welcoming(item, self._where))
+        if not len(places):
+            return False
+        overflow = np.maximum(self._excess.take(places, axis=1) + arrays.sizes[:, [item]], 0)
+        self._where[item] = place = places[(arrays.unit @ overflow).argmin()]
+        self._excess[:, place] += arrays.sizes[:, item]
+        return True
+
+    def _relieve(self, place: int) -> None:
+        residents = self._random.permutation(np.flatnonzero(self.assignment == place))
+        gains = self._gains(place, residents[:LEAVERS_MAX])
+        gains[:, (self._where == place) | (self._rests_until > self.steps)] = -np.inf
+        if self._arrays.is_restricted:
+            gains[~self._lawful(place, residents)] = -np.inf
+        row, partner = divmod(int(gains.argmax()), len(self._where))
+        if gains[row, partner] <= 0:
+            self._weights[self._excess[:, place] > 0, place] *= WEIGHT_GROWTH
+        if gains[row, partner] == -np.inf:
+            return
+        self._rests_until[residents[row]] = self.steps + self._random.integers(*REST_STEPS)
+        self._move(residents[row], self._where[partner])
+        if partner < self._arrays.item_count:
+            self._move(partner, place)
+
+    def _gains(self, place: int, leavers: Ints) -> NDArray[np.float32]:
+        """The fall in weighted overload, for each leaver (row) and each partner (column)."""
+        where = self._where
+        excess, weights = self._excess.astype(np.float32), self._weights * self._unit
+        before = (weights * np.maximum(excess, 0)).sum(axis=0)
+        shift = self._sizes.take(leavers, axis=1)[:, :, None] - self._sizes[:, None, :]
+        here = np.maximum(excess[:, place, None, None] - shift, 0)
+        there = np.maximum(excess.take(where, axis=1)[:, None, :] + shift, 0)
+        gains: NDArray[np.float32] = before[place] + before[where]
+        gains = gains - np.einsum("dlp,d->lp", here, weights[:, place])
+        gains -= np.einsum("dlp,dp->lp", there, weights.take(where, axis=1))
+        gains[~shift.any(axis=0)] = -np.inf  # like for like changes nothing
+        return gains
+
+    def _lawful(self, place: int, residents: Ints) -> Mask:
+        """Which of those exchanges leave both items where they are allowed, and with no rival."""
+        arrays, items = self._arrays, self._arrays.item_count
+        rivals = [arrays.rivals(resident) for resident in residents]
+        rivals_here, admitted = np.sum(rivals, axis=0), arrays.admitted(place)
+        rows = []
+        for leaver, its_rivals in zip(residents[:LEAVERS_MAX], rivals, strict=False):
+            in_place = np.bincount(self.assignment[its_rivals], minlength=arrays.place_count)
+            rivals_there = in_place[self._where]
+            rivals_there[:items] -= its_rivals
+            lawful = arrays.allowed(leaver)[self._where] & (rivals_there == 0)
+            lawful[:items] &= admitted & (rivals_here == its_rivals)
+            rows.append(lawful)
+        return np.array(rows)
+
+    def _move(self, item: int, place: int) -> None:
+        size = self._arrays.sizes[:, item]
+        self._excess[:, self._where[item]] -= size
+        self._excess[:, place] += size
+        self._where[item] = place

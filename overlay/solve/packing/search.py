@@ -1,0 +1,84 @@
+"""Cheaper and cheaper assignments: close places, crowd their items into the rest, and repair.
+
+The search depends only on the seed; `stop` can cut it short but not change its course.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from overlay.solve.packing.bound import lower_bound
+from overlay.solve.packing.greedy import place_what_fits
+from overlay.solve.packing.problem import NOWHERE, Arrays, Ints, Mask, Problem
+from overlay.solve.packing.repair import Repair
+
+ATTEMPT_STEPS_PER_ITEM = 10
+SETUP_STEPS = 5
+PATIENCE_STEPS_PER_PAIR = 5
+"""For each pair of unlike items: with few of those, an exact solver makes better use of time."""
+FIRST_ASSIGNMENT_STEPS_MAX = 5_000
+"""There may be no assignment at all, which only an exact solver can show."""
+CLOSED_AT_ONCE_MAX = 3
+
+
+def improve(
+    problem: Problem,
+    start: Sequence[int] | None,
+    *,
+    stop: Callable[[], bool] = lambda: False,
+    seed: int = 0,
+    patience: int | None = None,
+) -> Iterator[list[int]]:
+    """Yield assignments, each cheaper than the last. With no `start`, first look for any.
+
+    Ends at the lower bound, when `stop` says so, or after `patience` steps without a gain.
+    """
+    arrays, random = problem.arrays, np.random.default_rng(seed)
+    attempt_steps = ATTEMPT_STEPS_PER_ITEM * arrays.item_count
+    if patience is None:
+        patience = attempt_steps + PATIENCE_STEPS_PER_PAIR * len(set(problem.items)) ** 2
+    if start is None:
+        repair = Repair(arrays, place_what_fits(arrays), np.ones(arrays.place_count, bool), random)
+        if not repair.run(min(patience, FIRST_ASSIGNMENT_STEPS_MAX), stop):
+            return
+        start = repair.assignment.tolist()
+        yield list(start)
+
+    best, bound = np.array(start, np.int64), lower_bound(problem)
+    failures, steps_left = 0, patience
+    while problem.cost(best) > bound and steps_left > 0 and not stop():
+        opened = _cheaper_places(arrays, best, failures, random)
+        repair = Repair(arrays, np.where(opened[best], best, NOWHERE), opened, random)
+        if repair.run(min(attempt_steps * (failures + 1), steps_left), stop):
+            best, failures, steps_left = repair.assignment, 0, patience
+            yield best.tolist()
+        else:
+            failures += 1
+            steps_left -= repair.steps + SETUP_STEPS
+
+
+def _cheaper_places(
+    arrays: Arrays, where: Ints, failures: int, random: np.random.Generator
+) -> Mask:
+    """Places that together cost less than those in use.
+
+    The first try drops the place that does least for its cost, and later ones a few at random.
+    Part of the saving is spent on others, so that large places can replace small or the reverse.
+    """
+    costs = arrays.costs
+    used = np.bincount(where, minlength=arrays.place_count) > 0
+    paid = np.flatnonzero(used & (costs > 0))
+    if failures:
+        closed = random.permutation(paid)[: random.integers(CLOSED_AT_ONCE_MAX) + 1]
+    else:
+        load = np.bincount(where, arrays.bulk)
+        closed = paid[[np.argmin(load[paid] / costs[paid])]]
+    opened = used | (costs == 0)
+    opened[closed] = False
+    saved = costs[closed].sum()
+    while len(affordable := np.flatnonzero(~opened & (costs < saved))):
+        # By price first, or a kind with few spare copies would seldom be tried.
+        price = random.choice(np.unique(costs[affordable]))
+        opened[random.choice(affordable[costs[affordable] == price])] = True
+        saved -= price
+    return opened
