@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from overlay.solve.language.source import Place
 
+_MEMBERS_SHOWN_MAX = 8
+
 
 class Int(Struct, frozen=True):
     values: range | tuple[int, ...] | None = None
@@ -34,6 +36,10 @@ class Item(Struct, eq=False):
     path: str
     """Such as `Network.Public`."""
     index: int
+
+    @property
+    def name(self) -> str:
+        return self.path.partition(".")[2]
 
     def __repr__(self) -> str:
         return self.path
@@ -155,3 +161,34 @@ def domain(type: Type) -> Sequence[Scalar] | None:
 
 def ordered(members: Iterable[Scalar]) -> list[Scalar]:
     return sorted(members, key=lambda member: member if isinstance(member, int) else member.index)
+
+
+def show(value: Value) -> str:
+    """A value as a model would write it; a large set is cut short."""
+    if isinstance(value, frozenset):
+        more = ", ..." if len(value) > _MEMBERS_SHOWN_MAX else ""
+        return f"{{{', '.join(map(show, ordered(value)[:_MEMBERS_SHOWN_MAX]))}{more}}}"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def misfit(type: Type, value: Value) -> str | None:
+    """Why the value is not one of the type, if it is not."""
+    match type:
+        case Int(values):
+            fits = value.__class__ is int and (values is None or value in values)
+        case Class():
+            fits = isinstance(value, Object) and (value.cls is type or type in value.cls.lineage())
+        case Bool():
+            fits = isinstance(value, bool)
+        case Enum():
+            fits = isinstance(value, Item) and type.items.get(value.name) is value
+        case SetOf(element, size_min, size_max):
+            if not isinstance(value, frozenset):
+                return f"{show(value)} is not a set"
+            if len(value) < size_min:
+                return f"its size is {len(value)}, under the least of {size_min}"
+            if size_max is not None and len(value) > size_max:
+                return f"its size is {len(value)}, over the most of {size_max}"
+            strays = [member for member in value if misfit(element, member)]
+            return misfit(element, ordered(strays)[0]) if strays else None
+    return None if fits else f"{show(value)} is not in {type}"

@@ -1,0 +1,145 @@
+"""Cuts a model into the terminals of grammar.lark.
+
+Words that only some releases of ConfSolve know, and Overlay's own, are not reserved: each is a
+keyword only where no name could stand, so every ConfSolve model keeps its names.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from msgspec import Struct
+
+from overlay.solve.language.limits import INTEGER_MAX
+from overlay.solve.language.source import ModelError, Place, Source
+from overlay.wording import quote
+
+SPELLINGS = {
+    "OPERATOR": "&& and || or -> <-> iff = == is != < <= > >= + * / mod subset union intersection",
+    "MINUS": "-",
+    "IN": "in",
+    "PREFIX": "! not ~",
+    "TRUTH": "true false",
+    "FUNCTION": "bool2int",
+    "QUANTIFIER": "forall for exists sum",
+    "DECLARE": "var",
+    "ENUM": "enum",
+    "ABSTRACT": "abstract",
+    "GOAL": "maximize minimize",
+    "PRIMITIVE": "int bool",
+    "REF": "ref",
+    "LPAREN": "(",
+    "RPAREN": ")",
+    "LBRACE": "{",
+    "RBRACE": "}",
+    "_LBRACKET": "[",
+    "RBRACKET": "]",
+    "_AS": "as",
+    "_CLASS": "class",
+    "_EXTENDS": "extends inherits :",
+    "_WHERE": "where",
+    "_SEMICOLON": ";",
+    "_COMMA": ",",
+    "_DOT": ".",
+    "_DOTS": "..",
+}
+_RESERVED = {word: kind for kind, words in SPELLINGS.items() for word in words.split()}
+_UNRESERVED = {
+    "abs": "FUNCTION",
+    "count": "COUNT",
+    "foreach": "QUANTIFIER",
+    "param": "DECLARE",
+    "init": "BLOCK",
+    "change": "BLOCK",
+    "maximise": "GOAL",
+    "minimise": "GOAL",
+    "prefer": "PREFER",
+    "weight": "_WEIGHT",
+}
+_OPENS_OPERAND = {"NAME", "NUMBER", "TRUTH", "PREFIX", "FUNCTION", "QUANTIFIER", "LPAREN"}
+_CLOSES_OPERAND = {"NAME", "NUMBER", "TRUTH", "RPAREN", "RBRACE", "RBRACKET"}
+_BEFORE_STATEMENT = _CLOSES_OPERAND | {"PRIMITIVE", "LBRACE", "_SEMICOLON"}
+
+_TOKEN = re.compile(
+    r"""(?: \s+ | //[^\n]* | /\*.*?\*/ )*+
+        (?: (?P<STRAY> /\* | [0-9]+\.[0-9] | => | <> )
+          | (?P<NUMBER> [0-9]+\b )
+          | (?P<OPERATOR> is\s+not\b )
+          | (?P<NAME> \w+ | <-> | -> | && | \|\| | \.\. | [=!<>]=? | [-+*/~(){}\[\]:;,.] )
+          | (?P<END> \Z )
+          | (?P<OTHER> . ) )""",
+    re.VERBOSE | re.DOTALL,
+)
+_FIXES = {
+    "/*": "close this comment with '*/'",
+    "=>": "write '->' for implication, or '>='",
+    "<>": "write '!='",
+    "%": "write 'mod' for a remainder, or '//' for a comment",
+    "#": "a comment begins with '//'",
+    "&": "write '&&'",
+    "|": "write '||'",
+    "^": "there are no powers; multiply instead",
+    **dict.fromkeys("\"'", "there are no strings; declare an enum"),
+}
+_INTEGER_DIGITS_MAX = len(str(INTEGER_MAX))
+
+
+class Word(Struct, gc=False):
+    """A token. Lark asks only for its `type`, and this is far cheaper to make than its own."""
+
+    type: str
+    text: str
+    place: Place
+
+
+def tokenize(source: Source) -> list[Word]:
+    tokens = list(_scan(source))
+    declared = {name.text for name, after in pairwise(tokens) if after.type in ("_AS", "IN")}
+    preferring = False
+    for at, token in enumerate(tokens):
+        kind = _UNRESERVED.get(token.text)
+        if kind and (preferring or kind != "_WEIGHT") and _is_keyword(kind, tokens, at, declared):
+            token.type = kind
+            preferring |= kind == "PREFER"
+    return tokens
+
+
+def _scan(source: Source) -> Iterator[Word]:
+    for match in _TOKEN.finditer(source.text):
+        kind = str(match.lastgroup)
+        text = match[kind]
+        place = Place(source, *match.span(kind))
+        if kind == "NAME":
+            kind = _RESERVED.get(text, kind)
+        elif kind == "OPERATOR":
+            text = "!="
+        elif kind == "END":
+            return
+        elif kind != "NUMBER":
+            fix = "values are integers; use a smaller unit" if text[0].isdigit() else "remove it"
+            problem = f"unexpected {quote(text)}; {_FIXES.get(text, fix)}"
+            raise ModelError(place, problem)
+        elif len(text) > _INTEGER_DIGITS_MAX or int(text) > INTEGER_MAX:
+            problem = f"this number is over the limit of {INTEGER_MAX}; use a larger unit"
+            raise ModelError(place, problem)
+        yield Word(kind, text, place)
+
+
+def _is_keyword(kind: str, tokens: list[Word], at: int, declared: set[str]) -> bool:
+    before = tokens[at - 1].type if at else "_SEMICOLON"
+    after, second, *_ = [token.type for token in tokens[at + 1 : at + 3]] + ["", ""]
+    match kind:
+        case "FUNCTION" | "COUNT":
+            return before != "_DOT" and after == "LPAREN"
+        case "QUANTIFIER":
+            return before != "_DOT" and (after == "LPAREN" or (after, second) == ("NAME", "IN"))
+        case "DECLARE":
+            return second == "_AS" and after != "DECLARE"
+        case "BLOCK":
+            return before in _BEFORE_STATEMENT and after == "LBRACE"
+        case "_WEIGHT":
+            return before in _CLOSES_OPERAND and after in _OPENS_OPERAND
+    # `prefer - x` is a subtraction only in a model that has a variable of that name.
+    unsure = after in ("MINUS", "LBRACE")
+    opens = tokens[at].text not in declared if unsure else after in _OPENS_OPERAND
+    return opens and (before in _BEFORE_STATEMENT or before == "_WHERE")

@@ -1,0 +1,273 @@
+"""From text to the statements of syntax.py. Nothing here recurses, however deep the model."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+from lark import Lark, Transformer, UnexpectedToken
+from lark.lexer import Lexer
+
+from overlay.solve.language import syntax
+from overlay.solve.language.lexer import SPELLINGS, Word, tokenize
+from overlay.solve.language.source import ModelError, Place, Source
+from overlay.solve.language.tree import Op, Quantifier
+from overlay.solve.language.world import BOOL, INT, Int
+from overlay.wording import quote
+
+_LOOSEST_FIRST = (
+    "&& || -> <->",
+    "== != < <= > >=",
+    "+ -",
+    "* / mod",
+    "in subset union intersection",
+)
+_LEVELS = {word: level for level, words in enumerate(_LOOSEST_FIRST) for word in words.split()}
+_SYNONYMS = {
+    "and": "&&",
+    "or": "||",
+    "iff": "<->",
+    "=": "==",
+    "is": "==",
+    "not": "!",
+    "for": "forall",
+    "foreach": "forall",
+}
+_CHAINED = (Op.AND, Op.OR, Op.ADD, Op.UNION)
+_CLOSERS = {"{": "}", "(": ")", "[": "]"}
+
+Binder = tuple[syntax.Name, syntax.Expression, syntax.Expression | None]
+
+
+def parse(source: Source) -> list[syntax.Statement]:
+    words = tokenize(source)
+    parser = _parser().parse_interactive("")
+    feed = parser.parser_state.feed_token
+    end = words[-1].place.end if words else 0
+    words.append(Word("$END", "", Place(source, end, end)))
+    for at, word in enumerate(words):
+        try:
+            statements = feed(word, word.type == "$END")
+        except UnexpectedToken as error:
+            raise _syntax_error(words[: at + 1], set(error.expected)) from None
+    return cast(list[syntax.Statement], statements)
+
+
+class _Fed(Lexer):
+    """Stands in for Lark's lexer, since `parse` feeds the words itself."""
+
+    def __init__(self, configuration: object) -> None:
+        pass
+
+    def lex(self, *arguments: Any) -> Any:
+        raise NotImplementedError
+
+
+@cache
+def _parser() -> Lark:
+    grammar = Path(__file__).with_name("grammar.lark").read_text()
+    return Lark(grammar, parser="lalr", lexer=_Fed, transformer=_Builder())
+
+
+def _syntax_error(words: list[Word], expected: set[str]) -> ModelError:
+    """Explains why the last of the words cannot follow the others."""
+    *earlier, word = words
+    opened: list[int] = []
+    for at, other in enumerate(earlier):
+        if other.text in _CLOSERS:
+            opened.append(at)
+        elif other.text in _CLOSERS.values():
+            opened.pop()
+    bracket = earlier[opened[-1]] if opened else None
+    caller = earlier[opened[-1] - 1] if opened and opened[-1] else None
+    found = quote(word.text) if word.text else "end of the file"
+    if bracket and not word.text:
+        problem = f"this '{bracket.text}' is never closed; add '{_CLOSERS[bracket.text]}'"
+        return ModelError(bracket.place, problem)
+    if bracket and caller and (caller.type, bracket.text, word.text) == ("NAME", "(", ","):
+        problem = f"there is no function {quote(caller.text)}; use abs, bool2int, count or sum"
+        return ModelError(caller.place, problem)
+    if not bracket and word.text in _CLOSERS.values():
+        fix = "nothing is open here, so remove it"
+    elif "DECLARE" in expected and earlier and earlier[-1].type in ("_SEMICOLON", "LBRACE"):
+        fix = "expected a constraint, or a declaration such as 'var x as int'"
+    elif "PRIMITIVE" in expected:
+        fix = "expected a type, such as int, bool, 1..4, a class or 'ref Class'"
+    elif "OPERATOR" in expected:
+        fix = "expected an operator or " + (f"'{_CLOSERS[bracket.text]}'" if bracket else "';'")
+    elif "TRUTH" in expected:
+        fix = "expected a value"
+    elif "NAME" in expected and word.text.isidentifier():
+        fix = "it is a word of the language, so choose another name"
+    else:
+        fix = f"expected {' or '.join(sorted(map(_describe, expected)))}"
+    return ModelError(word.place, f"unexpected {found}; {fix}")
+
+
+def _describe(terminal: str) -> str:
+    spellings = SPELLINGS.get(terminal)
+    return quote(spellings.split()[0]) if spellings else f"a {terminal.lower()}"
+
+
+def _spelling(word: Word) -> str:
+    return _SYNONYMS.get(word.text, word.text)
+
+
+def _name(word: Word) -> syntax.Name:
+    return syntax.Name(word.place, word.text)
+
+
+def _join(left: syntax.Expression, operator: str, right: syntax.Expression) -> syntax.Expression:
+    """One binary operation. A chain of the same operator grows in width, not in depth."""
+    if operator == "-":
+        operator, right = "+", syntax.Operation(right.place, Op.NEG, [right])
+    op, place = Op(operator), left.place.to(right.place)
+    if op in _CHAINED and isinstance(left, syntax.Operation) and left.op is op:
+        left.operands.append(right)
+        left.place = place
+        return left
+    return syntax.Operation(place, op, [left, right])
+
+
+class _Builder(Transformer[Word, list[syntax.Statement]]):
+    """One method for each rule of the grammar, called with its parts as the parser reduces it."""
+
+    def start(self, parts: list[syntax.Statement]) -> list[syntax.Statement]:
+        return parts
+
+    def body(self, parts: list[Any]) -> list[Any]:
+        return parts[1:-1]
+
+    def declaration(self, parts: list[Any]) -> syntax.Declaration:
+        word, name, type = parts
+        return syntax.Declaration(word.place.to(type.place), _name(name), type, word.text != "var")
+
+    def enum(self, parts: list[Word]) -> syntax.EnumDefinition:
+        _, name, _, *items, _ = parts
+        return syntax.EnumDefinition(name.place, _name(name), list(map(_name, items)))
+
+    def definition(self, parts: list[Any]) -> syntax.Definition:
+        abstract, name, parent, body = parts
+        return syntax.Definition(name.place, _name(name), abstract is not None, parent, body)
+
+    def refinement(self, parts: list[Any]) -> syntax.Definition:
+        return self.definition([None, *parts])
+
+    def block(self, parts: list[Any]) -> syntax.Block:
+        word, body = parts
+        return syntax.Block(word.place, word.text, body)
+
+    def constraint(self, parts: list[syntax.Expression]) -> syntax.Constraint:
+        return syntax.Constraint(parts[0].place, parts[0])
+
+    def goal(self, parts: list[Any]) -> syntax.Goal:
+        word, term = parts
+        return syntax.Goal(word.place.to(term.place), term, word.text.startswith("max"))
+
+    def preference(self, parts: list[Any]) -> syntax.Preference:
+        word, wish, weight = parts
+        return syntax.Preference(word.place.to((weight or wish).place), wish, weight)
+
+    def set_type(self, parts: list[Any]) -> syntax.TypeName:
+        element, *bounds, close = parts
+        place = element.place.to(close.place)
+        sizes = [int(bound.text) for bound in bounds if bound]
+        if sizes and sizes[0] > sizes[-1]:
+            raise ModelError(place, "no set has such a size; put the smaller number first")
+        span = (sizes[0], sizes[-1]) if sizes else (0, None)
+        return syntax.TypeName(place, element.element, element.reference, span)
+
+    def primitive(self, parts: list[Word]) -> syntax.TypeName:
+        return syntax.TypeName(parts[0].place, INT if parts[0].text == "int" else BOOL)
+
+    def named_type(self, parts: list[Any]) -> syntax.TypeName:
+        ref, name = parts
+        return syntax.TypeName((ref or name).place.to(name.place), _name(name), ref is not None)
+
+    def range_type(self, parts: list[syntax.Plain]) -> syntax.TypeName:
+        low, high = parts
+        place = low.place.to(high.place)
+        if low.value > high.value:
+            raise ModelError(place, "this range is empty; put the smaller number first")
+        return syntax.TypeName(place, Int(range(low.value, high.value + 1)))
+
+    def listed_type(self, parts: list[Any]) -> syntax.TypeName:
+        first, *numbers, last = parts
+        values = tuple(sorted({number.value for number in numbers}))
+        return syntax.TypeName(first.place.to(last.place), Int(values))
+
+    def integer(self, parts: list[Any]) -> syntax.Plain:
+        minus, digits = parts
+        value = -int(digits.text) if minus else int(digits.text)
+        return syntax.Plain((minus or digits).place.to(digits.place), value)
+
+    def expression(self, parts: list[Any]) -> syntax.Expression:
+        """Groups operands by precedence, and to the left within a level."""
+        waiting: list[tuple[syntax.Expression, str]] = []
+        right: syntax.Expression = parts[0]
+        for at in range(1, len(parts), 2):
+            operator = _spelling(parts[at])
+            while waiting and _LEVELS[waiting[-1][1]] >= _LEVELS[operator]:
+                right = _join(*waiting.pop(), right)
+            waiting.append((right, operator))
+            right = parts[at + 1]
+        while waiting:
+            right = _join(*waiting.pop(), right)
+        return right
+
+    def prefixed(self, parts: list[Any]) -> syntax.Expression:
+        word, operand = parts
+        place = word.place.to(operand.place)
+        if word.text == "~":
+            return syntax.Tilde(place, operand)
+        return syntax.Operation(place, Op(_spelling(word)), [operand])
+
+    def name(self, parts: list[Word]) -> syntax.Name:
+        return _name(parts[0])
+
+    def number(self, parts: list[Word]) -> syntax.Plain:
+        return syntax.Plain(parts[0].place, int(parts[0].text))
+
+    def truth(self, parts: list[Word]) -> syntax.Plain:
+        return syntax.Plain(parts[0].place, parts[0].text == "true")
+
+    def access(self, parts: list[Any]) -> syntax.Access:
+        base, name = parts
+        return syntax.Access(base.place.to(name.place), base, _name(name))
+
+    def index(self, parts: list[Any]) -> syntax.Index:
+        base, position, close = parts
+        return syntax.Index(base.place.to(close.place), base, position)
+
+    def group(self, parts: list[Any]) -> Any:
+        first, inner, last = parts
+        inner.place = first.place.to(last.place)
+        return inner
+
+    def call(self, parts: list[Any]) -> syntax.Operation:
+        word, _, argument, close = parts
+        return syntax.Operation(word.place.to(close.place), Op(word.text), [argument])
+
+    def set_literal(self, parts: list[Any]) -> syntax.Operation:
+        first, *members, last = parts
+        return syntax.Operation(first.place.to(last.place), Op.SET, members)
+
+    def count(self, parts: list[Any]) -> syntax.Quantified:
+        word, _, (name, collection, where), close = parts
+        place = word.place.to(close.place)
+        one = syntax.Plain(place, 1)
+        return syntax.Quantified(place, Quantifier.SUM, name, collection, where, [one])
+
+    def quantified(self, parts: list[Any]) -> syntax.Quantified:
+        word, (name, collection, where), (_, *lines, close) = parts
+        place = word.place.to(close.place)
+        return syntax.Quantified(place, Quantifier(_spelling(word)), name, collection, where, lines)
+
+    def parenthesised(self, parts: list[Any]) -> Any:
+        return parts[1]
+
+    def binder(self, parts: list[Any]) -> Binder:
+        name, _, collection, where = parts
+        return _name(name), collection, where
+
+    def lines(self, parts: list[Any]) -> list[Any]:
+        return parts

@@ -1,0 +1,102 @@
+"""A model as written: its names are not yet resolved, and it may nest to any depth."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from overlay.solve.language.source import Place
+from overlay.solve.language.tree import Op, Quantifier
+from overlay.solve.language.world import Bool, Int
+
+
+class Syntax(Struct, eq=False):
+    place: Place
+
+
+class Name(Syntax):
+    text: str
+
+
+class Plain(Syntax):
+    value: int | bool
+
+
+class Access(Syntax):
+    base: "Expression"
+    name: Name
+
+
+class Index(Syntax):
+    base: "Expression"
+    position: "Expression"
+
+
+class Tilde(Syntax):
+    operand: "Expression"
+
+
+class Operation(Syntax):
+    op: Op
+    operands: "list[Expression]"
+
+
+class Quantified(Syntax):
+    quantifier: Quantifier
+    name: Name
+    collection: "Expression"
+    where: "Expression | None"
+    lines: "list[Expression]"
+
+
+Expression: TypeAlias = Name | Plain | Access | Index | Tilde | Operation | Quantified
+
+
+class TypeName(Syntax):
+    element: Int | Bool | Name
+    reference: bool = False
+    sizes: tuple[int, int | None] | None = None
+    """The least and the most members, if it is a set."""
+
+
+class Declaration(Syntax):
+    name: Name
+    type: TypeName
+    parameter: bool
+
+
+class Constraint(Syntax):
+    expression: Expression
+
+
+class Goal(Syntax):
+    expression: Expression
+    maximize: bool
+
+
+class Preference(Syntax):
+    expression: Expression
+    weight: Expression | None
+
+
+class Block(Syntax):
+    kind: Literal["init", "change"]
+    statements: "list[Statement]"
+
+
+class EnumDefinition(Syntax):
+    name: Name
+    items: list[Name]
+
+
+class Definition(Syntax):
+    """A class or, if its parent is no class, a refined primitive."""
+
+    name: Name
+    abstract: bool
+    parent: TypeName | None
+    statements: "list[Statement]"
+
+
+Statement: TypeAlias = (
+    Declaration | Constraint | Goal | Preference | Block | EnumDefinition | Definition
+)
