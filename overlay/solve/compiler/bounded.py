@@ -1,0 +1,143 @@
+"""The search of a flat model whose domains are finite: by packing first, and then by CP-SAT."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from overlay.solve import packing
+from overlay.solve.compiler import assignment, cpsat
+from overlay.solve.compiler.assignment import Assignment
+from overlay.solve.compiler.domains import Contradiction
+from overlay.solve.compiler.effort import INFEASIBLE, Effort, Result, TooLarge
+from overlay.solve.compiler.flat import Flat, Relation
+from overlay.solve.compiler.linear import summands
+from overlay.solve.compiler.propagate import propagate
+
+PACKING_SHARE = 0.6
+"""Of the time that is left."""
+PACKING_ITEMS_MIN = 25
+"""CP-SAT proves fewer at once, so their first fit is not improved."""
+COMPLETION_GAP_S = 2.0
+"""Packings improve in bursts; so much time passes between those that are completed."""
+COMPLETION_S = 5.0
+"""What is packed by the time limit is still completed, within this."""
+
+
+def floor(flat: Flat, found: Assignment | None) -> float:
+    """A quick bound on the cost of a propagated model, whose domains may be infinite."""
+    least = flat.domains.span(flat.objective)[0]
+    if not found:
+        return least
+    if found.overfull:
+        return math.inf
+    if found.guessed or not found.faithful:
+        return max(least, found.base_cost)
+    return max(least, found.base_cost + packing.lower_bound(found.problem))
+
+
+def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
+    """Improves on a solution or a bound. The model is propagated, and is not changed."""
+    flat = flat.copy()
+    try:
+        _lighten(flat)
+    except Contradiction:
+        return INFEASIBLE
+    found = assignment.find(flat)
+    best = best.with_bound(floor(flat, found))
+    effort.report(None, best.bound)
+    if found and not best.proved:
+        best = _pack(flat, found, effort, best)
+    if best.proved or effort.spent():
+        return best
+    try:
+        return cpsat.run(flat, effort, best)
+    except TooLarge as error:
+        if best.values is None:
+            raise
+        return best.because(f"the model is too large to search further: {error}")
+
+
+def _lighten(flat: Flat) -> None:
+    """Gives its least value to each weight that nothing wants larger, such as a free disk size."""
+    domains = flat.domains
+    weights = {
+        variable
+        for tally in flat.tallies
+        for weight in tally.weights.values()
+        for variable, _ in summands(weight)
+        if not domains.fixed(variable)
+    }
+    if not weights:
+        return
+    held = {variable for term in flat.structural_terms() for variable, _ in summands(term)}
+    held.update(variable for variable, weight in summands(flat.objective) if weight < 0)
+    for row in flat.rows:
+        held.update(variable for variable, _ in summands(row.when))
+        one_sided = row.relation is Relation.AT_MOST
+        held.update(v for v, weight in summands(row.term) if weight < 0 or not one_sided)
+    for tally in flat.tallies:
+        held.update(tally.weights)
+        held.update(weights.intersection(tally.loads.values()))
+    held.update(v for group in flat.distinct for term in group for v, _ in summands(term))
+    for tally in flat.tallies:
+        least = sum(min(0, domains.span(weight)[0]) for weight in tally.weights.values())
+        settled: dict[float, float] = {}
+        for item, weight in tally.weights.items():
+            if domains.fixed(item):
+                low = max(0, domains.span(weight)[0])
+                settled[domains.low[item]] = settled.get(domains.low[item], 0) + low
+        wanted = any(
+            load in held or load in weights or domains.low[load] > least + settled.get(place, 0)
+            for place, load in tally.loads.items()
+        )
+        for weight in tally.weights.values():
+            held.update(v for v, factor in summands(weight) if wanted or factor < 0)
+    for variable in weights - held:
+        domains.narrow(variable, -math.inf, domains.low[variable])
+    propagate(flat)
+
+
+def _pack(flat: Flat, found: Assignment, effort: Effort, best: Result) -> Result:
+    problem = found.problem
+    previous = found.copies_of(effort.preferred) if effort.preferred else None
+    copies = packing.first_fit(problem, previous)
+    if copies:
+        best = _complete(flat, found, copies, effort, best)
+        if best.proved or best.values is None or not any(place.cost for place in problem.places):
+            return best
+    if len(found.items) < PACKING_ITEMS_MIN:
+        return best
+    share = effort.within(effort.left_s() * PACKING_SHARE)
+    improved = None
+    pause = effort.within(COMPLETION_GAP_S)
+    for improved in packing.improve(problem, copies, stop=share.spent):
+        if pause.spent():
+            best = _complete(flat, found, improved, effort, best)
+            improved, pause = None, effort.within(COMPLETION_GAP_S)
+    return _complete(flat, found, improved, effort, best) if improved else best
+
+
+def _complete(
+    flat: Flat, found: Assignment, copies: Sequence[int], effort: Effort, best: Result
+) -> Result:
+    """Has CP-SAT check an assignment against the whole model, and decide the rest."""
+    places = found.values_of(copies, compact=not effort.preferred)
+    result = _pinned(flat, places.items(), effort)
+    if result.values is None:
+        # The packing knew nothing of the constraints that single some items out.
+        entangled = flat.entangled()
+        plain = [(item, place) for item, place in places.items() if item not in entangled]
+        if 0 < len(plain) < len(places):
+            result = _pinned(flat, plain, effort)
+    if result.cost < best.cost:
+        effort.report(int(result.cost), best.bound)
+    return best.with_solution(result)
+
+
+def _pinned(flat: Flat, places: Iterable[tuple[int, int]], effort: Effort) -> Result:
+    flat = flat.copy()
+    for item, place in places:
+        flat.domains.narrow(item, place, place)
+    try:
+        return cpsat.run(flat, effort.grace(COMPLETION_S).silent(), Result(), brief=True)
+    except TooLarge:
+        return Result()

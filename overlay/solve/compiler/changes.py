@@ -1,0 +1,105 @@
+"""The fewest changes to a previous configuration.
+
+Most of it can usually stay. So first a small relaxation finds the most that could, and if the model
+has a solution in which just that stays, it is the best. Only otherwise is everything searched.
+"""
+
+import math
+from collections import defaultdict
+
+from msgspec import Struct, structs
+
+from overlay.solve.compiler import sets, widen
+from overlay.solve.compiler.builder import Builder
+from overlay.solve.compiler.domains import Contradiction
+from overlay.solve.compiler.effort import INFEASIBLE, Effort, Result, TooLarge
+from overlay.solve.compiler.flat import Flat, Relation, Row
+from overlay.solve.compiler.linear import Term, bare, total, value_of
+from overlay.solve.compiler.propagate import propagate
+from overlay.solve.compiler.sets import Members
+from overlay.solve.compiler.store import Store
+from overlay.solve.language.world import Class
+
+GUESS_SHARE = 0.5
+"""Of the time that is left."""
+
+
+class Changes(Struct):
+    """Some of the variables that had a value."""
+
+    kept: list[Term] = []
+    """For each, whether it still has it."""
+    stays: dict[int, tuple[int, Term]] = {}
+    """For the scalars: the value, and the same truth."""
+
+    def count(self) -> Term:
+        return len(self.kept) - total(self.kept)
+
+
+def measure(store: Store, builder: Builder) -> tuple[Changes, Changes]:
+    """The references, and the other variables."""
+    moves, others = Changes(), Changes()
+    for variable, now, before in store.precedents():
+        changes = moves if isinstance(variable.type, Class) else others
+        if isinstance(now, Members):
+            assert isinstance(before, Members)
+            changes.kept.append(sets.equal(builder, now, before))
+        else:
+            assert isinstance(before, int)
+            name = bare(now)
+            assert name is not None
+            possible = builder.domains.allows(name, before)
+            changes.kept.append(builder.holds(now - before, Relation.EQUAL) if possible else 0)
+            changes.stays[name] = before, changes.kept[-1]
+    return moves, others
+
+
+def minimise(flat: Flat, changes: Changes, effort: Effort, best: Result) -> Result:
+    """The flat model's objective is the count of the changes."""
+    flat = flat.copy()
+    try:
+        propagate(flat)
+    except Contradiction:
+        return INFEASIBLE
+    share = effort.within(effort.left_s() * GUESS_SHARE).silent()
+    hope = widen.minimise(_relaxation(flat, changes), share, Result())
+    best = best.with_bound(hope.bound)
+    if hope.values is not None and not best.proved:
+        guess = structs.replace(flat.copy(), objective=0)
+        guess.rows += (
+            Row(1 - kept, Relation.AT_MOST) for kept in changes.kept if value_of(kept, hope.values)
+        )
+        try:
+            if (values := widen.minimise(guess, share, Result()).values) is not None:
+                best = best.with_solution(Result(values, value_of(flat.objective, values)))
+        except TooLarge:
+            pass
+    return best if best.proved else widen.minimise(flat, effort, best)
+
+
+def _relaxation(flat: Flat, changes: Changes) -> Flat:
+    """Only that the items which stay must fit where they are, and be apart."""
+    domains = flat.domains
+    rows: list[Row] = []
+    for tally in flat.tallies:
+        staying: dict[float, list[Term]] = defaultdict(list)
+        least = {item: domains.span(weight)[0] for item, weight in tally.weights.items()}
+        if min(least.values()) < 0:
+            continue
+        for item, size in least.items():
+            if domains.fixed(item):
+                staying[domains.low[item]].append(int(size))
+            elif item in changes.stays:
+                place, kept = changes.stays[item]
+                staying[place].append(kept * int(size))
+        for place, load in tally.loads.items():
+            if place in staying and domains.high[load] < math.inf:
+                rows.append(Row(total(staying[place]) - int(domains.high[load]), Relation.AT_MOST))
+    for group in flat.distinct:
+        staying = defaultdict(list)
+        for member in map(bare, group):
+            if member is not None and member in changes.stays:
+                place, kept = changes.stays[member]
+                staying[place].append(kept)
+        rows += (Row(total(together) - 1, Relation.AT_MOST) for together in staying.values())
+    return Flat(domains, rows=rows, objective=flat.objective)

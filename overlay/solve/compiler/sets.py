@@ -1,0 +1,72 @@
+"""Sets whose members may be undecided."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from overlay.solve.compiler.builder import Builder
+from overlay.solve.compiler.flat import Relation
+from overlay.solve.compiler.linear import Linear, Term, total
+
+
+class Members(Struct, eq=False):
+    """Candidates, each with whether it is in. No two that are in have the same value."""
+
+    inside: dict[Term, Term]
+    loose: tuple[Linear, ...] = ()
+    """The candidates that are not constant."""
+
+    def size(self) -> Term:
+        return total(self.inside.values())
+
+
+def contains(builder: Builder, members: Members, element: Term) -> Term:
+    if isinstance(element, int):
+        known, candidates = members.inside.get(element, 0), list[Term](members.loose)
+    elif pick := builder.source(element):
+        table = builder.mapped((pick.table,), members, lambda e: contains(builder, members, e))
+        return builder.pick(pick.selector, table)
+    else:
+        known, candidates = 0, list(members.inside)
+    if not candidates:
+        return known
+    matches = (
+        builder.all((members.inside[other], builder.holds(element - other, Relation.EQUAL)))
+        for other in builder.each(candidates)
+    )
+    return builder.any((known, *matches))
+
+
+def gather(builder: Builder, candidates: Iterable[tuple[Term, Term]]) -> Members:
+    """The set of those that are wanted, among which there may be repeats."""
+    members = Members({})
+    for element, wanted in candidates:
+        earlier = members.inside.get(element, 0)
+        new = builder.all((wanted, 1 - contains(builder, members, element)))
+        if new != 0:
+            loose = members.loose
+            if isinstance(element, Linear) and element not in members.inside:
+                loose += (element,)
+            members.inside[element] = builder.any((earlier, new))
+            # A new identity, since tables are remembered by it.
+            members = Members(members.inside, loose)
+    return members
+
+
+def intersection(builder: Builder, left: Members, right: Members) -> Members:
+    inside = {
+        element: builder.all((wanted, contains(builder, right, element)))
+        for element, wanted in builder.each(list(left.inside.items()))
+    }
+    return Members(inside, left.loose)
+
+
+def subset(builder: Builder, left: Members, right: Members) -> Term:
+    return builder.all(
+        builder.any((1 - wanted, contains(builder, right, element)))
+        for element, wanted in builder.each(list(left.inside.items()))
+    )
+
+
+def equal(builder: Builder, left: Members, right: Members) -> Term:
+    return builder.all((subset(builder, left, right), subset(builder, right, left)))

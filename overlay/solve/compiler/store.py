@@ -1,0 +1,155 @@
+"""The terms that stand for a model's variables and fields, and the way back to values."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from overlay.solve.compiler.builder import Builder
+from overlay.solve.compiler.flat import Relation, Table
+from overlay.solve.compiler.linear import Term, bare, of, value_of
+from overlay.solve.compiler.sets import Members, contains
+from overlay.solve.language.tree import Model
+from overlay.solve.language.world import (
+    Bool,
+    Class,
+    Configuration,
+    Enum,
+    Scalar,
+    SetOf,
+    Type,
+    Value,
+    Variable,
+    domain,
+)
+
+
+def number(scalar: Scalar) -> int:
+    return int(scalar) if isinstance(scalar, int) else scalar.index
+
+
+class Store:
+    def __init__(self, model: Model, previous: Configuration, builder: Builder) -> None:
+        self._model = model
+        self._previous = previous
+        self._builder = builder
+        self._sets: dict[frozenset[Scalar], Members] = {}
+        self._numbers: dict[Type, frozenset[int]] = {}
+        self._candidates: dict[tuple[Table, str, bool], list[Term]] = {}
+        self._terms = [self._declare(variable.type) for variable in builder.each(model.variables)]
+
+    def _declare(self, type: Type) -> Term | Members:
+        builder = self._builder
+        if isinstance(type, SetOf):
+            return self._declare_set(type)
+        if isinstance(type, Class):
+            return of(builder.reference(self._all(type)))
+        values = domain(type)
+        if values is None:
+            variable = builder.variable(-math.inf, math.inf)
+        elif isinstance(values, range):
+            variable = builder.variable(values.start, values.stop - 1)
+        else:
+            variable = builder.variable(-math.inf, math.inf)
+            builder.domains.restrict(variable, self._all(type))
+        builder.flat.decisions.append(variable)
+        return of(variable)
+
+    def _all(self, type: Type) -> frozenset[int]:
+        if type not in self._numbers:
+            self._numbers[type] = frozenset(map(number, domain(type) or ()))
+        return self._numbers[type]
+
+    def _declare_set(self, type: SetOf) -> Members:
+        builder, candidates = self._builder, domain(type) or ()
+        builder.spend(0, len(candidates))
+        if type.size_min == len(candidates):
+            return self._constant_set(self._all(type.element))
+        members = Members({number(c): of(builder.variable(0, 1)) for c in builder.each(candidates)})
+        builder.impose(type.size_min - members.size(), Relation.AT_MOST)
+        if type.size_max is not None:
+            builder.impose(members.size() - type.size_max, Relation.AT_MOST)
+        return members
+
+    def _constant_set(self, value: frozenset[Scalar]) -> Members:
+        if value not in self._sets:
+            self._sets[value] = Members(dict.fromkeys(sorted(map(number, value)), 1))
+        return self._sets[value]
+
+    def constant(self, value: Value) -> Term | Members:
+        return self._constant_set(value) if isinstance(value, frozenset) else number(value)
+
+    def _read(self, index: int, name: str, past: bool) -> Term | Members:
+        content = self._model.objects[index].fields[name]
+        if not isinstance(content, Variable):
+            return self.constant(content)
+        if past and content in self._previous:
+            return self.constant(self._previous[content])
+        term = self._terms[content.index]
+        return term if isinstance(term, Members) else self._builder.domains.simplify(term)
+
+    def field(self, base: Term, name: str, is_set: bool, past: bool) -> Term | Members:
+        if isinstance(base, int):
+            return self._read(base, name, past)
+        builder = self._builder
+        pick = builder.source(base)
+        assert pick
+
+        def scalar(entry: Term) -> Term:
+            found = self.field(entry, name, False, past)
+            assert not isinstance(found, Members)
+            return found
+
+        def members(entry: Term) -> Members:
+            found = self.field(entry, name, True, past)
+            assert isinstance(found, Members)
+            return found
+
+        def has(element: Term) -> Term:
+            table = builder.mapped(
+                (pick.table,),
+                (name, past, element),
+                lambda e: contains(builder, members(e), element),
+            )
+            return builder.pick(pick.selector, table)
+
+        if not is_set:
+            return builder.pick(pick.selector, builder.mapped((pick.table,), (name, past), scalar))
+        key = pick.table, name, past
+        if key not in self._candidates:
+            sets = map(members, pick.table.entries.values())
+            self._candidates[key] = list({e: None for each in sets for e in each.inside})
+        return Members({element: has(element) for element in builder.each(self._candidates[key])})
+
+    def precedents(self) -> Iterator[tuple[Variable, Term | Members, Term | Members]]:
+        """Each variable that had a value, with its present term and that value."""
+        for variable, term in zip(self._model.variables, self._terms, strict=True):
+            if variable in self._previous:
+                yield variable, term, self.constant(self._previous[variable])
+
+    def previous_numbers(self) -> dict[int, int]:
+        return {
+            name: before
+            for _, term, before in self.precedents()
+            if isinstance(before, int)
+            and not isinstance(term, Members)
+            and (name := bare(term)) is not None
+        }
+
+    def configuration(self, values: Sequence[int]) -> Configuration:
+        configuration: Configuration = {}
+        for variable, term in zip(self._model.variables, self._terms, strict=True):
+            type = variable.type
+            if isinstance(term, Members):
+                assert isinstance(type, SetOf)
+                inside = (e for e, wanted in term.inside.items() if value_of(wanted, values))
+                scalars = (self._scalar(type.element, value_of(e, values)) for e in inside)
+                configuration[variable] = frozenset(scalars)
+            else:
+                configuration[variable] = self._scalar(type, value_of(term, values))
+        return configuration
+
+    def _scalar(self, type: Type, value: int) -> Scalar:
+        if isinstance(type, Class):
+            return self._model.objects[value]
+        if isinstance(type, Enum):
+            return next(item for item in type.items.values() if item.index == value)
+        return bool(value) if isinstance(type, Bool) else value
