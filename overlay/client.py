@@ -10,13 +10,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from overlay import statedir
 from overlay.core.errors import InputError, OverlayError, Unreachable
+
+if TYPE_CHECKING:
+    from http.client import HTTPConnection, HTTPResponse
 
 WAIT_S = 30
 """For a node that is starting or joining."""
@@ -79,7 +81,9 @@ class Client:
     @contextmanager
     def _request(
         self, method: str, path: tuple[str, ...], arguments: dict[str, object]
-    ) -> Iterator[HTTPResponse]:
+    ) -> Iterator["HTTPResponse"]:
+        from http.client import HTTPConnection, HTTPException  # slow, and some commands ask no node
+
         target, body = _encode(method, path, arguments)
         address, token = self._wait_for_node()
         headers = {
@@ -106,7 +110,7 @@ class Client:
                 "check that it is not suspended, and see its log"
             ) from None
 
-    def _wait_while_alive(self, connection: HTTPConnection) -> None:
+    def _wait_while_alive(self, connection: "HTTPConnection") -> None:
         """A serial or voluntary echo may take hours. The node ends it by its own deadline."""
         while not select.select([connection.sock], [], [], CHECK_EVERY_S)[0]:
             Client(self._directories[0], wait_s=0).call("GET", *_STATUS)
@@ -163,7 +167,7 @@ class Client:
         )
 
 
-def _refusal(response: HTTPResponse) -> OverlayError:
+def _refusal(response: "HTTPResponse") -> OverlayError:
     answer, kind = json.loads(response.read() or "{}"), _ERRORS.get(response.status, OverlayError)
     return kind(answer.get("error", f"the node refused: {HTTPStatus(response.status).name}"))
 

@@ -107,9 +107,11 @@ def test_a_failure_does_not_stop_the_rest(tmp_path, policy):
 
 
 def test_apply_imports_no_node():
-    program = "import sys, overlay.host.policy.local; print(*sys.modules)"
+    program = "import sys, overlay.cli.policy, overlay.host.policy.local; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"trio", "cryptography", "overlay.node"}.intersection(loaded)
+    assert not {"trio", "cryptography", "overlay.node", "http.client", "socket"}.intersection(
+        loaded
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Checks and applies policy files on this host, with the caller's own rights and with no node."""
 
 import os
-import socket
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 from overlay.core.attributes import Value
 from overlay.core.errors import Conflict, InputError
 from overlay.host.policy.backups import Backups
-from overlay.host.policy.commands import run_program
 from overlay.host.policy.disk import Disk
 from overlay.policy.check import conflicts
 from overlay.policy.converge import converge
@@ -60,10 +58,12 @@ def apply(
     with closing(Disk(backups, root=root)) as disk:
 
         def run(words: Sequence[str], timeout_s: float) -> Exit:
+            from overlay.host.policy.commands import run_program  # most policies run nothing
+
             disk.forget_directories()
             return run_program(words, timeout_s)
 
-        known = {"name": socket.gethostname(), **(attributes or {})}
+        known = {"name": os.uname().nodename, **(attributes or {})}
         return converge(policies, disk, known, run=run, dry_run=dry_run)
 
 
