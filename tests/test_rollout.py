@@ -8,19 +8,22 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from emulator.fleet import Fleet
 from emulator.network import Network, UniformDelays
-from emulator.policy.sites import Sites
+from emulator.policy.sites import EmulatedSite, Sites
 from emulator.run import run
 from emulator.scenario import load
 from overlay.core import wire
-from overlay.core.errors import Conflict, InputError
+from overlay.core.errors import Conflict, InputError, OverlayError
 from overlay.core.runtime import MILLISECOND, SECOND, Duration
 from overlay.policy.fleet import register
+from overlay.policy.fleet.archive import RETRY_EVERY
 from overlay.policy.fleet.bounds import bound, bound_without_precedences
-from overlay.policy.fleet.fights import REST_FIRST
+from overlay.policy.fleet.fights import REST_FIRST, STREAK, Fights
 from overlay.policy.fleet.messages import HavePiece, OfferReleases, WantPiece
 from overlay.policy.fleet.release import SIGNING_CONTEXT, Edition, Parcel, Release, digest_of
 from overlay.policy.fleet.settings import PolicySettings
 from overlay.policy.fleet.signing import Signer, _cut
+from overlay.policy.reader import parse_policy
+from overlay.policy.report import Outcome
 from overlay.policy.system import Grant
 from overlay.settings import Settings
 from overlay.tree.settings import TreeSettings
@@ -237,6 +240,27 @@ def test_a_fight_with_an_outside_program_is_named_stopped_and_resumed():
     assert all(word in status.troubles[0].reason for word in ("/etc/motd", "P(consistent) <="))
     estate.fleet.run_for(REST_FIRST + 5)
     assert (estate.status()[0].kept, estate.contents()) == (1, ["hello"])
+
+
+def test_a_write_that_loses_a_race_does_not_hide_a_fight():
+    (assertion,) = parse_policy(motd("hello"), "test.toml").assertions
+    fights = Fights(SECOND)
+    for tick, status in enumerate(["repaired", "failed"] * (STREAK - 1) + ["repaired"]):
+        fights.note([Outcome(assertion, status)], tick * SECOND, scheduled=True)
+    assert fights.fighters() == [assertion]
+
+
+def test_a_host_that_cannot_store_a_release_says_so_and_acts_once_it_can(monkeypatch):
+    estate = Estate(2)
+    estate.publish(motd("one"))
+    monkeypatch.setattr(EmulatedSite, "save", lambda site, changes: False)
+    with pytest.raises(OverlayError, match="could not store version 2"):
+        estate.publish(motd("two"))
+    estate.fleet.run_for(2)
+    assert estate.contents() == ["one"] * 2 and estate.status()[0].failed == 2
+    monkeypatch.undo()
+    estate.fleet.run_for(RETRY_EVERY / SECOND)
+    assert estate.contents() == ["two"] * 2 and not estate.status()[0].failed
 
 
 def test_occasional_drift_is_no_fight():

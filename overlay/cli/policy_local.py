@@ -159,21 +159,13 @@ def _attributes(node: Client | None) -> dict[str, Value]:
 
 def _assign(report: "Report", node: Client | None, dry_run: bool) -> "Report":
     """Hand changed attributes to the node. With none to keep them, their assertions fail."""
-    from overlay.policy.model import AttributeOperator
-
     try:
         if report.attributes and not node:
             raise OverlayError("only a node keeps attributes; start one, or give its --state-dir")
         if report.attributes and node and not dry_run:
             node.call("PATCH", "attributes", attributes=report.attributes)
     except OverlayError as error:
-        outcomes = [
-            each._replace(status="failed", reason=str(error))
-            if each.status == "repaired" and isinstance(each.assertion.operator, AttributeOperator)
-            else each
-            for each in report.outcomes
-        ]
-        return report._replace(outcomes=outcomes, attributes={})
+        return report.without_attributes(str(error))
     return report
 
 

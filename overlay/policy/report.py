@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from overlay.core.attributes import Value
-from overlay.policy.model import Assertion
+from overlay.policy.model import Assertion, AttributeOperator
 from overlay.policy.system import Access, Kind, Refusal
 from overlay.wording import printable
 
@@ -75,6 +75,16 @@ class Report(NamedTuple):
         statuses = [outcome.status for outcome in self.outcomes]
         repaired, kept = statuses.count("repaired"), statuses.count("kept")
         return {"repaired": repaired, "kept": kept, "failed": len(statuses) - repaired - kept}
+
+    def without_attributes(self, reason: str) -> "Report":
+        """As it stands if the caller could not make the changes to attributes."""
+        outcomes = [
+            Outcome(each.assertion, "failed", reason)
+            if each.status == "repaired" and isinstance(each.assertion.operator, AttributeOperator)
+            else each
+            for each in self.outcomes
+        ]
+        return self._replace(outcomes=outcomes, attributes={})
 
     def diff(self) -> str:
         """All changes, with unified diffs of content. It is safe to print on a terminal."""

@@ -21,7 +21,7 @@ from overlay.policy.fleet.release import Edition, Release
 from overlay.policy.fleet.site import Site
 from overlay.policy.fleet.status import Standing
 from overlay.policy.fleet.texts import signed_policy
-from overlay.policy.model import Assertion, AttributeOperator, Policy
+from overlay.policy.model import Assertion, Policy
 from overlay.policy.report import Outcome, Report
 from overlay.policy.system import Grant
 
@@ -170,13 +170,7 @@ class Enforcer:
             if report.attributes:
                 self._attributes.assign(report.attributes)
         except OverlayError as error:
-            return [
-                Outcome(each.assertion, "failed", str(error))
-                if each.status == "repaired"
-                and isinstance(each.assertion.operator, AttributeOperator)
-                else each
-                for each in report.outcomes
-            ]
+            report = report.without_attributes(str(error))
         return report.outcomes
 
     def _judge(self, duty: _Duty, outcomes: list[Outcome], fighters: list[Assertion]) -> Standing:

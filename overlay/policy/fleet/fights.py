@@ -51,6 +51,9 @@ class Fights:
             {key: self._unrest[key] for key in self.resting(began)},
         )
         for assertion, status, reason in outcomes:
+            if status == "failed" and (unrest := earlier.get(assertion.key)):
+                unrest.cause = ""  # a write that loses a race with its rival must not end a streak
+                self._unrest[assertion.key] = unrest
             if status not in ("repaired", "unsettled"):
                 continue
             unrest = earlier.get(assertion.key) or _Unrest(assertion, began)

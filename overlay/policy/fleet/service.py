@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from overlay.core.attributes import Attributes
 from overlay.core.contact import Contact
-from overlay.core.errors import InputError
+from overlay.core.errors import InputError, OverlayError
 from overlay.core.operation import Operation
 from overlay.policy.fleet.archive import Archive, Holdings
 from overlay.policy.fleet.messages import HavePiece, HoldingReleases, OfferReleases, WantPiece
@@ -23,11 +23,13 @@ from overlay.policy.fleet.status import Census, Compliance, FleetStatus, Standin
 from overlay.tree.service import Tree
 from overlay.tree.spreading import EDIT_TIMEOUT, Editing, SpotChecks, Spreader
 from overlay.tree.totals import Answer
+from overlay.wording import quote
 
 if TYPE_CHECKING:
     from overlay.policy.fleet.enforcer import Enforcer
 
 _UNTRUSTED = Standing("refusing", "its settings do not list the signer")
+_UNSTORED = Standing("failed", "it cannot store this version; check its disk, and see its log")
 _WITHDRAWN = Standing("unmatched")
 
 
@@ -55,8 +57,9 @@ class Policies:
     def attach(self, site: Site) -> None:
         """Give it a host, before the node starts. What that host has stored comes into force."""
         self._site = site
-        self._archive = archive = Archive(site, self.register, self._pieces)
+        self._archive = archive = Archive(self._runtime, site, self.register, self._pieces)
         archive.on_stored.append(self._on_stored)
+        archive.on_failure.append(self._recount)
         self._pieces.on_whole.append(archive.save)
         archive.restore()
 
@@ -67,7 +70,7 @@ class Policies:
     def publish(self, parcel: Parcel) -> Operation[Release]:
         """Start a release on its way: a text, another share, a rollback or a withdrawal.
 
-        It ends when this host has stored it. Raises Conflict if it knows of a newer one.
+        It fails if this host cannot store it. Raises Conflict if the host knows of a newer one.
         """
         release = verify(parcel.signed)
         held = self.register.held.get(release.key)
@@ -80,7 +83,7 @@ class Policies:
             self._pieces.take(piece)
         publishing: Operation[Release] = Operation(self._runtime, EDIT_TIMEOUT)
         if self._archive:
-            self._archive.save(partial(publishing.finish, release))
+            self._archive.save(partial(self._on_saved, publishing, release))
         else:
             publishing.finish(release)
         return publishing
@@ -108,7 +111,13 @@ class Policies:
                 standings[signed] = _UNTRUSTED
             elif signed in enforced:
                 standings[signed] = enforced[signed]
+            elif self._is_storage_failing:
+                standings[signed] = _UNSTORED
         return standings
+
+    @property
+    def _is_storage_failing(self) -> bool:
+        return self._archive is not None and self._archive.is_failing
 
     def _trusts(self, signer: bytes) -> bool:
         return self._site is not None and self._site.grant(signer) is not None
@@ -135,6 +144,16 @@ class Policies:
         self._recount()
         if self._archive:
             self._archive.save()
+
+    def _on_saved(self, publishing: Operation[Release], release: Release) -> None:
+        if self._is_storage_failing:
+            message = (
+                f"this node could not store version {release.version} of {quote(release.name)}; "
+                "check its disk. Other hosts may have it already: see `overlay policy status`"
+            )
+            publishing.fail(OverlayError(message))
+        else:
+            publishing.finish(release)
 
     def _on_stored(self, holdings: Holdings) -> None:
         trusted = any(self._trusts(held.release.signer) for held in holdings.releases)
