@@ -26,6 +26,9 @@ FILE = click.Path(path_type=Path)
 SIGNER_DIGITS_SHOWN = 8
 _COUNTS = ("kept", "repaired", "failed", "refusing", "behind", "waiting", "unmatched")
 _NOT_COMPLYING = ("failed", "refusing", "behind")
+_TO_UNDO = "see `overlay policy backups` on each host."
+_AFTER_ROLLBACK = f"It has the earlier text. What only the later one changed stays so; {_TO_UNDO}"
+_AFTER_WITHDRAWAL = f"Files stay as they are; {_TO_UNDO}"
 
 
 def _read_share(context: click.Context, parameter: click.Parameter, text: str) -> float:
@@ -111,8 +114,8 @@ def rollout(client: Client, name: str, share: float, key: Path | None) -> Output
 @key_option
 @client_command
 def rollback(client: Client, name: str, key: Path | None) -> Output:
-    """Return all hosts to NAME's earlier text."""
-    return _submit(client, _signer(client, key).roll_back(name))
+    """Return all hosts to NAME's earlier text. What only the later one changed stays so."""
+    return _submit(client, _signer(client, key).roll_back(name), _AFTER_ROLLBACK)
 
 
 @command.command()
@@ -121,7 +124,7 @@ def rollback(client: Client, name: str, key: Path | None) -> Output:
 @client_command
 def withdraw(client: Client, name: str, key: Path | None) -> Output:
     """Have hosts stop enforcing NAME. Their files stay as they are."""
-    return _submit(client, _signer(client, key).withdraw(name))
+    return _submit(client, _signer(client, key).withdraw(name), _AFTER_WITHDRAWAL)
 
 
 @command.command()
@@ -149,11 +152,11 @@ def _signer(client: Client, key_file: Path | None) -> "Signer":
     return Signer(key, map(b64decode, client.call("GET", "policies", "releases")["releases"]))
 
 
-def _submit(client: Client, parcel: "Parcel") -> Output:
+def _submit(client: Client, parcel: "Parcel", *notes: str) -> Output:
     signed, *pieces = (b64encode(each).decode() for each in (parcel.signed, *parcel.pieces))
     release = client.call("POST", "policies", "releases", signed=signed, pieces=pieces)
     fate = "withdraws it" if release["withdrawn"] else f"goes to {_share(release)} of the hosts"
-    return Output(release, [f"Version {release['version']} of {release['name']} {fate}."])
+    return Output(release, [f"Version {release['version']} of {release['name']} {fate}.", *notes])
 
 
 def _share(release: Any) -> str:

@@ -23,13 +23,15 @@ from overlay.host.policy.restore import restore
 from overlay.host.policy.settings import TrustSettings
 from overlay.host.settings import HostSettings
 from overlay.host.state import State
+from overlay.policy.report import Report
 from overlay.policy.system import Exit, Failure, Grant, Refusal
 from overlay.statedir import default_signing_key
-from overlay.wording import quote
+from overlay.wording import printable, quote
 
 T = TypeVar("T")
 
 RETRY_AFTER_BUG_S = 60
+LOGGED_A_PASS_MAX = 20
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +56,7 @@ class HostSite:
         self._protected = list(_own_paths(settings, config))
         self._grants = _grants(settings.policy)
         self._job = threading.local()
+        self._troubles: set[str] = set()
         if self._grants:  # now, so that a fleet's first policy does not wait for it on every host
             import_module("overlay.policy.fleet.enforcer")
 
@@ -110,8 +113,25 @@ class HostSite:
             except Exception:
                 log.exception("a bug in Overlay spoiled a policy's pass; the node carries on")
                 await trio.sleep(RETRY_AFTER_BUG_S)
+        if isinstance(result, Report):
+            self._log(result)
         if not self._stopped.is_set():
             done(result)
+
+    def _log(self, report: Report) -> None:
+        """Each repair, and each trouble once for as long as it lasts."""
+        lines, earlier, self._troubles = [], self._troubles, set()
+        for assertion, status, reason in report.outcomes:
+            if status == "repaired":
+                lines.append((logging.INFO, f"{assertion}: repaired"))
+            elif status != "kept":
+                self._troubles.add(trouble := f"{assertion}: {status}: {reason}")
+                if trouble not in earlier:
+                    lines.append((logging.WARNING, trouble))
+        for level, line in sorted(lines, reverse=True)[:LOGGED_A_PASS_MAX]:
+            log.log(level, "policy %s", printable(line))
+        if len(lines) > LOGGED_A_PASS_MAX:
+            log.info("policies: and %d more", len(lines) - LOGGED_A_PASS_MAX)
 
     def _do(self, job: Callable[[], T]) -> T:
         self._job.disk, began = None, time.monotonic()
