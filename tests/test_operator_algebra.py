@@ -183,14 +183,18 @@ def test_the_order_within_a_run_never_changes_a_byte(family):
         assert states[0] == states[1], (start, chosen)
 
 
-def test_lines_added_by_separate_runs_end_in_the_same_places():
+@pytest.mark.parametrize(
+    ("lines", "edit"),
+    [
+        (["b 0", "k /k", "y 0"], "record = {{1 = '{0}'}} | line = '{0} {1}'"),
+        (["b=0", "k=0", "y=0"], "key = '{0}' | value = '{1}'"),
+    ],
+)
+def test_lines_added_by_separate_runs_end_in_the_same_places(lines, edit):
     rng = random.Random(7)
     for _ in range(40):
-        start = "\n".join(
-            rng.choices(["b 0", "k 0", "y 0", "", "# c"], k=rng.randrange(5))
-        ).encode()
-        added = on_file(
-            *(f"record = {{1 = '{c}'}} | line = '{c} 1'" for c in rng.sample("acmxz", 3))
-        )
+        start = "\n".join(rng.choices([*lines, "", "# c"], k=rng.randrange(5))).encode()
+        names = rng.sample("acmxz", 3)
+        added = on_file(*(edit.format(name, rng.choice(["1", "/a", "/z"])) for name in names))
         states = [in_memory(start, *order) for order in permutations(added)]
         assert all(state == states[0] for state in states), start

@@ -87,6 +87,8 @@ def _edits(p: RecordEdit | KeyEdit, q: RecordEdit | KeyEdit) -> str | None:
             return _records(p, q)
         if isinstance(p, KeyEdit) and isinstance(q, KeyEdit):
             return _keys(p, q)
+    if p.syntax.adds_at_end != q.syntax.adds_at_end:
+        return "they place new lines in different ways; give both one `position`"
     return "they read the file in different ways; give both one `format`, `separator` and so on"
 
 

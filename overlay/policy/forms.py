@@ -1,10 +1,8 @@
-"""The forms that an `[[ensure]]` table may take, and the stateful ones that it may not."""
+"""The forms that an `[[ensure]]` table may take, each read into its operator."""
 
 import math
-import posixpath
 import re
 import shlex
-from typing import Any
 
 from overlay.core.attributes import Value
 from overlay.core.runtime import SECOND
@@ -25,10 +23,9 @@ from overlay.policy.model import (
 from overlay.policy.records import is_field, selects, split
 from overlay.policy.sections import DEPTH_MAX, FORMATS
 from overlay.policy.system import Kind
-from overlay.policy.templates import mark
+from overlay.policy.table import BadKey, Table, as_text
 from overlay.wording import printable, quote, suggest
 
-PATH_BYTES_MAX = 4095
 FIELDS_MAX = 10_000
 VALUE_CHARACTERS_MAX = 16_384
 TIMEOUT_S = 300
@@ -37,87 +34,10 @@ TIMEOUT_S_MAX = 86_400
 _COMMON = ("where", "needs")
 _PATH = (*_COMMON, "absent", "owner", "group")
 _FILE = (*_PATH, "file", "mode", "template")
-_RECORD = ("record", "line", "make", "fields", "separator", "comment", "header")
-_KEY = ("key", "value", "section", "format", "separator")
+_RECORD = ("record", "line", "make", "fields", "separator", "comment", "header", "position")
+_KEY = ("key", "value", "section", "format", "separator", "position")
 _SUBJECTS = ("file", "directory", "link", "attribute", "command")
-_ADDS_AGAIN = "each run would add the text again; assert a `record` and its `line`, or a `key`"
-_EDITS_BLINDLY = "the result would depend on what was there; select a `record` or a `key` instead"
-_STATEFUL = {
-    **dict.fromkeys(["append", "prepend", "insert", "insert_after", "insert_before"], _ADDS_AGAIN),
-    **dict.fromkeys(["replace", "regex", "regexp", "sed", "increment", "toggle"], _EDITS_BLINDLY),
-    **dict.fromkeys(["run", "shell", "exec"], "it would act every time; give `probe` and `repair`"),
-}
 _STEP = re.compile(r"(.+?)\s*\[\s*([^\s=\]]+)\s*=\s*(.*?)\s*\]")
-
-
-class BadKey(ValueError):
-    def __init__(self, key: str, cause: str) -> None:
-        super().__init__(f"{printable(key[:60])}: {cause}")
-        self.key = key
-
-
-class Table:
-    """A TOML table, whose values are checked as they are taken."""
-
-    def __init__(self, data: dict[str, Any], base: str | None) -> None:
-        self.data = data
-        self._base = base
-
-    def only(self, *known: str) -> None:
-        for key in self.data:
-            if key in _STATEFUL:
-                raise BadKey(key, f"this form is stateful: {_STATEFUL[key]}")
-            if key not in known:
-                raise BadKey(key, f"no such key here; {suggest(key, known)}")
-
-    def one_of(self, subject: str, *keys: str) -> str:
-        given = [key for key in keys if self.data.get(key, False) is not False]
-        if len(given) != 1:
-            choices = ", ".join(f"`{key}`" for key in keys)
-            raise BadKey(given[-1] if given else subject, f"give exactly one of {choices}")
-        return given[0]
-
-    def flag(self, key: str) -> bool:
-        value = self.data.get(key, False)
-        if not isinstance(value, bool):
-            raise BadKey(key, f"expected true or false, without quotes, got {quote(value)}")
-        return value
-
-    def text(self, key: str, lines: bool = False) -> str | None:
-        return _text(key, self.data[key], lines) if key in self.data else None
-
-    def required(self, key: str) -> str:
-        text = self.text(key)
-        if not text or not text.strip():
-            raise BadKey(key, "this key is required here, and cannot be empty")
-        return text
-
-    def texts(self, key: str) -> list[str]:
-        """An array, or one text by itself."""
-        value = self.data.get(key, [])
-        return [_text(key, item) for item in (value if isinstance(value, list) else [value])]
-
-    def entries(self, key: str, example: str) -> dict[str, Any]:
-        value = self.data[key]
-        if not isinstance(value, dict):
-            raise BadKey(key, f"expected a table, as in {key} = {{ {example} }}")
-        return value
-
-    def marked(self, key: str, text: str) -> str:
-        if not self.flag("template"):
-            return text
-        if "\0" in text:
-            raise BadKey(key, "a template cannot hold a NUL; remove it")
-        return mark(text)
-
-    def absolute(self, key: str, path: str) -> str:
-        if not path or path.startswith("~") or not (path.startswith("/") or self._base):
-            raise BadKey(key, f"{quote(path)} is not an absolute path; start it with /")
-        if self.flag("template") and mark(path) != path:
-            raise BadKey(key, "a path cannot use attributes; use assertions with `where` instead")
-        if len(path.encode()) > PATH_BYTES_MAX:
-            raise BadKey(key, f"a path may have {PATH_BYTES_MAX:,} bytes")
-        return "/" + posixpath.normpath(posixpath.join(self._base or "/", path)).lstrip("/")
 
 
 def read_operator(table: Table) -> tuple[str, Operator]:
@@ -211,7 +131,8 @@ def _record_edit(table: Table) -> RecordEdit:
     if separator is not None and (len(separator) != 1 or separator == '"'):
         raise BadKey("separator", 'expected one character, as in ":"; the default is white space')
     separator = None if separator == " " else separator
-    columns = Columns(separator, "#" if comment is None else comment, table.flag("header"))
+    comment = "#" if comment is None else comment
+    columns = Columns(separator, comment, table.flag("header"), _adds_at_end(table))
     names = table.texts("fields")
     if len(set(names)) < len(names):
         raise BadKey("fields", "a name appears twice; give each field its own")
@@ -249,7 +170,7 @@ def _fields(table: Table, key: str, names: list[str], columns: Columns) -> Field
         else:
             fix = suggest(name, names) if names else 'count from 1, or name them in fields = ["a"]'
             raise BadKey(key, f"{quote(name)} is not a field; {printable(fix)}")
-        value = table.marked(key, _text(key, given))
+        value = table.marked(key, as_text(key, given))
         if key == "record" and value != str(given):
             raise BadKey(key, "a selection cannot use attributes; select by another field")
         if not is_field(columns, value) or (field == 0 and value and not split(columns, value)):
@@ -265,7 +186,9 @@ def _key_edit(table: Table) -> KeyEdit:
     format = table.text("format") or "ini"
     if format not in FORMATS:
         raise BadKey("format", f"{quote(format)} is not known; {suggest(format, FORMATS)}")
-    layout = Layout(format, table.text("separator") or FORMATS[format].separator)
+    layout = Layout(
+        format, table.text("separator") or FORMATS[format].separator, _adds_at_end(table)
+    )
     steps = tuple(map(_step, table.texts("section")))
     if len(steps) > (DEPTH_MAX - 1 if FORMATS[format].closing else 1):
         raise BadKey(
@@ -275,7 +198,7 @@ def _key_edit(table: Table) -> KeyEdit:
     if isinstance(value := table.data.get("value"), bool):
         raise BadKey("value", f'write it as the file spells it, in quotes: "{value}"'.lower())
     if table.one_of("key", "value", "absent") == "value":
-        edit = edit._replace(value=table.marked("value", _text("value", value)))
+        edit = edit._replace(value=table.marked("value", as_text("value", value)))
     if not reads_back(edit):
         bare = edit._replace(value=None)
         key = "value" if reads_back(bare) else "key"
@@ -285,6 +208,13 @@ def _key_edit(table: Table) -> KeyEdit:
             "blanks and the format's own punctuation, or check `format` and `separator`",
         )
     return edit
+
+
+def _adds_at_end(table: Table) -> bool:
+    position = table.text("position")
+    if position not in (None, "sorted", "end"):
+        raise BadKey("position", f'{quote(position)} is not known; write "sorted" or "end"')
+    return position == "end"
 
 
 def _step(text: str) -> Step:
@@ -337,9 +267,9 @@ def _command(table: Table) -> tuple[str, CommandOperator]:
 def _arguments(table: Table, key: str) -> tuple[str, ...]:
     given = table.data.get(key, [])
     if isinstance(given, list):
-        words = [_text(key, word, lines=True) for word in given]
+        words = [as_text(key, word, lines=True) for word in given]
     else:
-        text = _text(key, given)
+        text = as_text(key, given)
         try:
             words = shlex.split(text)
         except ValueError:
@@ -349,13 +279,3 @@ def _arguments(table: Table, key: str) -> tuple[str, ...]:
     if not words or not words[0] or "\0" in "".join(words):
         raise BadKey(key, "a command needs a `probe` that exits 0 when all is well, and a `repair`")
     return tuple(words)
-
-
-def _text(key: str, value: object, lines: bool = False) -> str:
-    if type(value) is int and abs(value) < 2**64 and not lines:
-        return str(value)
-    if not isinstance(value, str):
-        raise BadKey(key, f"expected text in quotes, got {quote(value)}")
-    if not lines and ("\n" in value or "\r" in value or "\0" in value):
-        raise BadKey(key, f"{quote(value)} must be one line; remove the line break or the NUL")
-    return value

@@ -8,7 +8,16 @@ import re
 
 from overlay.policy.model import KeyEdit, Layout, Step
 from overlay.policy.placing import BLANKS, line_ending, place
-from overlay.policy.sections import FORMATS, Item, Section, Setting, canonical, parse, remark_start
+from overlay.policy.sections import (
+    FORMATS,
+    Item,
+    Section,
+    Setting,
+    canonical,
+    is_comment,
+    parse,
+    remark_start,
+)
 from overlay.policy.system import Failure
 
 
@@ -40,11 +49,13 @@ class Keys:
         """Make the assertion true, and say whether that took a change."""
         key = canonical(self._format, edit.key)
         sections = self._find(edit.section, create=not edit.removes)
+        mark = self._layout.separator.strip()
         if any(key in section.unsplit for section in sections):
             raise Failure(
-                f"the file has {edit.key} with no {self._layout.separator.strip()} after it; "
-                "set `format` or `separator`"
+                f"the file has {edit.key} with no {mark} after it; set `format` or `separator`"
             )
+        if not edit.section and not edit.removes and _lacks_separators(self._root):
+            raise Failure(f"no key in the file has {mark} after it; set `format` or `separator`")
         if edit.value is not None and not self._format.closing:
             # Sections that repeat a name and do not nest are parts of one.
             sections = [section for section in sections if key in section.settings] or sections[-1:]
@@ -105,15 +116,15 @@ class Keys:
                 or gap
             )
         else:
-            breaks = (
-                n for n, item in enumerate(items) if not (isinstance(item, str) and item.strip())
-            )
+            breaks = (n for n, item in enumerate(items) if not is_comment(item))
             end = next(breaks, len(items))
         ending = self._format.terminator + self._newline
         gap = gap if value else gap.rstrip(BLANKS)
         setting = Setting(self._indent(section), key, gap, value, "", ending)
         setting.is_new = True
-        items.insert(place(items, end, [key], _key_rank), setting)
+        if not self._layout.adds_at_end:
+            end = place(items, end, [key], _key_rank)
+        items.insert(end, setting)
         return setting
 
     def _add_section(self, parent: Section, name: str) -> Section:
@@ -122,7 +133,10 @@ class Keys:
         if closing := self._format.closing.replace("%", name.split()[0]):
             section.closing = indent + closing + self._newline
         section.is_new = True
-        parent.items.insert(place(parent.items, len(parent.items), [name], _section_rank), section)
+        end = len(parent.items)
+        if not self._layout.adds_at_end:
+            end = place(parent.items, end, _section_rank(section), _section_rank)
+        parent.items.insert(end, section)
         return section
 
     def _indent(self, section: Section) -> str:
@@ -144,6 +158,12 @@ class Keys:
             pieces.append(item if isinstance(item, str) else item.render())
 
 
+def _lacks_separators(section: Section) -> bool:
+    """Then the file is in another format, and a new key would break it."""
+    settings = (item for item in section.items if isinstance(item, Setting))
+    return any(map(str.isidentifier, section.unsplit)) and not any(each.gap for each in settings)
+
+
 def _last_setting(section: Section) -> tuple[int, Setting | None]:
     """It, and the index after it."""
     for index in reversed(range(len(section.items))):
@@ -152,9 +172,13 @@ def _last_setting(section: Section) -> tuple[int, Setting | None]:
     return 0, None
 
 
-def _key_rank(item: Item) -> list[str] | None:
-    return [item.key] if isinstance(item, Setting) else None
+def _key_rank(item: Item) -> list[str]:
+    return [item.key] if isinstance(item, Setting) and not item.has_heading else []
 
 
-def _section_rank(item: Item) -> list[str] | None:
-    return [item.name.strip()] if isinstance(item, Section) else None
+def _section_rank(item: Item) -> list[str]:
+    """`Host *` stays last, as ssh takes the first value that it finds."""
+    if not isinstance(item, Section):
+        return []
+    name = item.name.strip()
+    return ["last" if name.lower() == "host *" else "", name]

@@ -16,6 +16,7 @@ class Columns(NamedTuple):
     separator: str | None = None
     comment: str = "#"
     header: bool = False
+    adds_at_end: bool = False
 
 
 class RecordEdit(NamedTuple):
@@ -38,6 +39,7 @@ class Layout(NamedTuple):
 
     format: str
     separator: str
+    adds_at_end: bool = False
 
 
 class Step(NamedTuple):

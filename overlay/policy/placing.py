@@ -2,7 +2,8 @@
 
 Adding at the very end would not commute. A new item instead takes its sorted place within the
 ascending run that closes the list. Doing so never moves the start of that run, so any items added
-in any order, in one run of the operators or in many, end in the same places.
+in any order, in one run of the operators or in many, end in the same places. Where a file's
+order has a meaning, `position = "end"` gives that up between runs, and passes no line.
 """
 
 import re
@@ -16,11 +17,11 @@ _LINE = re.compile(r"(?!\Z)(.*?)(\r?\n|\Z)")
 
 
 def place(
-    items: Sequence[T], end: int, new: Sequence[str], rank: Callable[[T], Sequence[str] | None]
+    items: Sequence[T], end: int, new: Sequence[str], rank: Callable[[T], Sequence[str]]
 ) -> int:
-    """The index, at most `end`, for an item of rank `new`. An item with no rank ends the run."""
+    """The index, at most `end`, for an item of rank `new`. An empty rank ends the run."""
     following = None
-    while end and (own := tuple(rank(items[end - 1]) or ())) > tuple(new):
+    while end and (own := tuple(rank(items[end - 1]))) > tuple(new):
         if following is not None and own > following:
             break
         end, following = end - 1, own

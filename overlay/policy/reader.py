@@ -6,8 +6,9 @@ from typing import Any
 
 from overlay.core.errors import InputError
 from overlay.expr import EVERY_HOST, Expression, parse
-from overlay.policy.forms import BadKey, Table, read_operator
+from overlay.policy.forms import read_operator
 from overlay.policy.model import Assertion, AttributeOperator, Policy
+from overlay.policy.table import BadKey, Table
 from overlay.wording import printable, quote
 
 POLICY_BYTES_MAX = 4 << 20

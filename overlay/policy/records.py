@@ -95,7 +95,9 @@ class Records:
         row = _Row(
             edit.line or (self._columns.separator or " ").join(values), self._newline, values
         )
-        at = place(self._rows, len(self._rows), values, lambda other: other.values)
+        at = len(self._rows)
+        if not self._columns.adds_at_end:
+            at = place(self._rows, at, _rank(row), _rank)
         if at and not self._rows[at - 1].ending:
             self._rows[at - 1].ending = self._newline
         self._rows.insert(at, row)
@@ -130,6 +132,12 @@ class Records:
         if text != row.text and split(self._columns, text) != wanted:
             raise Failure("the new value would change how the record's other fields are read")
         return text
+
+
+def _rank(row: _Row) -> list[str]:
+    """A path in the second field leads, so that in fstab a mount follows the one that holds it."""
+    path = "".join(row.values[1:2])
+    return row.values and [path if path.startswith("/") else "", *row.values]
 
 
 def _project(row: _Row, fields: tuple[int, ...]) -> tuple[str, ...]:

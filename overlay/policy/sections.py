@@ -49,12 +49,12 @@ _STATEMENT = re.compile(
 class Setting:
     """In the file it is `indent + key + gap + value + remark + ending`."""
 
-    __slots__ = ("ending", "gap", "indent", "is_new", "key", "remains", "remark", "value")
-
     def __init__(self, indent: str, key: str, gap: str, value: str, remark: str, ending: str):
         self.indent, self.key, self.gap = indent, key, gap
         self.value, self.remark, self.ending = value, remark, ending
         self.is_new = False
+        self.has_heading = False
+        """A comment stands just above it. A section's first key never counts: it may be new."""
         self.remains = ""
         """The end of a line that it shares, which outlasts it."""
 
@@ -90,6 +90,10 @@ def canonical(format: Format, name: str) -> str:
     return " ".join([first.lower() if format.ignores_case else first, *others])
 
 
+def is_comment(item: Item) -> bool:
+    return isinstance(item, str) and bool(item.strip())
+
+
 def remark_start(format: Format, value: str) -> int:
     """Where trailing blanks or a comment begin in the text after a key."""
     match = _VALUES[format.comments].match(value)
@@ -111,6 +115,7 @@ def parse(text: str, layout: Layout) -> Section:
         parent = stack[-1]
         parent.items.append(item)
         if isinstance(item, Setting):
+            item.has_heading = bool(parent.settings) and is_comment(parent.items[-2])
             parent.settings.setdefault(canonical(format, item.key), []).append(item)
             if not item.gap and len(words := re.split(r"[\s:=]", item.key)) > 1:
                 parent.unsplit.add(canonical(format, words[0]))

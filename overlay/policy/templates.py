@@ -19,6 +19,12 @@ def mark(text: str) -> str:
     return _PLACEHOLDER.sub(lambda match: match[2] or f"\0{match[1].lower()}\0", text)
 
 
+def stray_braces(text: str) -> str:
+    """The first line from a `{{` that begins no placeholder, if there is one."""
+    _, braces, rest = _PLACEHOLDER.sub("_", text).partition("{{")
+    return braces + rest.partition("\n")[0]
+
+
 def fill(operator: PathOperator, attributes: Mapping[str, Value]) -> PathOperator:
     edit = operator.edit
     if isinstance(edit, RecordEdit):
