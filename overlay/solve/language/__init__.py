@@ -1,6 +1,6 @@
 """The ConfSolve language: from text to a checked model, and the plain evaluator."""
 
-from overlay.solve.language.documents import Document, read_document
+from overlay.solve.language.documents import Document, as_document, read_document
 from overlay.solve.language.population import Host
 from overlay.solve.language.program import Program, build_model, parse_program, read_program
 from overlay.solve.language.source import ModelError, Place
@@ -19,6 +19,7 @@ __all__ = [
     "Program",
     "Verdict",
     "Violation",
+    "as_document",
     "build_model",
     "evaluate",
     "from_json",

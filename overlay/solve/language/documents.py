@@ -52,14 +52,19 @@ def read_document(path: Path) -> Document:
         raise InputError(f"{place}: not CSON; write values as in {{ x: 1, y: [2, 3] }}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}: nested too deeply, or a number is too long") from None
+    return as_document(str(path), data)
+
+
+def as_document(name: str, data: object) -> Document:
+    """Takes either a map of values or the whole output of a run."""
     if not isinstance(data, dict):
-        raise InputError(f'{path}: expected a map of the variables, such as {{"x": 1}}')
+        raise InputError(f'{name}: expected a map of the variables, such as {{"x": 1}}')
     if "values" not in data or data.get("status") not in _STATUSES:
-        return Document(str(path), data)
+        return Document(name, data)
     if data["status"] not in _SOLVED or not isinstance(data["values"], dict):
         problem = f"this run ended as {data['status']}, with no configuration"
-        raise InputError(f"{path}: {problem}; give the output of one that found a solution")
-    return Document(str(path), data["values"], data)
+        raise InputError(f"{name}: {problem}; give the output of one that found a solution")
+    return Document(name, data["values"], data)
 
 
 def _parse_cson(text: str) -> object:

@@ -67,7 +67,7 @@ class Evaluator:
         self._before = Evaluator(configuration | previous) if previous else self
         self._shortcuts: dict[Fold, Shortcuts] = {}
         self._names: dict[Apply, frozenset[str]] = {}
-        self._indexes: dict[Hashable, dict[Any, list[Scalar]]] = {}
+        self._indexes: dict[object, dict[Any, list[Scalar]]] = {}
         self._remembered: dict[Hashable, Any] = {}
 
     def value(self, node: Expression, bindings: Bindings) -> Any:

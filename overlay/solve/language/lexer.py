@@ -101,6 +101,11 @@ def tokenize(source: Source) -> list[Word]:
         if kind and (preferring or kind != "_WEIGHT") and _is_keyword(kind, tokens, at, declared):
             token.type = kind
             preferring |= kind == "PREFER"
+    for name, after in pairwise(tokens):
+        # With semicolons optional, this would otherwise read as two statements.
+        if name.type == "NAME" and after.type == "LPAREN" and name.place.end == after.place.start:
+            problem = f"there is no function {quote(name.text)}; use abs, bool2int, count or sum"
+            raise ModelError(name.place, problem)
     return tokens
 
 

@@ -2,7 +2,7 @@
 
 from overlay.textfile import MEBIBYTE
 
-MODEL_BYTES_MAX = 16 * MEBIBYTE
+MODEL_BYTES_MAX = 8 * MEBIBYTE
 DOCUMENT_BYTES_MAX = 128 * MEBIBYTE
 NESTING_MAX = 100
 """Of expressions, of objects in objects, and of inheritance."""

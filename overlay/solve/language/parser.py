@@ -1,11 +1,11 @@
 """From text to the statements of syntax.py. Nothing here recurses, however deep the model."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 from lark import Lark, Transformer, UnexpectedToken
-from lark.lexer import Lexer
 
 from overlay.solve.language import syntax
 from overlay.solve.language.lexer import SPELLINGS, Word, tokenize
@@ -41,7 +41,7 @@ Binder = tuple[syntax.Name, syntax.Expression, syntax.Expression | None]
 def parse(source: Source) -> list[syntax.Statement]:
     words = tokenize(source)
     parser = _parser().parse_interactive("")
-    feed = parser.parser_state.feed_token
+    feed: Callable[..., object] = parser.parser_state.feed_token
     end = words[-1].place.end if words else 0
     words.append(Word("$END", "", Place(source, end, end)))
     for at, word in enumerate(words):
@@ -52,43 +52,32 @@ def parse(source: Source) -> list[syntax.Statement]:
     return cast(list[syntax.Statement], statements)
 
 
-class _Fed(Lexer):
-    """Stands in for Lark's lexer, since `parse` feeds the words itself."""
-
-    def __init__(self, configuration: object) -> None:
-        pass
-
-    def lex(self, *arguments: Any) -> Any:
-        raise NotImplementedError
-
-
 @cache
 def _parser() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text()
-    return Lark(grammar, parser="lalr", lexer=_Fed, transformer=_Builder())
+    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Builder())
 
 
 def _syntax_error(words: list[Word], expected: set[str]) -> ModelError:
     """Explains why the last of the words cannot follow the others."""
     *earlier, word = words
-    opened: list[int] = []
-    for at, other in enumerate(earlier):
+    opened: list[Word] = []
+    for other in earlier:
         if other.text in _CLOSERS:
-            opened.append(at)
+            opened.append(other)
         elif other.text in _CLOSERS.values():
             opened.pop()
-    bracket = earlier[opened[-1]] if opened else None
-    caller = earlier[opened[-1] - 1] if opened and opened[-1] else None
+    bracket = opened[-1] if opened else None
+    last = earlier[-1].type if earlier else None
     found = quote(word.text) if word.text else "end of the file"
     if bracket and not word.text:
         problem = f"this '{bracket.text}' is never closed; add '{_CLOSERS[bracket.text]}'"
         return ModelError(bracket.place, problem)
-    if bracket and caller and (caller.type, bracket.text, word.text) == ("NAME", "(", ","):
-        problem = f"there is no function {quote(caller.text)}; use abs, bool2int, count or sum"
-        return ModelError(caller.place, problem)
     if not bracket and word.text in _CLOSERS.values():
         fix = "nothing is open here, so remove it"
-    elif "DECLARE" in expected and earlier and earlier[-1].type in ("_SEMICOLON", "LBRACE"):
+    elif word.text == "=" and (expected == {"_AS"} or last in ("PRIMITIVE", "RBRACKET")):
+        fix = "declare it with 'as' and a type, then give its value in a constraint: 'x = 1;'"
+    elif "DECLARE" in expected and "OPERATOR" not in expected:
         fix = "expected a constraint, or a declaration such as 'var x as int'"
     elif "PRIMITIVE" in expected:
         fix = "expected a type, such as int, bool, 1..4, a class or 'ref Class'"
@@ -96,6 +85,8 @@ def _syntax_error(words: list[Word], expected: set[str]) -> ModelError:
         fix = "expected an operator or " + (f"'{_CLOSERS[bracket.text]}'" if bracket else "';'")
     elif "TRUTH" in expected:
         fix = "expected a value"
+    elif last == "REF":
+        fix = "expected the name of a class"
     elif "NAME" in expected and word.text.isidentifier():
         fix = "it is a word of the language, so choose another name"
     else:

@@ -14,6 +14,8 @@ from overlay.solve.language.values import Decoder, Unreadable, fields_in, object
 from overlay.solve.language.world import Class, Member, Object, SetOf, Variable, field_path, misfit
 from overlay.wording import printable, quote, suggest
 
+_NO_DATA: Mapping[str, Any] = {}
+
 
 class Host(Struct):
     """A real machine that becomes an object. Its facts are JSON values, by field."""
@@ -85,7 +87,7 @@ class Population:
         if not isinstance(type, SetOf):
             self._check_room(member, 1, len(cls.members))
             owner.fields[member.name] = self._create(
-                cls, path, {} if data is None else data, within
+                cls, path, _NO_DATA if data is None else data, within
             )
             return
 
@@ -96,7 +98,7 @@ class Population:
             entries = objects_in(self._source or "", path, data, type.size_max)
         elif type.size_max is not None:
             self._check_room(member, type.size_max, type.size_max * len(cls.members))
-            entries = [{}] * type.size_max
+            entries = [_NO_DATA] * type.size_max
         else:
             raise ModelError(
                 member.place,

@@ -64,4 +64,5 @@ def build_model(
         constraints=statements.constraints,
         goals=statements.goals,
         maximize=statements.maximize,
+        has_change=statements.has_change,
     )

@@ -25,6 +25,7 @@ class Statements:
         self._gains: list[Statement] = []
         self._costs: list[Statement] = []
         self.constraints: list[Statement] = []
+        self.has_change = False
 
         for refinement in declarations.refinements():
             self._conditions(refinement, _bind_value(refinement))
@@ -44,6 +45,8 @@ class Statements:
     def _block(self, cls: Class, block: syntax.Block) -> None:
         change = block.kind == "change"
         checker = Checker(self._declarations, cls, has_previous=change)
+        if change and self._changing and block.statements and cls.objects:
+            self.has_change = True
         for statement in block.statements:
             self._add(cls, checker, statement, applies=change == self._changing)
 

@@ -119,6 +119,8 @@ class Model(Struct, eq=False):
     goals: list[Statement]
     """Their sum is the objective. Signs and preferences are already worked in."""
     maximize: bool
+    has_change: bool = False
+    """Whether a `change` block applies, so that the model has its own view of changes."""
 
 
 def children(node: Expression) -> tuple[Expression, ...]:

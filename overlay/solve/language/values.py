@@ -114,21 +114,17 @@ def created(owner: Object, member: Member) -> list[Object]:
 
 
 def from_json(model: Model, document: Document) -> Configuration:
-    """A value for every variable. Parameters may be left out, but not contradicted."""
+    """A value for every variable. Parameters and the facts of hosts stay as the model has them."""
     decoder = Decoder(model.objects)
     configuration: Configuration = {}
     for owner, member, data in _given(model.root, document.values, document.name):
         held = owner.fields[member.name]
+        if not isinstance(held, Variable):
+            continue
         try:
-            value = decoder.value(member.type, data)
-            if isinstance(held, Variable):
-                configuration[held] = value
-            elif value != held:
-                fixed = quote(_encode(held))
-                raise Unreadable(f"{quote(data)} is not the given {fixed}; correct one of them")
+            configuration[held] = decoder.value(member.type, data)
         except Unreadable as error:
-            path = field_path(owner, member.name)
-            raise InputError(f"{document.name}: {path}: {error}") from None
+            raise InputError(f"{document.name}: {held}: {error}") from None
     if missing := [each for each in model.variables if each not in configuration]:
         others = f" and {len(missing) - 1:,} more" if missing[1:] else ""
         problem = f"no value for {missing[0]}{others}; give one for every variable"
