@@ -14,6 +14,7 @@ from overlay.solve.packing.repair import Repair
 
 ATTEMPT_STEPS_PER_ITEM = 10
 SETUP_STEPS = 5
+WANDER_MOVES_PER_STEP = 2
 PATIENCE_STEPS_PER_PAIR = 5
 """For each pair of unlike items: with few of those, an exact solver makes better use of time."""
 FIRST_ASSIGNMENT_STEPS_MAX = 5_000
@@ -45,16 +46,40 @@ def improve(
         yield list(start)
 
     best, bound = np.array(start, np.int64), lower_bound(problem)
-    failures, steps_left = 0, patience
-    while problem.cost(best) > bound and steps_left > 0 and not stop():
+    cost, failures, steps_left = problem.cost(best), 0, patience
+    while cost > bound and steps_left > 0 and not stop():
         opened = _cheaper_places(arrays, best, failures, random)
         repair = Repair(arrays, np.where(opened[best], best, NOWHERE), opened, random)
         if repair.run(min(attempt_steps * (failures + 1), steps_left), stop):
-            best, failures, steps_left = repair.assignment, 0, patience
-            yield best.tolist()
+            best = repair.assignment
         else:
-            failures += 1
             steps_left -= repair.steps + SETUP_STEPS
+            _wander(arrays, best, WANDER_MOVES_PER_STEP * repair.steps, random, stop)
+        failures += 1
+        if problem.cost(best) < cost:
+            cost, failures, steps_left = problem.cost(best), 0, patience
+            yield best.tolist()
+
+
+def _wander(
+    arrays: Arrays, where: Ints, moves: int, random: np.random.Generator, stop: Callable[[], bool]
+) -> None:
+    """Move items at random among the places in use, wherever they fit.
+
+    Where a place holds only an item or two, emptying one takes a chain of such moves. Repair
+    misses those, being drawn to the items that nearly fit together.
+    """
+    free, held = arrays.free(where), np.bincount(where, minlength=arrays.place_count)
+    for item in random.integers(arrays.item_count, size=moves).tolist():
+        if stop():
+            return
+        size = arrays.sizes[:, item]
+        fits = (free >= size[:, None]).all(axis=0) & (held > 0) & arrays.welcoming(item, where)
+        if len(places := np.flatnonzero(fits)):
+            old, where[item] = where[item], places[random.integers(len(places))]
+            for place, change in (old, -1), (where[item], 1):
+                free[:, place] -= change * size
+                held[place] += change
 
 
 def _cheaper_places(
