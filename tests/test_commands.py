@@ -21,7 +21,17 @@ from tests.hosts import POLL_S, node_process, open_fleet, until, wait_for
 
 HTTP = "127.0.0.1:0"
 ODD = '="it\'s" [bold]<b>\x1b[2J\nnext'
-NOT_CLIENTS = {"run", "sweep", "scenario", "fuzz", "experiment", "node", "keygen", "launch"}
+NOT_CLIENTS = {
+    "run",
+    "sweep",
+    "scenario",
+    "fuzz",
+    "experiment",
+    "node",
+    "keygen",
+    "launch",
+    "solve",
+}
 
 
 def invoke(state_dir, *arguments, input=None):

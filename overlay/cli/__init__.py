@@ -37,6 +37,7 @@ COMMANDS = {
     "service": "Register this host's services, or find those of the fleet.",
     "attr": "List, set or unset this host's attributes.",
     "policy": "Check, apply, publish or withdraw policies, and see who complies.",
+    "solve": "Find or check a configuration by constraints, over the hosts that exist.",
     "tree": "Draw the aggregation tree.",
     "top": "Watch the fleet's totals and its busiest hosts.",
     "keys": "List or rotate the cluster keys.",
