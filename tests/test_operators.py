@@ -97,6 +97,14 @@ def test_attributes_owners_and_commands_conflict():
             require_consistent(policy(*pair))
 
 
+def test_only_edits_that_add_must_agree_on_position():
+    removal = FILE + "key = 'a' | absent = true"
+    at_end = FILE + "key = 'b' | value = 1 | position = 'end'"
+    assert not conflicts([policy(removal, at_end)])
+    (found,) = conflicts([policy(removal, FILE + "key = 'c' | value = 1", at_end)])
+    assert "position" in found.reason
+
+
 def test_the_checker_compares_only_assertions_that_could_meet(monkeypatch):
     forms = [
         FILE + "record = {1 = 'n%d'} | make = {2 = 'x'}",

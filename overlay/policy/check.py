@@ -132,7 +132,7 @@ def _on_one_path(claims: list[_Claim]) -> _Pairs:
         if not edit:
             whole.append(claim)
             continue
-        manner = (edit.syntax, operator.mode, operator.owner, operator.group)
+        manner = (edit.syntax, edit.removes, operator.mode, operator.owner, operator.group)
         manners.setdefault(manner, []).append(claim)
         if isinstance(edit, RecordEdit):
             keyed: dict[Any, Any] = {**claim.pinned, **dict(edit.selection)}

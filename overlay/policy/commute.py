@@ -82,13 +82,13 @@ def _parsed(content: str) -> Content:
 
 
 def _edits(p: RecordEdit | KeyEdit, q: RecordEdit | KeyEdit) -> str | None:
-    if p.syntax == q.syntax:
+    if p.syntax.adds_at_end != q.syntax.adds_at_end and not (p.removes or q.removes):
+        return "they place new lines in different ways; give both one `position`"
+    if p.syntax._replace(adds_at_end=q.syntax.adds_at_end) == q.syntax:
         if isinstance(p, RecordEdit) and isinstance(q, RecordEdit):
             return _records(p, q)
         if isinstance(p, KeyEdit) and isinstance(q, KeyEdit):
             return _keys(p, q)
-    if p.syntax.adds_at_end != q.syntax.adds_at_end:
-        return "they place new lines in different ways; give both one `position`"
     return "they read the file in different ways; give both one `format`, `separator` and so on"
 
 
