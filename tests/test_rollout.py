@@ -17,14 +17,13 @@ from overlay.core.runtime import MILLISECOND, SECOND, Duration
 from overlay.policy.fleet import register
 from overlay.policy.fleet.archive import RETRY_EVERY
 from overlay.policy.fleet.bounds import bound, bound_without_precedences
-from overlay.policy.fleet.fights import REST_FIRST, STREAK, Fights
+from overlay.policy.fleet.fights import REST_FIRST
 from overlay.policy.fleet.messages import HavePiece, OfferReleases, WantPiece
 from overlay.policy.fleet.release import SIGNING_CONTEXT, Edition, Parcel, Release, digest_of
 from overlay.policy.fleet.settings import PolicySettings
 from overlay.policy.fleet.signing import Signer, _cut
-from overlay.policy.reader import parse_policy
-from overlay.policy.report import Outcome
-from overlay.policy.system import Grant
+from overlay.policy.memory import MemoryFileSystem
+from overlay.policy.system import Grant, LostRace
 from overlay.settings import Settings
 from overlay.tree.settings import TreeSettings
 from tests.test_ranks import COSTS, on_ranks
@@ -242,12 +241,22 @@ def test_a_fight_with_an_outside_program_is_named_stopped_and_resumed():
     assert (estate.status()[0].kept, estate.contents()) == (1, ["hello"])
 
 
-def test_a_write_that_loses_a_race_does_not_hide_a_fight():
-    (assertion,) = parse_policy(motd("hello"), "test.toml").assertions
-    fights = Fights(SECOND)
-    for tick, status in enumerate(["repaired", "failed"] * (STREAK - 1) + ["repaired"]):
-        fights.note([Outcome(assertion, status)], tick * SECOND, scheduled=True)
-    assert fights.fighters() == [assertion]
+def test_a_rival_that_is_quicker_than_a_pass_is_stopped_too():
+    class Contested(MemoryFileSystem):
+        writes = 0
+
+        def write(self, path, content, access):
+            self.writes += 1
+            if self.writes % 7 == 0:
+                raise LostRace("another program has just changed it")
+            super().write(path, b"rival", access)
+
+    estate = Estate(1)
+    estate.sites[estate.hosts[0]].files = files = Contested()
+    estate.publish(motd("hello"), wait_s=20)
+    writes = files.writes
+    estate.fleet.run_for(10)
+    assert files.writes == writes and "left alone" in estate.status()[0].troubles[0].reason
 
 
 def test_a_host_that_cannot_store_a_release_says_so_and_acts_once_it_can(monkeypatch):

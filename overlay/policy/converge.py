@@ -136,7 +136,7 @@ class _Convergence:
     def _drop(self, fighting: list[Assertion]) -> None:
         for assertion in fighting:
             self._dropped.add(id(assertion))
-            self._outcomes[id(assertion)] = unsettled(assertion, fighting)
+            self._outcomes[id(assertion)] = unsettled(assertion, fighting)._replace(was_undone=True)
 
     def _invoke_all(self) -> Iterator[Outcome]:
         tasks, commands = [], []

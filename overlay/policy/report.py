@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from overlay.core.attributes import Value
 from overlay.policy.model import Assertion, AttributeOperator
-from overlay.policy.system import Access, Kind, Refusal
+from overlay.policy.system import Access, Kind, LostRace, Refusal
 from overlay.wording import printable
 
 Status: TypeAlias = Literal["kept", "repaired", "failed", "refused", "unsettled"]
@@ -20,11 +20,14 @@ class Outcome(NamedTuple):
     assertion: Assertion
     status: Status
     reason: str = ""
+    was_undone: bool = False
+    """It made or began a repair during the run, and something else overwrote that."""
 
 
 def failed(assertion: Assertion, error: Exception) -> Outcome:
     reason = printable(getattr(error, "strerror", None) or str(error))
-    return Outcome(assertion, "refused" if isinstance(error, Refusal) else "failed", reason)
+    status: Status = "refused" if isinstance(error, Refusal) else "failed"
+    return Outcome(assertion, status, reason, was_undone=isinstance(error, LostRace))
 
 
 def unsettled(assertion: Assertion, fighting: Sequence[Assertion]) -> Outcome:

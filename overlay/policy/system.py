@@ -80,3 +80,7 @@ class Failure(Exception):
 
 class Refusal(Failure):
     """The host does not let the policy do this."""
+
+
+class LostRace(Failure):
+    """Another program changed the file between the read and the write."""

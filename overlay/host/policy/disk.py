@@ -18,7 +18,7 @@ from pathlib import Path
 from overlay.host.policy import metadata
 from overlay.host.policy.backups import CONTENT_BYTES_MAX, BackupError, Backups, Snapshot
 from overlay.host.policy.guard import Guard
-from overlay.policy.system import Access, Entry, Failure, Kind, Refusal
+from overlay.policy.system import Access, Entry, Failure, Kind, LostRace, Refusal
 
 OPEN_DIRECTORIES_MAX = 64
 
@@ -93,7 +93,7 @@ class Disk:
             if as_read and old.was == "file":
                 now = os.lstat(os.path.basename(path), dir_fd=directory)
                 if _stamp(now) != as_read:
-                    raise Failure("another program has just changed it; the next run tries again")
+                    raise LostRace("another program has just changed it; the next run tries again")
 
     def make_link(self, path: str, target: str, access: Access) -> None:
         with self._replacing(path, self._before_change(path)) as (directory, draft):

@@ -121,7 +121,7 @@ class HostSite:
     def _log(self, report: Report) -> None:
         """Each repair, and each trouble once for as long as it lasts."""
         lines, earlier, self._troubles = [], self._troubles, set()
-        for assertion, status, reason in report.outcomes:
+        for assertion, status, reason, _ in report.outcomes:
             if status == "repaired":
                 lines.append((logging.INFO, f"{assertion}: repaired"))
             elif status != "kept":

@@ -3,7 +3,7 @@
 Drift is repaired, and a later pass finds the repair in place. An operator that has to repair at
 each of `STREAK` scheduled passes in a row is being undone as fast as it works. It then rests, which
 leaves the other side the winner, and tries again later; each rest is twice as long as the last.
-Operators that undo each other within one pass are held back by the pass itself.
+Operators that disagree on one path or attribute never act: they are held back by the pass itself.
 """
 
 from collections.abc import Iterable
@@ -50,22 +50,17 @@ class Fights:
             self._unrest,
             {key: self._unrest[key] for key in self.resting(began)},
         )
-        for assertion, status, reason in outcomes:
-            if status == "failed" and (unrest := earlier.get(assertion.key)):
-                unrest.cause = ""  # a write that loses a race with its rival must not end a streak
-                self._unrest[assertion.key] = unrest
-            if status not in ("repaired", "unsettled"):
+        for assertion, status, reason, was_undone in outcomes:
+            has_acted = status == "repaired" or was_undone
+            if not has_acted and status != "unsettled":
                 continue
             unrest = earlier.get(assertion.key) or _Unrest(assertion, began)
             self._unrest[assertion.key] = unrest
             if unrest.rests_until:  # the first repair after a rest shows nothing
                 unrest.since, unrest.rests_until = began, 0
             unrest.watched_for = began - unrest.since
-            if status == "unsettled":
-                unrest.cause = reason
-                continue
-            unrest.cause = ""
-            unrest.repairs += scheduled
+            unrest.cause = reason if status == "unsettled" else ""
+            unrest.repairs += scheduled and has_acted
             if unrest.repairs == STREAK:
                 self._stop(unrest, began)
 
