@@ -51,6 +51,9 @@ class Big : Crate { bulk >= 6; }
 abstract class Crate { var shelf as ref Shelf; var bulk as 1..9; }
 class Shelf { var room as int; var zone as Zone; this.room = 10; }
 enum Zone { East, West } // no newline ends this"""
+UNRESERVED = (
+    "prefer weight value init change param abs count foreach maximise minimise size if else 2nd"
+)
 
 
 def stored(second_shelf):
@@ -87,6 +90,8 @@ def test_both_forms_mean_the_same(text):
         "forall x in {} { false; } && !exists x in {} { true; } && sum x in {} { 1; } = 0",
         "exists x in {1, 2} where x > 1 { x = 2; x > 0; } && !exists x in {1} where x > 1 { true }",
         "forall x in {1} { forall x in {x + 1} { x = 2; }; x = 1; }",
+        "if (false) { false; } if (1 = 1) { true; true; } else { false; } class A; class B : A;",
+        "!if (false) { true } else if (true) { false } else { true }",
         "count (e in E) = 2 && E.A != E.B enum E { A, B }",
     ],
 )
@@ -96,7 +101,7 @@ def test_operators(truth):
 
 @pytest.mark.parametrize(
     "name",
-    "prefer weight value init change param abs count foreach maximise minimise size 2nd".split(),  # noqa: SIM905
+    UNRESERVED.split(),
 )
 def test_unreserved_words_can_be_names(name):
     text = f"""class C {{ var {name} as int; {name} - 1 = 2; }} var c as C; var {name} as 1..2[];
@@ -196,6 +201,11 @@ def test_a_mistake_has_a_place_and_a_fix(text, column, words):
         build(PRELUDE + text)
     assert str(error.value).startswith(f"model:2:{column}: ")
     assert words in str(error.value)
+
+
+def test_an_empty_file_is_no_model():
+    with pytest.raises(ModelError, match="empty"):
+        build("// nothing")
 
 
 def test_long_chains_do_not_nest():

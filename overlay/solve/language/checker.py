@@ -178,12 +178,9 @@ class Checker:
         names = {**names, written.name.text: lambda place: Bound(name, type=element, place=place)}
         where = self.expect(written.where, BOOL, names) if written.where else None
         type = INT if written.quantifier is Quantifier.SUM else BOOL
-        first, *others = lines = written.lines
-        if others and type is INT:
-            raise ModelError(others[0].place, "a sum has one term; join these with '+'")
-        if others:
-            first = syntax.Operation(first.place.to(lines[-1].place), Op.AND, lines)
-        body = self.expect(first, type, names)
+        if written.lines[1:] and type is INT:
+            raise ModelError(written.lines[1].place, "a sum has one term; join these with '+'")
+        body = self.expect(syntax.conjunction(written.lines), type, names)
         self._bound.pop()
         place = written.place
         return Fold(written.quantifier, name, collection, where, body, type=type, place=place)

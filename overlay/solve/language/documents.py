@@ -43,7 +43,7 @@ class Document(Struct):
 def read_document(path: Path) -> Document:
     text = read_text(path, DOCUMENT_BYTES_MAX)
     try:
-        data = _parse_cson(text) if path.suffix == ".cson" else json.loads(text)
+        data = _parse_cson(text) if path.suffix.lower() == ".cson" else json.loads(text)
     except json.JSONDecodeError as error:
         place = f"{path}:{error.lineno}:{error.colno}"
         raise InputError(f"{place}: not JSON ({error.msg}); write it as --json does") from None

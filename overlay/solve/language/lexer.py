@@ -48,6 +48,8 @@ _UNRESERVED = {
     "abs": "FUNCTION",
     "count": "COUNT",
     "foreach": "QUANTIFIER",
+    "if": "IF",
+    "else": "_ELSE",
     "param": "DECLARE",
     "init": "BLOCK",
     "change": "BLOCK",
@@ -134,7 +136,7 @@ def _is_keyword(kind: str, tokens: list[Word], at: int, declared: set[str]) -> b
     before = tokens[at - 1].type if at else "_SEMICOLON"
     after, second, *_ = [token.type for token in tokens[at + 1 : at + 3]] + ["", ""]
     match kind:
-        case "FUNCTION" | "COUNT":
+        case "FUNCTION" | "COUNT" | "IF":
             return before != "_DOT" and after == "LPAREN"
         case "QUANTIFIER":
             return before != "_DOT" and (after == "LPAREN" or (after, second) == ("NAME", "IN"))
@@ -142,6 +144,10 @@ def _is_keyword(kind: str, tokens: list[Word], at: int, declared: set[str]) -> b
             return second == "_AS" and after != "DECLARE"
         case "BLOCK":
             return before in _BEFORE_STATEMENT and after == "LBRACE"
+        case "_ELSE":
+            return before == "RBRACE" and (
+                after == "LBRACE" or (after, second) == ("NAME", "LPAREN")
+            )
         case "_WEIGHT":
             return before in _CLOSES_OPERAND and after in _OPENS_OPERAND
     # `prefer - x` is a subtraction only in a model that has a variable of that name.

@@ -36,13 +36,17 @@ _CHAINED = (Op.AND, Op.OR, Op.ADD, Op.UNION)
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
 
 Binder = tuple[syntax.Name, syntax.Expression, syntax.Expression | None]
+Lines = tuple[list[syntax.Expression], Place]
+"""The lines between braces, and the place where they end."""
 
 
 def parse(source: Source) -> list[syntax.Statement]:
     words = tokenize(source)
+    if not words:
+        raise ModelError(Place(source, 0, 0), "the model is empty; check that this is the file")
     parser = _parser().parse_interactive("")
     feed: Callable[..., object] = parser.parser_state.feed_token
-    end = words[-1].place.end if words else 0
+    end = words[-1].place.end
     words.append(Word("$END", "", Place(source, end, end)))
     for at, word in enumerate(words):
         try:
@@ -127,6 +131,9 @@ class _Builder(Transformer[Word, list[syntax.Statement]]):
 
     def body(self, parts: list[Any]) -> list[Any]:
         return parts[1:-1]
+
+    def no_body(self, parts: list[Any]) -> list[Any]:
+        return []
 
     def declaration(self, parts: list[Any]) -> syntax.Declaration:
         word, name, type = parts
@@ -249,9 +256,23 @@ class _Builder(Transformer[Word, list[syntax.Statement]]):
         return syntax.Quantified(place, Quantifier.SUM, name, collection, where, [one])
 
     def quantified(self, parts: list[Any]) -> syntax.Quantified:
-        word, (name, collection, where), (_, *lines, close) = parts
-        place = word.place.to(close.place)
+        word, (name, collection, where), (lines, end) = parts
+        place = word.place.to(end)
         return syntax.Quantified(place, Quantifier(_spelling(word)), name, collection, where, lines)
+
+    def conditional(self, parts: list[Any]) -> syntax.Expression:
+        word, _, condition, _, then, otherwise = parts
+        place = word.place.to((otherwise or then)[1])
+        opposite = syntax.Operation(condition.place, Op.NOT, [condition])
+        branches = [(condition, then), (opposite, otherwise)] if otherwise else [(condition, then)]
+        implications: list[syntax.Expression] = [
+            syntax.Operation(place, Op.IMPLIES, [premise, syntax.conjunction(lines)])
+            for premise, (lines, _) in branches
+        ]
+        return syntax.Operation(place, Op.AND, implications) if otherwise else implications[0]
+
+    def else_if(self, parts: list[Any]) -> Lines:
+        return parts, parts[0].place
 
     def parenthesised(self, parts: list[Any]) -> Any:
         return parts[1]
@@ -260,5 +281,5 @@ class _Builder(Transformer[Word, list[syntax.Statement]]):
         name, _, collection, where = parts
         return _name(name), collection, where
 
-    def lines(self, parts: list[Any]) -> list[Any]:
-        return parts
+    def lines(self, parts: list[Any]) -> Lines:
+        return parts[1:-1], parts[-1].place

@@ -51,6 +51,10 @@ class Quantified(Syntax):
 Expression: TypeAlias = Name | Plain | Access | Index | Tilde | Operation | Quantified
 
 
+def conjunction(lines: list[Expression]) -> Expression:
+    return Operation(lines[0].place.to(lines[-1].place), Op.AND, lines) if lines[1:] else lines[0]
+
+
 class TypeName(Syntax):
     element: Int | Bool | Name
     reference: bool = False
