@@ -68,6 +68,12 @@ def test_no_solution_names_the_conflict_and_keeps_the_old_file(solve):
     assert "m.csm:5:1: x < 3" in solve(model).stdout
 
 
+def test_with_no_hosts_it_names_the_declaration(solve):
+    result = place(solve, HOSTS, "--hosts", "Host=cores > 99")
+    assert "host must choose 1, but has 0" in answer(result, 1)["conflict"][0]["message"]
+    assert "no host matches cores > 99" in result.stderr
+
+
 def test_verify_names_what_is_broken(solve):
     model = written("m.csm", "var x as 1..9;\nx > 5;\nmaximize x;")
     solve(model, "--out", "good.json")
@@ -114,6 +120,7 @@ def test_ctrl_c_gives_the_best_so_far(solve, monkeypatch):
         (["--inventory", "Host=hosts.csv", "--inventory", "Web=hosts.csv"], "counted twice"),
         (["--inventory", "Host=hosts.csv", "--policy", "hosts.csv"], "another use"),
         (["--inventory", "Host=hosts.csv", "--out", "no/such.json"], "directory is missing"),
+        (["--attribute", "Name"], "a word other than"),
         (["--policy", "roles.toml"], "needs real hosts"),
     ],
 )
@@ -153,6 +160,12 @@ def test_fields_take_attributes():
 def test_a_fact_is_never_invented(odd, message):
     with pytest.raises(InputError, match=message):
         Problem(parse_program(FACTS), hosts={"Host": {"a": {"memory": 1, "arch": "arm"}, "b": odd}})
+
+
+def test_it_warns_of_what_no_host_backs():
+    model = parse_program("class Host { var ram as int; } var spare as Host;")
+    unfilled, unreal = Problem(model, hosts={"Host": {"a": {"memory": 1}}}).warnings
+    assert "the solver chooses Host.ram" in unfilled and "spare, a Host that is no host" in unreal
 
 
 def test_hosts_keep_their_identity_as_others_come_and_go(solve):

@@ -22,7 +22,7 @@ from overlay.core.attributes import parse_assignment
 from overlay.core.errors import InputError, OverlayError
 from overlay.core.runtime import SECOND
 from overlay.duration import parse_duration
-from overlay.wording import printable
+from overlay.wording import printable, quote
 
 WORKERS_MAX = 256
 GC_THRESHOLD = 500_000
@@ -111,6 +111,8 @@ def command(
         raise InputError("--verify writes nothing; leave out --out and --policy")
     if policy and not (hosts or inventory):
         raise InputError("a policy needs real hosts; add --hosts CLASS=EXPR or --inventory")
+    if attribute.lower() == "name" or not re.fullmatch(r"[^\W\d][\w.]{0,63}", attribute):
+        raise InputError(f"--attribute {quote(attribute)}: write a word other than `name`")
     sources = HostSources(hosts, inventory, state_dir)
     _check_destinations(out, policy, inputs=[model, params, *sources.files])
     problem = Problem(
@@ -130,7 +132,7 @@ def command(
     with Watch(started) as watch:
         left_s = max(0.0, started + time_limit / SECOND - time.monotonic())
         solution = problem.solve(left_s, progress=watch.note, stop=watch.stop, workers=workers)
-    show(solution_output(solution, interrupted=watch.stop.is_set()), as_json)
+    show(solution_output(solution), as_json)
     if out:
         _write(out, json.dumps(solution.document(), indent=2) + "\n")
     if policy:

@@ -65,7 +65,7 @@ class HostSources:
     def read(self) -> dict[str, _Hosts]:
         """The hosts of each class."""
         found = {}
-        for cls in filter(None, {**self._selections, **self._files}):
+        for cls in dict.fromkeys([*self._selections, *filter(None, self._files)]):
             where = self._selections.get(cls, EVERY_HOST)
             file = self._files.get(cls, self._files.get(None))
             found[cls] = _select(file, where) if file else self._find(where)

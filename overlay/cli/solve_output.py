@@ -68,17 +68,16 @@ class Watch:
             click.echo(_ERASE_LINE, err=True, nl=False)
 
 
-def solution_output(solution: Solution, interrupted: bool) -> Output:
+def solution_output(solution: Solution) -> Output:
     if solution.values is not None:
         return Output(solution.document(), _describe(solution, solution.values))
     lines = [solution.status, *(f"  {constraint}" for constraint in solution.conflict)]
     if solution.status != "infeasible":
-        why = "interrupted" if interrupted else solution.reason or "try a longer --time-limit"
-        failure = f"no solution was found, though one may exist: {why}"
+        failure = f"no solution was found, though one may exist: {solution.reason}"
     elif solution.conflict:
-        failure = "there is no solution, as these constraints cannot all hold; relax one"
+        failure = "there is no solution, as what is listed cannot all hold; relax one of them"
     else:
-        failure = f"there is no solution: {solution.reason or 'check the types and their sizes'}"
+        failure = "there is no solution; check the types of the variables, and their sizes"
     return Output(solution.document(), lines, failure)
 
 
@@ -114,7 +113,10 @@ def _describe(solution: Solution, values: dict[str, Any]) -> Iterator[str]:
         moves = ((role, *(" ".join(h) or None for h in hosts)) for role, *hosts in solution.moves)
         yield from table(("MOVED", "FROM", "TO"), *moves)
     yield ""
-    yield ": ".join(filter(None, [solution.status, ", ".join(_figures(solution))]))
+    figures = list(_figures(solution))
+    if solution.moves:
+        figures.append(f"roles moved {len(solution.moves)}")
+    yield f"{solution.status}: {', '.join(figures)}" if figures else solution.status
     if solution.reason:
         yield f"Not proved the best: {solution.reason}"
 

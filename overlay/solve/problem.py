@@ -6,7 +6,7 @@ No solution leaves here until the plain evaluator, which shares nothing with the
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -14,8 +14,9 @@ from overlay.core.attributes import Value
 from overlay.core.errors import InputError, OverlayError
 from overlay.solve import language
 from overlay.solve.hosts import HostClass, Hosts
-from overlay.solve.language import Configuration, Document, Program
+from overlay.solve.language import Configuration, Document, Model, Program
 from overlay.solve.language.documents import as_document
+from overlay.solve.language.world import SetOf, domain
 from overlay.solve.placement import Placement, find_placement, host_names
 from overlay.solve.saved import Saved
 from overlay.solve.solution import Constraint, Solution
@@ -63,6 +64,12 @@ class Problem:
             changing=previous is not None,
         )
         self._hosts = host_names(self._model)
+        for name in classes:
+            if made := [each for each in self._model.classes[name].objects if each.host is None]:
+                self.warnings.append(
+                    f"the model also creates {made[0]}, a {name} that is no host; "
+                    "a role that is placed there will run nowhere"
+                )
         self._previous: Configuration | None = None
         self._before: Placement | None = None
         if previous is not None:
@@ -81,25 +88,20 @@ class Problem:
         """At the time limit, or once `stop` is set, it gives the best so far."""
         from overlay.solve import compiler  # verifying does not pay for the import
 
-        try:
-            outcome = compiler.solve(
-                self._model,
-                previous=self._previous,
-                time_limit_s=time_limit_s,
-                progress=progress,
-                stop=stop,
-                workers=workers,
-            )
-        except compiler.TooLarge as error:
-            raise InputError(str(error)) from None
+        outcome = compiler.solve(
+            self._model,
+            previous=self._previous,
+            time_limit_s=time_limit_s,
+            progress=progress,
+            stop=stop,
+            workers=workers,
+        )
+        if outcome.status == "infeasible":
+            places = [statement.place for statement in outcome.conflict]
+            conflict = [Constraint.at(place, f"{place}: {place.text}") for place in places]
+            return Solution(outcome.status, conflict=conflict or list(_unfillable(self._model)))
         if (configuration := outcome.configuration) is None:
-            conflict = [
-                Constraint.at(each.place, f"{each.place}: {each.place.text}")
-                for each in outcome.conflict
-            ]
-            return Solution(
-                outcome.status, bound=outcome.bound, reason=outcome.reason, conflict=conflict
-            )
+            return Solution(outcome.status, bound=outcome.bound, reason=outcome.reason)
         verdict = language.evaluate(self._model, configuration, self._previous)
         if verdict.violations:
             raise OverlayError(
@@ -161,6 +163,15 @@ def _host_classes(
                     "and so be counted twice; select it for only one"
                 )
     return {name: HostClass(program.classes[name], hosts[name], defaults) for name in hosts}
+
+
+def _unfillable(model: Model) -> Iterator[Constraint]:
+    """The declarations that ask for more values than there are."""
+    for member in dict.fromkeys(variable.member for variable in model.variables):
+        needed = member.type.size_min if isinstance(member.type, SetOf) else 1
+        if (choices := domain(member.type)) is not None and len(choices[:needed]) < needed:
+            cause = f"{member.name} must choose {needed:,}, but has {len(choices):,} to choose from"
+            yield Constraint.at(member.place, f"{member.place}: {cause}")
 
 
 def _read(data: Data, description: str) -> Document:
