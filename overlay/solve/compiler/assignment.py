@@ -9,14 +9,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from overlay.solve.compiler import patterns
 from overlay.solve.compiler.domains import Domains, Shape
-from overlay.solve.compiler.flat import Flat, Relation, Tally
+from overlay.solve.compiler.effort import Effort
+from overlay.solve.compiler.flat import PLACES_MAX, Flat, Relation, Tally
 from overlay.solve.compiler.linear import Term, bare, summands
 from overlay.solve.compiler.propagate import PROBE_ROW_MAX, Propagator
 from overlay.solve.packing import Item, Place, Problem
 
 DIMENSIONS_MAX = 64
-PLACES_MAX = 100_000
 PROBES_MAX = 4
 """For each place."""
 AMOUNT_MAX = 2**62
@@ -42,6 +43,8 @@ class Assignment:
         self.base_cost, costs = self._costs(dimensions, free, values)
         # `bin <= top; minimize top` gives no place a cost of its own, yet wants few places.
         self.guessed = len(summands(flat.objective)) == 1 and not any(costs.values())
+        self.priced = self.guessed or any(costs.values())
+        self._plan: patterns.Plan | None = None
         binding = [d for d in dimensions if any(d.room(value) < d.demand for value in values)]
         self.faithful = all(dimension.faithful for dimension in binding)
         self.overfull = any(
@@ -97,6 +100,10 @@ class Assignment:
             [Place(room, len(copies), cost) for (room, cost, _), copies in sorts.items()],
             apart,
         )
+
+    def plan(self, effort: Effort) -> patterns.Plan:
+        self._plan = self._plan or patterns.plan(self.problem, effort)
+        return self._plan
 
     def copies_of(self, places: dict[int, int]) -> list[int | None]:
         copy = {value: number for number, value in enumerate(self.places)}

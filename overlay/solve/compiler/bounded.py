@@ -1,37 +1,41 @@
 """The search of a flat model whose domains are finite: by packing first, and then by CP-SAT."""
 
+import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from overlay.solve import packing
-from overlay.solve.compiler import assignment, cpsat
+from overlay.solve.compiler import assignment, cpsat, windows
 from overlay.solve.compiler.assignment import Assignment
 from overlay.solve.compiler.domains import Contradiction
 from overlay.solve.compiler.effort import INFEASIBLE, Effort, Result, TooLarge
 from overlay.solve.compiler.flat import Flat, Relation
-from overlay.solve.compiler.linear import summands
+from overlay.solve.compiler.linear import summands, value_of, variables
+from overlay.solve.compiler.patterns import Plan
 from overlay.solve.compiler.propagate import propagate
 
 PACKING_SHARE = 0.6
 """Of the time that is left."""
 PACKING_ITEMS_MIN = 25
 """CP-SAT proves fewer at once, so their first fit is not improved."""
+WINDOW_WIDTHS = (3, 12, 48)
 COMPLETION_GAP_S = 2.0
 """Packings improve in bursts; so much time passes between those that are completed."""
 COMPLETION_S = 5.0
 """What is packed by the time limit is still completed, within this."""
 
 
-def floor(flat: Flat, found: Assignment | None) -> float:
+def floor(flat: Flat, found: Assignment | None, effort: Effort) -> float:
     """A quick bound on the cost of a propagated model, whose domains may be infinite."""
     least = flat.domains.span(flat.objective)[0]
     if not found:
         return least
     if found.overfull:
         return math.inf
-    if found.guessed or not found.faithful:
+    if found.guessed or not found.faithful or not found.priced:
         return max(least, found.base_cost)
-    return max(least, found.base_cost + packing.lower_bound(found.problem))
+    packed = max(packing.lower_bound(found.problem), found.plan(effort).bound)
+    return max(least, found.base_cost + packed)
 
 
 def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
@@ -42,7 +46,7 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
     except Contradiction:
         return INFEASIBLE
     found = assignment.find(flat)
-    best = best.with_bound(floor(flat, found))
+    best = best.with_bound(floor(flat, found, effort))
     effort.report(None, best.bound)
     if found and not best.proved:
         best = _pack(flat, found, effort, best)
@@ -68,16 +72,13 @@ def _lighten(flat: Flat) -> None:
     }
     if not weights:
         return
-    held = {variable for term in flat.structural_terms() for variable, _ in summands(term)}
+    held = flat.operands().union(*map(variables, flat.distinct))
+    held.update(*(tally.weights for tally in flat.tallies))
+    held.update(*(weights.intersection(tally.loads.values()) for tally in flat.tallies))
     held.update(variable for variable, weight in summands(flat.objective) if weight < 0)
     for row in flat.rows:
-        held.update(variable for variable, _ in summands(row.when))
         one_sided = row.relation is Relation.AT_MOST
         held.update(v for v, weight in summands(row.term) if weight < 0 or not one_sided)
-    for tally in flat.tallies:
-        held.update(tally.weights)
-        held.update(weights.intersection(tally.loads.values()))
-    held.update(v for group in flat.distinct for term in group for v, _ in summands(term))
     for tally in flat.tallies:
         least = sum(min(0, domains.span(weight)[0]) for weight in tally.weights.values())
         settled: dict[float, float] = {}
@@ -100,11 +101,16 @@ def _pack(flat: Flat, found: Assignment, effort: Effort, best: Result) -> Result
     problem = found.problem
     previous = found.copies_of(effort.preferred) if effort.preferred else None
     copies = packing.first_fit(problem, previous)
+    plan = found.plan(effort) if found.priced or not copies else Plan()
+    if plan.bound == math.inf and found.faithful:
+        return INFEASIBLE
+    candidates = [each for each in (copies, plan.copies) if each]
+    copies = min(candidates, key=problem.cost, default=None)
     if copies:
         best = _complete(flat, found, copies, effort, best)
-        if best.proved or best.values is None or not any(place.cost for place in problem.places):
+        if best.proved or best.values is None or not found.priced:
             return best
-    if len(found.items) < PACKING_ITEMS_MIN:
+    if len(found.items) < PACKING_ITEMS_MIN or (copies and problem.cost(copies) <= plan.bound):
         return best
     share = effort.within(effort.left_s() * PACKING_SHARE)
     improved = None
@@ -121,23 +127,26 @@ def _complete(
 ) -> Result:
     """Has CP-SAT check an assignment against the whole model, and decide the rest."""
     places = found.values_of(copies, compact=not effort.preferred)
-    result = _pinned(flat, places.items(), effort)
-    if result.values is None:
-        # The packing knew nothing of the constraints that single some items out.
-        entangled = flat.entangled()
-        plain = [(item, place) for item, place in places.items() if item not in entangled]
-        if 0 < len(plain) < len(places):
-            result = _pinned(flat, plain, effort)
+    result = Result()
+    with contextlib.suppress(TooLarge):
+        pinned = windows.confined(flat, places, set(), 1)
+        result = cpsat.run(pinned, effort.grace(COMPLETION_S).silent(), Result(), brief=True)
+        if best.values is None and result.values is None:
+            result = _repair(flat, places, len(found.places), effort.silent())
     if result.cost < best.cost:
         effort.report(int(result.cost), best.bound)
     return best.with_solution(result)
 
 
-def _pinned(flat: Flat, places: Iterable[tuple[int, int]], effort: Effort) -> Result:
-    flat = flat.copy()
-    for item, place in places:
-        flat.domains.narrow(item, place, place)
-    try:
-        return cpsat.run(flat, effort.grace(COMPLETION_S).silent(), Result(), brief=True)
-    except TooLarge:
-        return Result()
+def _repair(flat: Flat, places: dict[int, int], place_count: int, effort: Effort) -> Result:
+    movable = flat.constrained().intersection(places)
+    for width in WINDOW_WIDTHS:
+        if not movable or 2 * width > place_count or effort.spent():
+            break
+        confined = windows.confined(flat, places, movable, width)
+        # Any solution will do, and one is far quicker to find than the best.
+        confined.objective = 0
+        share = effort.within(effort.left_s() * PACKING_SHARE)
+        if (values := cpsat.run(confined, share, Result()).values) is not None:
+            return Result(values, value_of(flat.objective, values))
+    return Result()

@@ -22,13 +22,23 @@ from overlay.solve.compiler.flat import (
     Table,
     Tally,
 )
-from overlay.solve.compiler.linear import Linear, Term, bare, constant, of, summands, total
+from overlay.solve.compiler.linear import (
+    Linear,
+    Term,
+    bare,
+    constant,
+    of,
+    summands,
+    total,
+    variables,
+)
 from overlay.solve.compiler.propagate import image, revise
 
 STEPS_MAX = 2_000_000
 """Members visited, and twice the variables and rows made. A step keeps up to 200 bytes."""
 STEPS_SAMPLED = 8
 ENTRIES_PER_STEP = 4
+POOL_MIN = 3
 
 T = TypeVar("T")
 
@@ -330,6 +340,22 @@ class Builder:
 
         return load
 
+    def pooled(self, term: Term) -> Term:
+        """A sum over many picks from one table of constants, as a sum over its objects instead."""
+        pools: dict[Table, list[tuple[Pick, int]]] = {}
+        for variable, weight in summands(term):
+            if (pick := self._picks.get(variable)) and pick.selector != variable:
+                pools.setdefault(pick.table, []).append((pick, weight))
+        for table, pool in pools.items():
+            if len(pool) >= POOL_MIN and all(isinstance(e, int) for e in table.entries.values()):
+                load = self.tally((of(pick.selector), weight) for pick, weight in pool)
+                # Measured from the least entry, so that bounds on the sum stay as tight.
+                least = int(table.low)
+                parts = [load(p) * (constant(e) - least) for p, e in table.entries.items()]
+                parts += ((least - of(pick.target)) * weight for pick, weight in pool)
+                term += total(parts)
+        return term
+
     def finish(self, aims: Sequence[Term]) -> Flat:
         """Call once, after every constraint, with the terms that may be minimised."""
         while self._demands:
@@ -342,13 +368,13 @@ class Builder:
         flat.distinct += cover(self._unequal)
         flat.tallies = [tally for tally, _, _ in self._tallies.values() if tally.loads]
         # Most picks were only steps towards a mapped table. An entry is older than its pick.
-        read = flat.entangled().union(*(tally.weights for tally in flat.tallies))
-        read.update(variable for aim in aims for variable, _ in summands(aim))
+        read = flat.constrained().union(variables(aims), *map(variables, flat.distinct))
+        read.update(*(tally.weights for tally in flat.tallies))
         tables: set[Table] = set()
         for target, pick in reversed(self._picks.items()):
             if target in read and target != pick.selector:
                 flat.picks.append(pick)
                 if pick.table not in tables:
                     tables.add(pick.table)
-                    read.update(v for e in pick.table.entries.values() for v, _ in summands(e))
+                    read.update(variables(pick.table.entries.values()))
         return flat

@@ -6,16 +6,17 @@ has a solution in which just that stays, it is the best. Only otherwise is every
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec import Struct, structs
 
 from overlay.solve.compiler import sets, widen
 from overlay.solve.compiler.builder import Builder
 from overlay.solve.compiler.domains import Contradiction
-from overlay.solve.compiler.effort import INFEASIBLE, Effort, Result, TooLarge
+from overlay.solve.compiler.effort import Effort, Result, TooLarge
 from overlay.solve.compiler.flat import Flat, Relation, Row
 from overlay.solve.compiler.linear import Term, bare, total, value_of
-from overlay.solve.compiler.propagate import propagate
+from overlay.solve.compiler.propagate import revise
 from overlay.solve.compiler.sets import Members
 from overlay.solve.compiler.store import Store
 from overlay.solve.language.world import Class
@@ -36,7 +37,7 @@ class Changes(Struct):
         return len(self.kept) - total(self.kept)
 
 
-def measure(store: Store, builder: Builder) -> tuple[Changes, Changes]:
+def measure(store: Store, builder: Builder) -> list[Changes]:
     """The references, and the other variables."""
     moves, others = Changes(), Changes()
     for variable, now, before in store.precedents():
@@ -51,30 +52,32 @@ def measure(store: Store, builder: Builder) -> tuple[Changes, Changes]:
             possible = builder.domains.allows(name, before)
             changes.kept.append(builder.holds(now - before, Relation.EQUAL) if possible else 0)
             changes.stays[name] = before, changes.kept[-1]
-    return moves, others
+    return [moves, others]
 
 
 def minimise(flat: Flat, changes: Changes, effort: Effort, best: Result) -> Result:
-    """The flat model's objective is the count of the changes."""
-    flat = flat.copy()
-    try:
-        propagate(flat)
-    except Contradiction:
-        return INFEASIBLE
+    """The flat model is propagated, and its objective is the count of the changes."""
     share = effort.within(effort.left_s() * GUESS_SHARE).silent()
     hope = widen.minimise(_relaxation(flat, changes), share, Result())
     best = best.with_bound(hope.bound)
     if hope.values is not None and not best.proved:
-        guess = structs.replace(flat.copy(), objective=0)
-        guess.rows += (
-            Row(1 - kept, Relation.AT_MOST) for kept in changes.kept if value_of(kept, hope.values)
-        )
-        try:
-            if (values := widen.minimise(guess, share, Result()).values) is not None:
-                best = best.with_solution(Result(values, value_of(flat.objective, values)))
-        except TooLarge:
-            pass
+        staying = [kept for kept in changes.kept if value_of(kept, hope.values)]
+        if (values := keeping(flat, staying, effort)) is not None:
+            best = best.with_solution(Result(values, value_of(flat.objective, values)))
     return best if best.proved else widen.minimise(flat, effort, best)
+
+
+def keeping(flat: Flat, kept: Iterable[Term], effort: Effort) -> list[int] | None:
+    """Any solution that keeps all of these that are not already known to change."""
+    guess = structs.replace(flat.copy(), objective=0)
+    share = effort.within(effort.left_s() * GUESS_SHARE).silent()
+    try:
+        for each in kept:
+            if flat.domains.span(each) == (0, 1):
+                revise(Row(1 - each, Relation.AT_MOST), guess.domains, guess.domains.narrow)
+        return widen.minimise(guess, share, Result()).values
+    except (Contradiction, TooLarge):
+        return None
 
 
 def _relaxation(flat: Flat, changes: Changes) -> Flat:

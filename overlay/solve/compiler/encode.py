@@ -1,19 +1,16 @@
 """From a flat model with finite domains to CP-SAT's model, and from its solutions back.
 
-Items that are alike in every tally and group, and that nothing else mentions, form a Kind: any
-permutation of their places is also a solution of the same cost. So only the number of each kind at
-each place is decided. Variables that have one value left are never sent.
+Items are counted by kind, and variables that have one value left are never sent.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-
-from msgspec import Struct
 
 from overlay.solve.compiler.effort import TooLarge
 from overlay.solve.compiler.flat import Flat, Pick, Relation, Row, Tally
-from overlay.solve.compiler.linear import Term, bare, constant, of, summands, total, value_of
+from overlay.solve.compiler.kinds import Kind, Sorting
+from overlay.solve.compiler.linear import Term, constant, of, summands, total, value_of
 
 CELLS_MAX = 400_000
 """Pairs of a kind of item and a place, and entries of tables. CP-SAT takes about 2 kB for each."""
@@ -22,15 +19,6 @@ _INT_MAX = 2**63 - 1
 
 class Overflow(Exception):
     """A number is too large for CP-SAT."""
-
-
-class Kind(Struct, eq=False):
-    items: list[int]
-    places: Sequence[int]
-    """Those at which it is counted."""
-    entangled: bool
-    """Whether its one item is also a variable of CP-SAT."""
-    counts: dict[int, int] = {}
 
 
 class Encoding:
@@ -42,10 +30,9 @@ class Encoding:
         self._hint = list(hint) if hint else None
         self._columns: dict[int, int] = {}
         self._lines: list[str] = []
-        self._apart, others = flat.split_distinct()
-        self._kinds = self._sort_items()
-        self._kind_of = {item: kind for kind in self._kinds for item in kind.items}
-        self.cells = self._measure()
+        self._sorting = sorting = Sorting(flat, CELLS_MAX)
+        self._kinds, self._kind_of = sorting.kinds, sorting.kind_of
+        self.cells = sorting.cells()
         if self.cells > CELLS_MAX:
             raise TooLarge(
                 f"its objects differ too much to be counted by kind: {self.cells:,} pairs of an "
@@ -55,8 +42,11 @@ class Encoding:
             self._count(kind)
         for tally in flat.tallies:
             self._tally(tally)
-        for group in self._apart:
+        for group in sorting.apart:
             self._keep_apart(group)
+        for kind in self._kinds:
+            if kind.summed and not kind.named:
+                self._add_up(kind)
         for row in flat.rows:
             self._row(row)
         for pick in flat.picks:
@@ -65,7 +55,7 @@ class Encoding:
             target, *operands = function.terms()
             body = f"target{{{self._expression(target)}}} {self._expressions(operands)}"
             self._lines.append(f"constraints{{{function.operation.value}{{{body}}}}}")
-        for group in others:
+        for group in sorting.different:
             self._lines.append(f"constraints{{all_diff{{{self._expressions(group)}}}}}")
         self.objective = self._domains.simplify(flat.objective)
         if summands(self.objective):
@@ -81,53 +71,13 @@ class Encoding:
         for variable, value in zip(self._columns, solution, strict=True):
             values[variable] = value
         for kind in self._kinds:
-            if not kind.entangled:
+            if not kind.named:
                 places = (p for p, count in kind.counts.items() for _ in range(values[count]))
                 for item, place in zip(kind.items, places, strict=True):
                     values[item] = place
         return values[: len(self._flat.domains.low)]
 
     # Items
-
-    def _sort_items(self) -> list[Kind]:
-        domains = self._domains
-        traits: dict[int, list[Hashable]] = defaultdict(list)
-        entangled = self._flat.entangled()
-        for tally in self._flat.tallies:
-            for item, weight in tally.weights.items():
-                if not domains.fixed(item):
-                    weight = domains.simplify(weight)
-                    traits[item].append((tally, weight if isinstance(weight, int) else of(item)))
-        counted = dict.fromkeys(place for tally in self._flat.tallies for place in tally.loads)
-        grouped = set()
-        for number, group in enumerate(self._apart):
-            for member in map(bare, group):
-                if member is not None and not domains.fixed(member):
-                    traits[member].append(number)
-                    grouped.add(member)
-        kinds: dict[Hashable, Kind] = {}
-        for item, marks in traits.items():
-            sparse = item not in grouped and domains.size(item) > len(counted) + 1
-            alone = sparse or item in entangled
-            key = item if alone else (domains.shape(item), *marks)
-            if key not in kinds:
-                if sparse:
-                    places: Sequence[int] = [p for p in counted if domains.allows(item, p)]
-                else:
-                    places = domains.values(item)
-                kinds[key] = Kind([], places, alone)
-            kinds[key].items.append(item)
-        return list(kinds.values())
-
-    def _measure(self) -> int:
-        domains, flat = self._domains, self._flat
-        cells = sum(len(kind.places) for kind in self._kinds)
-        for tally in flat.tallies:
-            for item, weight in tally.weights.items():
-                if item in self._kind_of and summands(domains.simplify(weight)):
-                    cells += 2 * len(self._kind_of[item].places)
-        tables = sum(domains.high[p.selector] - domains.low[p.selector] for p in flat.picks)
-        return cells + int(tables) // 2
 
     def _variable(self, low: float, high: float, hinted: int) -> int:
         if self._hint:
@@ -138,13 +88,26 @@ class Encoding:
         hinted = Counter(self._hint[item] for item in kind.items) if self._hint else Counter()
         for place in kind.places:
             kind.counts[place] = self._variable(0, len(kind.items), hinted[place])
-        if kind.entangled:
+        if kind.named:
             for place, count in kind.counts.items():
                 self._row(Row(of(kind.items[0]) - place, Relation.EQUAL, of(count)))
                 self._row(Row(of(kind.items[0]) - place, Relation.UNEQUAL, 1 - of(count)))
-        whole = len(kind.places) == self._domains.size(kind.items[0])
+        whole = self._sorting.is_counted(kind.items[0])
         excess = total(map(of, kind.counts.values())) - len(kind.items)
         self._row(Row(excess, Relation.EQUAL if whole else Relation.AT_MOST))
+
+    def _add_up(self, kind: Kind) -> None:
+        """Rows weigh the kind's items alike, so the first can stand for their sum."""
+        first, domains = kind.items[0], self._domains
+        amount = total(of(count) * place for place, count in kind.counts.items())
+        least, most = (len(kind.items) * edge for edge in domains.span(of(first)))
+        for item in kind.items:
+            domains.low[item] = domains.high[item] = 0
+            domains.among.pop(item, None)
+        domains.low[first], domains.high[first] = least, most
+        if self._hint:
+            self._hint[first] = value_of(amount, self._hint)
+        self._row(Row(amount - of(first), Relation.EQUAL))
 
     def _tally(self, tally: Tally) -> None:
         domains = self._domains
@@ -210,6 +173,10 @@ class Encoding:
         entries = pick.table.entries
         if low == high:
             self._row(Row(of(pick.target) - entries[low], Relation.EQUAL))
+            return
+        if self._sorting.is_counted(pick.selector):
+            for place, count in self._kind_of[pick.selector].counts.items():
+                self._row(Row(of(pick.target) - entries[place], Relation.EQUAL, of(count)))
             return
         options = self._expressions(entries.get(index, 0) for index in range(low, high + 1))
         index, target = map(self._expression, (of(pick.selector) - low, of(pick.target)))

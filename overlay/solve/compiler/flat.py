@@ -5,12 +5,14 @@ and Picks share their Tables. Constraints are never changed in place, so copies 
 """
 
 import enum
-from collections.abc import Iterator
 
 from msgspec import Struct
 
 from overlay.solve.compiler.domains import Domains
-from overlay.solve.compiler.linear import Term, bare, of, summands
+from overlay.solve.compiler.linear import Term, bare, of, variables
+
+PLACES_MAX = 100_000
+"""The most values that an item can have."""
 
 
 class Relation(enum.IntEnum):
@@ -105,30 +107,36 @@ class Flat(Struct):
         return twin
 
     def split_distinct(self) -> tuple[list[tuple[Term, ...]], list[tuple[Term, ...]]]:
-        """The groups that keep items apart, and those of other terms."""
-        items = self.references.union(*(tally.weights for tally in self.tallies))
+        """The groups of plain variables with few enough values to be items, and the others."""
+
+        def is_item(term: Term) -> bool:
+            variable = bare(term)
+            return variable is not None and self.domains.size(variable) <= PLACES_MAX
+
         apart: list[tuple[Term, ...]] = []
         others: list[tuple[Term, ...]] = []
         for group in self.distinct:
-            placed = all(isinstance(term, int) or bare(term) in items for term in group)
+            placed = all(isinstance(term, int) or is_item(term) for term in group)
             (apart if placed else others).append(group)
         return apart, others
 
-    def structural_terms(self) -> Iterator[Term]:
-        """The terms of all but rows, the objective, and the counting of items."""
-        for function in self.functions:
-            yield from function.terms()
-        for pick in self.picks:
-            yield from (of(pick.target), of(pick.selector))
+    def operands(self) -> set[int]:
+        """The variables of functions, picks and the conditions of rows."""
+        terms = [row.when for row in self.rows]
+        terms += (term for function in self.functions for term in function.terms())
         for table in dict.fromkeys(pick.table for pick in self.picks):
-            yield from table.entries.values()
-        for group in self.split_distinct()[1]:
-            yield from group
+            terms += table.entries.values()
+        return {*variables(terms), *(v for p in self.picks for v in (p.target, p.selector))}
 
-    def entangled(self) -> set[int]:
-        """The variables that matter for more than being counted in tallies or kept apart."""
-        terms = [self.objective, *self.structural_terms()]
-        terms += (term for row in self.rows for term in row.terms())
-        terms += (weight for tally in self.tallies for weight in tally.weights.values())
-        found = {variable for term in terms for variable, _ in summands(term)}
-        return found.union(*(tally.loads.values() for tally in self.tallies))
+    def singled_out(self) -> set[int]:
+        """The variables that matter for more than being counted, kept apart or added up."""
+        found = self.operands()
+        for tally in self.tallies:
+            found.update(variables(tally.weights.values()), tally.loads.values())
+        return found
+
+    def constrained(self) -> set[int]:
+        """The variables under constraints that do more than count them or keep them apart."""
+        terms = [row.term for row in self.rows]
+        terms += (term for group in self.split_distinct()[1] for term in group)
+        return self.singled_out().union(variables(terms))

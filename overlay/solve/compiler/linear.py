@@ -4,7 +4,7 @@ Every scalar is a Term: a bool is 0 or 1, and an enum item or an object is its i
 at least one variable and is in one canonical form, so equal expressions hash alike.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -57,6 +57,10 @@ def bare(term: Term) -> int | None:
 
 def summands(term: Term) -> Summands:
     return () if isinstance(term, int) else term.summands
+
+
+def variables(terms: Iterable[Term]) -> Iterator[int]:
+    return (variable for term in terms for variable, _ in summands(term))
 
 
 def constant(term: Term) -> int:

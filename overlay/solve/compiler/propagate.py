@@ -20,6 +20,10 @@ Narrow = Callable[[int, float, float], object]
 def propagate(flat: Flat) -> None:
     """Narrows the domains and drops the rows that they make true. Raises Contradiction."""
     domains = flat.domains
+    for row in flat.rows:
+        if len(summands(row.term)) == 1:
+            revise(row, domains, domains.narrow)
+    flat.rows = [row for row in flat.rows if not _entailed(row, domains)]
     propagator = Propagator(flat, domains)
     pending: Iterable[int] = range(len(propagator.constraints))
     for round_ in range(ROUNDS_MAX):
@@ -131,7 +135,10 @@ def revise(row: Row, domains: Domains, narrow: Narrow) -> None:
     if verdict is False:
         _cap(row.when, 0, domains, narrow)
     elif verdict is None and surely:
-        if row.relation is Relation.UNEQUAL:
+        if row.relation is Relation.EQUAL and len(parts := summands(row.term)) == 1:
+            (variable, weight), offset = parts[0], constant(row.term)
+            narrow(variable, -(offset // weight), -offset // weight)
+        elif row.relation is Relation.UNEQUAL:
             _shave(domains.simplify(row.term), domains, narrow)
         else:
             _confine(

@@ -16,6 +16,7 @@ from overlay.solve.compiler.domains import Contradiction
 from overlay.solve.compiler.effort import Effort, OutOfTime, Result, TooLarge
 from overlay.solve.compiler.flat import Flat
 from overlay.solve.compiler.linear import Term, total, value_of
+from overlay.solve.compiler.propagate import propagate
 from overlay.solve.compiler.shapes import may_divide_by_zero
 from overlay.solve.compiler.store import Store
 from overlay.solve.compiler.translate import Translator
@@ -127,11 +128,8 @@ class _Search:
         if previous is not None and counting:
             counted = changes.measure(self._store, builder)
             self._changes = total(each.count() for each in counted)
-            self._aims = (
-                [*self._aims, *counted]
-                if getattr(model, "has_change", False)
-                else [*counted, *self._aims]
-            )
+            counted = [each for each in counted if each.kept] or counted[:1]
+            self._aims = [*self._aims, *counted] if model.has_change else [*counted, *self._aims]
         self._flat = builder.finish([self._term(aim) for aim in self._aims])
 
     def _term(self, aim: Changes | None) -> Term:
@@ -142,6 +140,9 @@ class _Search:
 
     def run(self) -> Outcome:
         flat, best = self._flat, Result()
+        propagate(flat)
+        if kept := [each for aim in self._aims if aim for each in aim.kept]:
+            best = Result(changes.keeping(flat, kept, self._effort))
         bound = -math.inf
         proved, reason = True, None
         for aim in self._aims:
@@ -159,7 +160,9 @@ class _Search:
                 bound = best.bound
             if not best.proved:
                 proved, reason = False, reason or best.reason or _interruption(self._effort)
-            flat = flat.capped(term, int(best.cost))
+            if aim is not self._aims[-1]:
+                flat = flat.capped(term, int(best.cost))
+                propagate(flat)
         assert best.values is not None
         self._show(best.values)
         return Outcome(

@@ -70,7 +70,7 @@ class Translator:
             terms += (self.term(self.current.expression, {THIS: i.index}) for i in instances)
         while self._defined:
             self._builder.require(self._defined.pop())
-        return total(terms)
+        return self._builder.pooled(total(terms))
 
     # What must be true
 
@@ -234,7 +234,7 @@ class Translator:
         )
         match fold.quantifier:
             case Quantifier.SUM:
-                return total(builder.times(*pair) for pair in pairs)
+                return builder.pooled(total(builder.times(*pair) for pair in pairs))
             case Quantifier.EXISTS:
                 return builder.any(map(builder.all, pairs))
             case Quantifier.FORALL:

@@ -33,7 +33,7 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
     flat = narrowed
     if not _open(flat):
         return bounded.minimise(flat, effort, best)
-    best = best.with_bound(bounded.floor(flat, assignment.find(flat)))
+    best = best.with_bound(bounded.floor(flat, assignment.find(flat), effort))
     effort.report(None, best.bound)
     first = min(max(BOX_MIN, 2 * _largest_number(flat)), WIDER_BOXES[-1])
     boxes = [(0, first), *((-w, w) for w in (first, *WIDER_BOXES) if w >= first)]
