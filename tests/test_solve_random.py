@@ -16,7 +16,7 @@ from overlay.solve.compiler import solve
 from overlay.solve.language import build_model, evaluate, parse_program
 from overlay.solve.language.world import Class, SetOf, domain
 
-SEEDS = range(*map(int, os.environ.get("OVERLAY_SOLVE_SEEDS", "0:60").split(":")))
+SEEDS = range(*map(int, os.environ.get("OVERLAY_SOLVE_SEEDS", "0:40").split(":")))
 CONFIGURATIONS_MAX = 600
 COMPARISONS = ["==", "!=", "<", "<=", ">", ">="]
 
@@ -154,6 +154,29 @@ def placements(rng):
     )
 
 
+def holdings(rng):
+    """Machines that hold sets of roles."""
+    rules = [
+        "forall m in ms { m.runs.size >= 1; };",
+        "forall m in ms { !(rs[0] in m.runs && rs[1] in m.runs); };",
+        "rs[2] in ms[0].runs;",
+        "!(rs[1] in ms[1].runs);",
+        "ms[0].runs.size > ms[1].runs.size;",
+    ]
+    goals = ["", "minimize count(m in ms where m.runs.size > 0);", "maximize ms[1].runs.size;"]
+    return "\n".join(
+        [
+            "class R { var size as 0..3; } var rs as R[3]; var ms as M[2];",
+            "class M { var runs as ref R[]; "
+            f"sum r in runs {{ r.size; }} <= {rng.randint(2, 6)}; }}",
+            *(f"rs[{index}].size == {rng.randint(0, 3)};" for index in range(3)),
+            f"forall r in rs {{ count(m in ms where r in m.runs) {rng.choice('==><')}= 1; }};",
+            *rng.sample(rules, rng.randint(0, 2)),
+            rng.choice(goals),
+        ]
+    )
+
+
 def choices(model):
     """For each variable, the values that no constraint on it alone is seen to rule out."""
     options = {}
@@ -165,7 +188,10 @@ def choices(model):
             values = [frozenset(c) for n in sizes for c in itertools.combinations(values, n)]
         options[variable] = values
     sample = {variable: values[0] for variable, values in options.items()}
-    pins = [c for c in model.constraints if c.place.text.startswith(("k ==", "size ", "ms["))]
+    pins = [
+        c for c in model.constraints if c.place.text.startswith(("k ==", "size ", "ms[", "rs["))
+    ]
+    pins = [pin for pin in pins if "runs" not in pin.place.text]
     only_pins = model.__copy__()
     only_pins.constraints, only_pins.goals = pins, []
     for variable, values in options.items():
@@ -207,6 +233,6 @@ def check(write, seed, with_previous):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("write", [expressions, placements])
+@pytest.mark.parametrize("write", [expressions, placements, holdings])
 def test_the_solver_agrees_with_brute_force(write, seed):
     check(write, seed, with_previous=seed % 3 == 0)

@@ -14,14 +14,14 @@ from overlay.solve.compiler.linear import summands, value_of, variables
 from overlay.solve.compiler.patterns import Plan
 from overlay.solve.compiler.propagate import propagate
 
-PACKING_SHARE = 0.6
+PACKING_SHARE = 0.8
 """Of the time that is left."""
 PACKING_ITEMS_MIN = 25
 """CP-SAT proves fewer at once, so their first fit is not improved."""
 WINDOW_WIDTHS = (3, 12, 48)
 COMPLETION_GAP_S = 2.0
 """Packings improve in bursts; so much time passes between those that are completed."""
-COMPLETION_S = 5.0
+COMPLETION_S = 3.0
 """What is packed by the time limit is still completed, within this."""
 
 

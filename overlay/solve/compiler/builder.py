@@ -107,8 +107,11 @@ class Builder:
         """1 if the term so relates to zero, else 0."""
         if isinstance(term, int):
             return 1 if relation.decide(term, term) else 0
-        if (verdict := relation.decide(*self.domains.span(term))) is not None:
+        low, high = self.domains.span(term)
+        if (verdict := relation.decide(low, high)) is not None:
             return int(verdict)
+        if relation is Relation.EQUAL and 0 in (low, high):
+            return self.holds(-term if low else term, Relation.AT_MOST)
         if relation is Relation.UNEQUAL:
             return 1 - self.holds(term, Relation.EQUAL)
         if term.summands[0][1] < 0:

@@ -83,9 +83,7 @@ class _Filler:
         alike: dict[tuple[tuple[Pattern, ...], int], list[int]] = defaultdict(list)
         start = 0
         for sort, place in enumerate(problem.places):
-            limits = [
-                i.count if i.allowed is None or sort in i.allowed else 0 for i in problem.items
-            ]
+            limits = [i.count * (i.allowed is None or sort in i.allowed) for i in problem.items]
             room = (*place.capacity, *(1 for _ in problem.apart))
             patterns = tuple(self._fill((), room, limits))
             alike[patterns, place.cost] += range(start, start + place.count)

@@ -1,5 +1,6 @@
 """Tightening of bounds. It removes no solution, and need not reach a fixed point."""
 
+import functools
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
@@ -62,6 +63,25 @@ def _bound_loads(tally: Tally, domains: Domains) -> list[int]:
         low, high = settled.get(place, (0, 0))
         if domains.narrow(load, low + least, high + most):
             changed.append(load)
+    return changed + _close_places(tally, domains)
+
+
+def _close_places(tally: Tally, domains: Domains) -> list[int]:
+    """No item that weighs anything can be where the load must be zero."""
+    changed = []
+    closed = [place for place, load in tally.loads.items() if domains.high[load] <= 0]
+    if closed and all(domains.span(weight)[0] >= 0 for weight in tally.weights.values()):
+        left = functools.cache(lambda among: among.difference(closed))
+        for selector, weight in tally.weights.items():
+            if (
+                selector in domains.among
+                and not domains.fixed(selector)
+                and domains.span(weight)[0]
+            ):
+                before = domains.shape(selector)[:2]
+                domains.restrict(selector, left(domains.among[selector]))
+                if domains.shape(selector)[:2] != before:
+                    changed.append(selector)
     return changed
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from overlay.solve.compiler.builder import Builder
 from overlay.solve.compiler.flat import Relation, Table
-from overlay.solve.compiler.linear import Term, bare, of, value_of
+from overlay.solve.compiler.linear import Term, bare, of, value_of, variables
 from overlay.solve.compiler.sets import Members, contains
 from overlay.solve.language.tree import Model
 from overlay.solve.language.world import (
@@ -124,6 +124,17 @@ class Store:
         for variable, term in zip(self._model.variables, self._terms, strict=True):
             if variable in self._previous:
                 yield variable, term, self.constant(self._previous[variable])
+
+    def holders(self) -> dict[int, int]:
+        """For each undecided membership, the number of its set."""
+        undecided = (
+            t for t in self._terms if isinstance(t, Members) and 1 not in t.inside.values()
+        )
+        return {
+            membership: number
+            for number, members in enumerate(undecided)
+            for membership in variables(members.inside.values())
+        }
 
     def previous_numbers(self) -> dict[int, int]:
         return {

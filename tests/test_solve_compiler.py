@@ -1,0 +1,167 @@
+"""The compiler and its search: scale, plain ints, fewest changes, conflicts and limits."""
+
+import threading
+
+import pytest
+
+pytest.importorskip("ortools")
+
+from overlay.solve.compiler import TooLarge, solve
+from overlay.solve.compiler.cliques import cover
+from overlay.solve.language import build_model, evaluate, parse_program
+
+FEWEST = "minimize count(m in ms where exists r in roles { r.host == m; });"
+
+
+def model_of(text, changing=False):
+    return build_model(parse_program(text), changing=changing)
+
+
+def solved(text, before=None, **options):
+    """The outcome, checked, and its values by path. `before` is such values."""
+    model = model_of(text, changing=before is not None)
+    previous = None
+    if before is not None:
+        objects = {each.path: each for each in model.objects}
+        previous = {
+            v: objects.get(before[v.path], before[v.path])
+            for v in model.variables
+            if v.path in before
+        }
+    outcome = solve(model, previous=previous, workers=1, **options)
+    if outcome.configuration is None:
+        return outcome, None
+    verdict = evaluate(model, outcome.configuration, previous)
+    assert not verdict.violations
+    assert verdict.objective == outcome.objective
+    return outcome, {
+        variable.path: getattr(value, "path", value)
+        for variable, value in outcome.configuration.items()
+        if not isinstance(value, frozenset)
+    }
+
+
+def fleet(machines, small, large, more=""):
+    return f"""
+        class Machine {{ var cpu as int; var disk as int; cpu == 16; disk == 2048; }}
+        class Role {{ var host as ref Machine; var cpu as int; var disk as int; }}
+        class Small extends Role {{ cpu == 3; disk <= 20; }}
+        class Large extends Role {{ cpu == 7; disk <= 490; }}
+        var ms as Machine[{machines}]; var small as Small[{small}]; var large as Large[{large}];
+        var roles as ref Role[{small + large}];
+        forall m in ms {{
+          sum r in roles where r.host == m {{ r.cpu; }} <= m.cpu;
+          sum r in roles where r.host == m {{ r.disk; }} <= m.disk;
+        }};
+        {more}"""
+
+
+def test_the_fewest_machines_are_proved_beyond_the_bound_by_volume():
+    outcome, values = solved(fleet(600, 300, 900, FEWEST))
+    # By volume 450, with two large roles on each and no room for the small.
+    assert (outcome.status, outcome.objective, outcome.bound) == ("optimal", 500, 500)
+    assert values["small[0].disk"] == 0
+
+
+def test_like_roles_are_counted_where_packing_does_not_help():
+    rule = "forall m in ms { count(r in roles where r.host == m) == 3; };"
+    assert solved(fleet(100, 200, 100, rule))[0].status == "optimal"
+
+
+def test_pairwise_inequality_becomes_all_different():
+    outcome, _ = solved("""
+        class S { var port as 1..400; } var all as S[300];
+        forall a in all { forall b in all where a != b { a.port != b.port; }; };
+        minimize sum s in all { s.port; };""")
+    assert (outcome.status, outcome.objective) == ("optimal", 300 * 301 // 2)
+
+
+def test_cliques_hold_every_pair_and_no_other():
+    pairs = [("a", "b"), ("b", "c"), ("c", "a"), ("c", "d"), ("b", "a")]
+    assert sorted(map(sorted, cover(pairs))) == [["a", "b", "c"], ["c", "d"]]
+
+
+def test_a_packing_is_repaired_to_meet_other_constraints():
+    rules = "".join(f"small[{n}].host == large[{n}].host;" for n in range(40))
+    assert solved(fleet(60, 40, 40, rules))[0].status == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "objective"),
+    [
+        ("x > 4000000000000;", "optimal", None),
+        ("x + y == 0 - 7; x < y; y < 0;", "optimal", None),
+        ("x > 5; y > 1000 * x; z > 1000 * y; maximize 0 - z;", "optimal", -6001001),
+        ("x * x == 1522756; minimize x;", "optimal", -1234),
+        ("1000 * x == 1001 * y; x > y; z == 1000 * x; minimize z;", "optimal", 1001000),
+        ("x + y == 10; x - y >= 3; minimize x;", "optimal", 7),
+        ("x < y; y < x;", "infeasible", None),
+        ("2 * x == 2 * y + 1;", "infeasible", None),
+        ("x mod 2 == 0; x mod 4 == 1;", "infeasible", None),
+        ("x * x == 2;", "infeasible", None),
+        ("x > 4000000000000000000; y > x * x;", "unknown", None),
+    ],
+)
+def test_plain_ints(text, status, objective):
+    outcome, _ = solved(f"var x as int; var y as int; var z as int; {text}")
+    assert (outcome.status, outcome.objective) == (status, objective)
+    assert bool(outcome.reason) == (status == "unknown")
+
+
+def test_an_unbounded_objective_is_never_optimal():
+    outcome, _ = solved("var x as int; x > 0; maximize x;")
+    assert (outcome.status, outcome.bound) == ("feasible", None)
+    assert "unbounded" in outcome.reason
+
+
+def test_only_the_roles_of_a_lost_host_move():
+    _, before = solved(fleet(60, 40, 40))
+    lost = before["large[0].host"]
+    rule = f"forall r in roles {{ r.host != {lost}; }}; {FEWEST}"
+    outcome, after = solved(fleet(60, 40, 40, rule), before)
+    moved = {path for path in before if after[path] != before[path]}
+    assert moved == {path for path, value in before.items() if value == lost}
+    assert (outcome.status, outcome.changes) == ("optimal", len(moved))
+
+
+def test_a_change_block_puts_the_objective_before_the_changes():
+    text = "var x as 0..9; var y as 0..9; maximize x;"
+    assert solved(text, {"x": 2, "y": 5})[1] == {"x": 2, "y": 5}
+    assert solved(text + "change { x <= ~x + 3; }", {"x": 2, "y": 5})[1] == {"x": 5, "y": 5}
+
+
+def test_a_conflict_is_minimal():
+    outcome, _ = solved("var x as 0..9; var y as 0..9;\nx > 1;\nx > y;\ny != 3;\ny > 8;\nx != 4;")
+    assert [statement.place.line for statement in outcome.conflict] == [3, 5]
+
+
+def test_a_stop_gives_the_best_so_far_with_its_bound():
+    stop, seen = threading.Event(), []
+
+    def watch(progress):
+        seen.append(progress)
+        if progress.objective is not None:
+            stop.set()
+
+    sizes = "".join(f"all[{n}].size == {20 + n * 7 % 31};" for n in range(60))
+    outcome, _ = solved(
+        f"""class M {{ }} class R {{ var host as ref M; var size as int; }}
+        var ms as M[60]; var all as R[60]; var roles as ref R[60]; {sizes} {FEWEST}
+        forall m in ms {{ sum r in roles where r.host == m {{ r.size; }} <= 100; }};""",
+        progress=watch,
+        stop=stop,
+    )
+    assert outcome.status == "feasible"
+    assert outcome.bound < outcome.objective == seen[-1].objective
+
+
+def test_no_time_gives_unknown():
+    outcome, _ = solved(fleet(4, 2, 2), time_limit_s=0)
+    assert (outcome.status, outcome.reason) == ("unknown", "the time limit was reached")
+
+
+def test_what_must_be_unrolled_too_far_is_refused_with_its_place():
+    text = """class A { var n as 0..9; } var all as A[1500];
+        forall a in all { forall b in all { a.n + b.n <= 12; }; };"""
+    with pytest.raises(TooLarge, match="model:2:"):
+        solve(model_of(text))
