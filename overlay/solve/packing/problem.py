@@ -91,7 +91,7 @@ class Arrays:
 
     def allowed(self, item: int) -> Mask:
         """The places that may hold an item."""
-        return self._permits[self._rule[item]].take(self._place_kind)
+        return self._permits[int(self._rule[item]), :].take(self._place_kind)
 
     def admitted(self, place: int) -> Mask:
         """The items that a place may hold."""

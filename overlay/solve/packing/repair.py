@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from overlay.solve.packing.problem import NOWHERE, Arrays, Ints, Mask
 
+Floats = NDArray[np.floating]
+
 LEAVERS_MAX = 8
 WEIGHT_GROWTH = 1.2
 WEIGHT_MAX = 1e4
@@ -38,7 +40,7 @@ class Repair:
         self._sizes = np.pad(arrays.sizes, [(0, 0), (0, len(holes))]).astype(np.float32)
         self._excess = -arrays.free(where)
         self._unit = arrays.unit[:, None].astype(np.float32)
-        self._weights = np.ones(self._excess.shape, np.float32)
+        self._weights: Floats = np.ones(self._excess.shape, np.float32)
         self._rests_until = np.zeros(len(self._where), int)
 
     def run(self, steps_max: int, stop: Callable[[], bool]) -> bool:
@@ -84,7 +86,7 @@ class Repair:
         if partner < self._arrays.item_count:
             self._move(partner, place)
 
-    def _gains(self, place: int, leavers: Ints) -> NDArray[np.float32]:
+    def _gains(self, place: int, leavers: Ints) -> Floats:
         """The fall in weighted overload, for each leaver (row) and each partner (column)."""
         where = self._where
         excess, weights = self._excess.astype(np.float32), self._weights * self._unit
@@ -92,9 +94,9 @@ class Repair:
         shift = self._sizes.take(leavers, axis=1)[:, :, None] - self._sizes[:, None, :]
         here = np.maximum(excess[:, place, None, None] - shift, 0)
         there = np.maximum(excess.take(where, axis=1)[:, None, :] + shift, 0)
-        gains: NDArray[np.float32] = before[place] + before[where]
-        gains = gains - np.einsum("dlp,d->lp", here, weights[:, place])
-        gains -= np.einsum("dlp,dp->lp", there, weights.take(where, axis=1))
+        after = np.einsum("dlp,d->lp", here, weights[:, place])
+        after += np.einsum("dlp,dp->lp", there, weights.take(where, axis=1))
+        gains: Floats = before[place] + before[where] - after
         gains[~shift.any(axis=0)] = -np.inf  # like for like changes nothing
         return gains
 

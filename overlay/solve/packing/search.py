@@ -98,7 +98,7 @@ def _cheaper_places(
     else:
         load = np.bincount(where, arrays.bulk)
         closed = paid[[np.argmin(load[paid] / costs[paid])]]
-    opened = used | (costs == 0)
+    opened: Mask = used | (costs == 0)
     opened[closed] = False
     saved = costs[closed].sum()
     while len(affordable := np.flatnonzero(~opened & (costs < saved))):
