@@ -3,6 +3,7 @@
 OVERLAY_SOLVE_SEEDS=START:STOP runs other seeds than the quick set.
 """
 
+import copy
 import itertools
 import math
 import os
@@ -192,7 +193,7 @@ def choices(model):
         c for c in model.constraints if c.place.text.startswith(("k ==", "size ", "ms[", "rs["))
     ]
     pins = [pin for pin in pins if "runs" not in pin.place.text]
-    only_pins = model.__copy__()
+    only_pins = copy.copy(model)
     only_pins.constraints, only_pins.goals = pins, []
     for variable, values in options.items():
         if variable.member.name in ("k", "size", "room"):

@@ -63,6 +63,7 @@ class Assignment:
         for item in free:
             size = tuple(dimension.sizes.get(item, 0) for dimension in binding) or (0,)
             kinds[size, domains.shape(item), tuple(memberships[item])].append(item)
+        kinds = dict(sorted(kinds.items(), key=lambda kind: -sum(kind[0][0])))
         reaches = [
             (shape, frozenset[int]().union(*(taken[number] for number in numbers)))
             for _, shape, numbers in kinds
@@ -134,7 +135,11 @@ class Assignment:
             frozenset(i for i, d in enumerate(counting) if d.sizes.get(item)) for item in items
         }
         least = [mark for mark in marks if not any(other < mark for other in marks)]
-        if not weights or base == -math.inf or len(least) > PROBES_MAX:
+        if len(least) > PROBES_MAX:
+            # Suppose less: only the dimensions that every item has, or else each one alone.
+            shared = least[0].intersection(*least)
+            least = [shared] if shared else [frozenset([i]) for i in least[0].union(*least)]
+        if not weights or base == -math.inf:
             return base, {}
         propagator = Propagator(self._flat, domains, PROBE_ROW_MAX)
         costs: dict[int, int] = {}

@@ -55,9 +55,7 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
     try:
         return cpsat.run(flat, effort, best)
     except TooLarge as error:
-        if best.values is None:
-            raise
-        return best.because(f"the model is too large to search further: {error}")
+        return best.curtailed(error)
 
 
 def _lighten(flat: Flat) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from ortools.sat.python import cp_model_helper as native
 
-from overlay.solve.compiler.effort import INFEASIBLE, Effort, Result
+from overlay.solve.compiler.effort import INFEASIBLE, Effort, OutOfTime, Result
 from overlay.solve.compiler.encode import Encoding, Overflow
 from overlay.solve.compiler.flat import Flat
 from overlay.solve.compiler.linear import constant, summands, value_of
@@ -29,17 +29,20 @@ OVERFLOW = Result(reason="the model's numbers do not fit the solver's 64-bit ari
 
 def run(flat: Flat, effort: Effort, start: Result, brief: bool = False) -> Result:
     """Improves on the start. If brief, only the first, repeatable search is made."""
+    best = start
     try:
-        best = start.merged(_attempt(flat, effort, start, alone=True))
+        best = best.merged(_attempt(flat, effort, best, alone=True))
         if best.proved or best.reason or brief or effort.spent():
             return best
         return best.merged(_attempt(flat, effort, best, alone=False))
     except Overflow:
-        return start.merged(OVERFLOW)
+        return best.merged(OVERFLOW)
+    except OutOfTime:
+        return best
 
 
 def _attempt(flat: Flat, effort: Effort, start: Result, alone: bool) -> Result:
-    encoding = Encoding(flat, start.values)
+    encoding = Encoding(flat, start.values, effort)
     model = native.CpModelProto()
     if not model.parse_text_format(encoding.text):
         raise AssertionError("the encoding is malformed")

@@ -113,7 +113,8 @@ def _within(shape: Shape, allowed: frozenset[int]) -> tuple[int, int, frozenset[
     left = frozenset(v for v in (allowed & among if among else allowed) if low <= v <= high)
     if not left:
         raise Contradiction
-    return min(left), max(left), allowed if len(left) == len(allowed) else left
+    same = [each for each in (among, allowed) if each and len(each) == len(left)]
+    return min(left), max(left), same[0] if same else left
 
 
 @functools.lru_cache(maxsize=256)

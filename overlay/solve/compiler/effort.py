@@ -82,6 +82,12 @@ class Result(Struct, frozen=True):
         """With what another search of the same model found and proved."""
         return self.with_solution(other).with_bound(other.bound).because(other.reason)
 
+    def curtailed(self, error: TooLarge) -> "Result":
+        """A solution is worth having even if the model is too large to search for a better."""
+        if self.values is None:
+            raise error
+        return self.because(f"the model is too large to search further: {error}")
+
     def because(self, reason: str | None) -> "Result":
         return structs.replace(self, reason=reason)
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from overlay.solve.compiler.effort import TooLarge
+from overlay.solve.compiler.effort import Effort, OutOfTime, TooLarge
 from overlay.solve.compiler.flat import Flat, Pick, Relation, Row, Tally
 from overlay.solve.compiler.kinds import Kind, Sorting
 from overlay.solve.compiler.linear import Term, constant, of, summands, total, value_of
@@ -24,7 +24,8 @@ class Overflow(Exception):
 class Encoding:
     """`text` is a CpModelProto in the text format, which is far quicker to build than by calls."""
 
-    def __init__(self, flat: Flat, hint: Sequence[int] | None = None) -> None:
+    def __init__(self, flat: Flat, hint: Sequence[int] | None, effort: Effort) -> None:
+        self._effort = effort
         self._flat = flat
         self._domains = flat.domains.copy()
         self._hint = list(hint) if hint else None
@@ -156,6 +157,8 @@ class Encoding:
     # Constraints, as text
 
     def _row(self, row: Row) -> None:
+        if self._effort.spent():
+            raise OutOfTime
         term, when = self._domains.simplify(row.term), self._domains.simplify(row.when)
         if when == 0 or row.relation.decide(*self._domains.span(term)):
             return

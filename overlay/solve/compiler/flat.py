@@ -4,6 +4,7 @@ Its size follows items plus machines, not their product: a Tally stands for a su
 and Picks share their Tables. Constraints are never changed in place, so copies share them.
 """
 
+import copy
 import enum
 
 from msgspec import Struct
@@ -97,7 +98,7 @@ class Flat(Struct):
 
     def copy(self) -> "Flat":
         """One whose domains and rows can change without touching this."""
-        twin = self.__copy__()
+        twin = copy.copy(self)
         twin.domains, twin.rows = self.domains.copy(), self.rows.copy()
         return twin
 

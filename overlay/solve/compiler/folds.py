@@ -171,7 +171,12 @@ def _is_rival(link: Link, inner: Term, outer: Term) -> bool:
 
 
 def _as_count(filter: Filter) -> _Count | None:
-    equalities = [link for link in filter.links if link.op is Op.EQ]
+    # `m.used == 1` is a test, not a choice among places.
+    equalities = [
+        link
+        for link in filter.links
+        if link.op is Op.EQ and (free_names(link.outer) or isinstance(link.outer.type, Class))
+    ]
     if not equalities:
         return None
     link = max(equalities, key=_promise)

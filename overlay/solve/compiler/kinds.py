@@ -13,6 +13,7 @@ from msgspec import Struct
 from overlay.solve.compiler.flat import Flat
 from overlay.solve.compiler.linear import Term, of, summands, variables
 
+SUMMANDS_PER_CELL = 5
 GROUP_SAVING_MIN = 3
 """An all-different of items in no tally is counted only if its kinds are this large, on average."""
 
@@ -35,7 +36,7 @@ class Sorting:
         self._sort()
         tallied = set[int]().union(*(tally.weights for tally in flat.tallies))
         crowded = self.cells() > cells_max
-        counted = []
+        counted: list[tuple[Term, ...]] = []
         for group in self.apart:
             items = list(variables(group))
             kinds = {self.kind_of.get(item) for item in items}
@@ -95,10 +96,11 @@ class Sorting:
         domains, flat = self._flat.domains, self._flat
         cells: float = sum(len(kind.places) for kind in self.kinds)
         for tally in flat.tallies:
-            weights: list[tuple[Kind, Term]] = [
-                (self.kind_of[item], w) for item, w in tally.weights.items() if item in self.kind_of
-            ]
-            cells += sum(2 * len(k.places) for k, w in weights if summands(domains.simplify(w)))
+            weights = {self.kind_of.get(item): w for item, w in tally.weights.items()}
+            for kind, weight in weights.items():
+                if kind:
+                    each = 2 if summands(domains.simplify(weight)) else 1 / SUMMANDS_PER_CELL
+                    cells += each * min(len(kind.places), len(tally.loads))
         for pick in flat.picks:
             span = domains.high[pick.selector] - domains.low[pick.selector]
             cells += (domains.size(pick.selector) if self.is_counted(pick.selector) else span) / 2

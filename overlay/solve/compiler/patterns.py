@@ -18,7 +18,7 @@ from overlay.solve.compiler.linear import of, total
 from overlay.solve.packing import Problem
 
 KINDS_MAX = 12
-STEPS_MAX = 60_000
+STEPS_MAX = 150_000
 PATTERNS_MAX = 5_000
 
 Pattern = tuple[int, ...]
@@ -36,7 +36,7 @@ class _TooMany(Exception):
 
 
 def plan(problem: Problem, effort: Effort) -> Plan:
-    """Empty if the patterns are too many."""
+    """Empty if the patterns are too many. Quickest with the smallest kind of item last."""
     if len(problem.items) > KINDS_MAX:
         return Plan()
     try:

@@ -44,7 +44,15 @@ def propagate(flat: Flat) -> None:
 
 
 def _entailed(row: Row, domains: Domains) -> bool:
-    return domains.span(row.when)[1] == 0 or bool(row.relation.decide(*domains.span(row.term)))
+    return domains.span(row.when)[1] == 0 or bool(_verdict(row, domains))
+
+
+def _verdict(row: Row, domains: Domains) -> bool | None:
+    if row.relation is not Relation.AT_MOST and len(parts := summands(row.term)) == 1:
+        (variable, weight), offset = parts[0], constant(row.term)
+        if offset % weight or not domains.allows(variable, -offset // weight):
+            return row.relation is Relation.UNEQUAL
+    return row.relation.decide(*domains.span(row.term))
 
 
 def _bound_loads(tally: Tally, domains: Domains) -> list[int]:
@@ -78,9 +86,9 @@ def _close_places(tally: Tally, domains: Domains) -> list[int]:
                 and not domains.fixed(selector)
                 and domains.span(weight)[0]
             ):
-                before = domains.shape(selector)[:2]
+                before = domains.shape(selector)
                 domains.restrict(selector, left(domains.among[selector]))
-                if domains.shape(selector)[:2] != before:
+                if domains.shape(selector) != before:
                     changed.append(selector)
     return changed
 
@@ -151,7 +159,7 @@ def revise(row: Row, domains: Domains, narrow: Narrow) -> None:
     surely, possibly = domains.span(row.when)
     if not possibly:
         return
-    verdict = row.relation.decide(*domains.span(row.term))
+    verdict = _verdict(row, domains)
     if verdict is False:
         _cap(row.when, 0, domains, narrow)
     elif verdict is None and surely:

@@ -24,6 +24,8 @@ from overlay.solve.compiler.translate import Translator
 from overlay.solve.language.tree import Model, Statement
 from overlay.solve.language.world import Configuration
 
+TIE_BREAK_S = 10.0
+"""For each aim after the first."""
 CONFLICT_S = 10.0
 CONFLICT_TEST_S = 2.0
 
@@ -179,13 +181,18 @@ class _Search:
         )
 
     def _minimise(self, flat: Flat, aim: Changes | None, best: Result) -> Result:
+        effort = self._effort if aim is self._aims[0] else self._effort.within(TIE_BREAK_S)
         if best.values is not None:
             self._show(best.values)
-            if self._effort.spent():
+            if effort.spent():
                 return best
         if aim:
-            return changes.minimise(flat, aim, self._effort, best)
-        return widen.minimise(flat, structs.replace(self._effort, report=self._report), best)
+            best = changes.minimise(flat, aim, effort, best)
+        else:
+            best = widen.minimise(flat, structs.replace(effort, report=self._report), best)
+        if effort.spent() and not self._effort.spent():
+            return best.because(f"ties on the first aim were searched for only {TIE_BREAK_S:g} s")
+        return best
 
     def _signed(self, cost: float) -> int | None:
         return int(cost) * self._sign if self._model.goals and abs(cost) < math.inf else None

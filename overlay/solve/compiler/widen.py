@@ -7,7 +7,7 @@ that a solution, if there were one, would lie within it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
@@ -45,7 +45,10 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
         share = effort if high == first else effort.within(WIDER_BOX_S)
         within = Result(bound=best.bound)
         if (better := _better(flat, best)) and (boxed := _boxed(better, low, high)):
-            within = bounded.minimise(boxed, share.without_bounds(), within)
+            try:
+                within = bounded.minimise(boxed, share.without_bounds(), within)
+            except TooLarge as error:
+                return best.curtailed(error)
             best = best.with_solution(within)
             if not within.proved:
                 return best.because(within.reason or (None if effort.spent() else _doubt(best)))
@@ -78,10 +81,10 @@ def _better(flat: Flat, best: Result) -> Flat | None:
     return _propagated(flat.capped(flat.objective, int(best.cost) - 1))
 
 
-def _parts(flat: Flat) -> Iterator[list[Term]]:
+def _parts(flat: Flat) -> Iterator[Sequence[Term]]:
     """For each constraint, terms whose sum is at least as heavy as any equation that it implies."""
     yield from ([row.term] for row in flat.rows)
-    yield from (list(function.terms()) for function in flat.functions)
+    yield from (function.terms() for function in flat.functions)
     yield from ([of(pick.target)] * 2 for pick in flat.picks)
     for table in dict.fromkeys(pick.table for pick in flat.picks):
         yield from ([entry, entry] for entry in set(table.entries.values()))
