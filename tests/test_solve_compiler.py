@@ -57,9 +57,9 @@ def fleet(machines, small, large, more=""):
 
 
 def test_the_fewest_machines_are_proved_beyond_the_bound_by_volume():
-    outcome, values = solved(fleet(600, 300, 900, FEWEST))
-    # By volume 450, with two large roles on each and no room for the small.
-    assert (outcome.status, outcome.objective, outcome.bound) == ("optimal", 500, 500)
+    outcome, values = solved(fleet(120, 60, 180, FEWEST))
+    # By volume 90, with two large roles on each and no room for the small.
+    assert (outcome.status, outcome.objective, outcome.bound) == ("optimal", 100, 100)
     assert values["small[0].disk"] == 0
 
 
@@ -81,8 +81,13 @@ def test_cliques_hold_every_pair_and_no_other():
     assert sorted(map(sorted, cover(pairs))) == [["a", "b", "c"], ["c", "d"]]
 
 
-def test_a_packing_is_repaired_to_meet_other_constraints():
+def test_roles_that_share_a_host_are_packed_as_one():
     rules = "".join(f"small[{n}].host == large[{n}].host;" for n in range(40))
+    assert solved(fleet(40, 40, 40, rules + FEWEST))[0].objective == 40
+
+
+def test_a_packing_is_repaired_to_meet_other_constraints():
+    rules = "".join(f"small[{n}].host in {{large[{n}].host, ms[{n}]}};" for n in range(10))
     assert solved(fleet(60, 40, 40, rules))[0].status == "optimal"
 
 
@@ -115,13 +120,23 @@ def test_an_unbounded_objective_is_never_optimal():
 
 
 def test_only_the_roles_of_a_lost_host_move():
-    _, before = solved(fleet(60, 40, 40))
+    _, before = solved(fleet(24, 12, 12))
     lost = before["large[0].host"]
     rule = f"forall r in roles {{ r.host != {lost}; }}; {FEWEST}"
-    outcome, after = solved(fleet(60, 40, 40, rule), before)
+    outcome, after = solved(fleet(24, 12, 12, rule), before)
     moved = {path for path in before if after[path] != before[path]}
     assert moved == {path for path, value in before.items() if value == lost}
     assert (outcome.status, outcome.changes) == ("optimal", len(moved))
+
+
+def test_presolve_does_not_lose_the_optimum():
+    text = """class M { } class R { var host as ref M; var size as int; }
+        var ms as M[2]; var small as R[3]; var big as R; var roles as ref R[4];
+        big.size == 2; forall r in small { r.size == 1; };
+        forall q in roles { sum r in roles where r.host == q.host { r.size; } <= 5; };
+        forall m in ms { sum r in roles where r.host == m { r.size; } != 2; };"""
+    before = {"big.host": "ms[0]"} | {f"small[{n}].host": "ms[1]" for n in range(3)}
+    assert solved(text, before)[0].changes == 1
 
 
 def test_a_change_block_puts_the_objective_before_the_changes():

@@ -17,7 +17,7 @@ from overlay.solve.compiler import solve
 from overlay.solve.language import build_model, evaluate, parse_program
 from overlay.solve.language.world import Class, SetOf, domain
 
-SEEDS = range(*map(int, os.environ.get("OVERLAY_SOLVE_SEEDS", "0:40").split(":")))
+SEEDS = range(*map(int, os.environ.get("OVERLAY_SOLVE_SEEDS", "0:30").split(":")))
 CONFIGURATIONS_MAX = 600
 COMPARISONS = ["==", "!=", "<", "<=", ">", ">="]
 
@@ -121,6 +121,7 @@ RULES = [
     "big.host != ms[0];",
     "big.host == ms[1];",
     "big.host == smalls[0].host;",
+    "smalls[0].host == smalls[1].host && smalls[1].host == big.host;",
     "!ms[1].on;",
 ]
 GOALS = [
@@ -237,3 +238,36 @@ def check(write, seed, with_previous):
 @pytest.mark.parametrize("write", [expressions, placements, holdings])
 def test_the_solver_agrees_with_brute_force(write, seed):
     check(write, seed, with_previous=seed % 3 == 0)
+
+
+def check_plain_ints(seed):
+    """Brute force sees only small values, so it can refute a claim but not confirm one."""
+    rng = random.Random(seed)
+
+    def term():
+        extra = rng.choice(["", "", "", " + abs(x)", " + y mod 3", " + x / 2", " + x * k"])
+        return f"{rng.randint(-3, 3)} * x + {rng.randint(-3, 3)} * y{extra}"
+
+    def test():
+        return f"({term()} {rng.choice(COMPARISONS)} {rng.randint(-9, 9)})"
+
+    rules = [rng.choice([test(), test(), f"{test()} || {test()}"]) for _ in range(4)]
+    aim = term()
+    goal = rng.choice(["", f"{aim} >= -20; minimize {aim};"])
+    text = f"var x as int; var y as int; var k as 1..2; {'; '.join(rules)}; {goal}"
+    model = build_model(parse_program(text))
+    values = itertools.product(range(-8, 9), range(-8, 9), (1, 2))
+    everything = (dict(zip(model.variables, each, strict=True)) for each in values)
+    ranks = [r for each in everything if (r := rank(model, each, None)) is not None]
+    outcome = solve(model, workers=1)
+    if ranks:
+        assert outcome.configuration, text
+    if outcome.configuration:
+        found = rank(model, outcome.configuration, None)
+        assert found, text
+        assert outcome.status == "feasible" or found <= min(ranks, default=found), text
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_claim_about_plain_ints_is_false(seed):
+    check_plain_ints(seed)

@@ -54,6 +54,8 @@ def _attempt(flat: Flat, effort: Effort, start: Result, alone: bool) -> Result:
     parameters.catch_sigint_signal = False
     parameters.max_time_in_seconds = max(0.0, effort.left_s())
     parameters.absolute_gap_limit = 0
+    # The presolve of OR-Tools 9.15 can otherwise lose the optimum; the tests have a case.
+    parameters.keep_all_feasible_solutions_in_presolve = True
     if alone:
         parameters.num_workers = 1
         parameters.max_deterministic_time = ALONE_WORK

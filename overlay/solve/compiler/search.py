@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from overlay.solve.compiler import changes, widen
+from overlay.solve.compiler import affinity, changes, widen
 from overlay.solve.compiler.builder import Builder
 from overlay.solve.compiler.changes import Changes
 from overlay.solve.compiler.conflict import shrink
@@ -135,6 +135,7 @@ class _Search:
             self._aims = [*self._aims, *counted] if model.has_change else [*counted, *self._aims]
         terms = [self._term(aim) for aim in self._aims]
         self._flat = builder.finish(terms)
+        affinity.merge(self._flat)
         self._partition = Partition(self._flat)
         self._partition.rewrite(self._store.holders(), terms)
 

@@ -22,7 +22,7 @@ OPEN_FROM = 2**53
 """A bound beyond this is as bad as none: sums of such would overflow."""
 BOX_MIN = 2**10
 WIDER_BOXES = (2**20, 2**30, 2**44, 2**58)
-WIDER_BOX_S = 10.0
+WIDER_BOX_S = 4.0
 DERIVED_MIN = 2**40
 
 

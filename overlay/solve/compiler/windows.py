@@ -10,6 +10,7 @@ from collections import defaultdict
 from overlay.solve.compiler.flat import Flat
 from overlay.solve.compiler.linear import of, variables
 from overlay.solve.compiler.propagate import PROBE_ROW_MAX
+from overlay.solve.compiler.unions import leaders
 
 
 def confined(flat: Flat, places: dict[int, int], movable: set[int], width: int) -> Flat:
@@ -41,16 +42,5 @@ def _leaders(flat: Flat) -> dict[int, int]:
     """For each variable, one that stands for all that short constraints join it to."""
     links = [row.terms() for row in flat.rows] + [f.terms() for f in flat.functions]
     links += [(of(pick.target), of(pick.selector)) for pick in flat.picks] + flat.distinct
-    parents: dict[int, int] = {}
-
-    def root(variable: int) -> int:
-        while (parent := parents.setdefault(variable, variable)) != variable:
-            parents[variable] = variable = parents[parent]
-        return variable
-
-    for terms in links:
-        joined = [variable for variable in variables(terms) if not flat.domains.fixed(variable)]
-        if len(joined) <= PROBE_ROW_MAX:
-            for variable in joined[1:]:
-                parents[root(variable)] = root(joined[0])
-    return {variable: root(variable) for variable in list(parents)}
+    joined = ([v for v in variables(terms) if not flat.domains.fixed(v)] for terms in links)
+    return leaders(link for link in joined if len(link) <= PROBE_ROW_MAX)
