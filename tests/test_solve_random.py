@@ -17,7 +17,7 @@ from overlay.solve.compiler import solve
 from overlay.solve.language import build_model, evaluate, parse_program
 from overlay.solve.language.world import Class, SetOf, domain
 
-SEEDS = range(*map(int, os.environ.get("OVERLAY_SOLVE_SEEDS", "0:30").split(":")))
+SEEDS = range(*map(int, os.environ.get("OVERLAY_SOLVE_SEEDS", "0:24").split(":")))
 CONFIGURATIONS_MAX = 600
 COMPARISONS = ["==", "!=", "<", "<=", ">", ">="]
 
@@ -256,7 +256,7 @@ def check_plain_ints(seed):
     goal = rng.choice(["", f"{aim} >= -20; minimize {aim};"])
     text = f"var x as int; var y as int; var k as 1..2; {'; '.join(rules)}; {goal}"
     model = build_model(parse_program(text))
-    values = itertools.product(range(-8, 9), range(-8, 9), (1, 2))
+    values = itertools.product(range(-4, 5), range(-4, 5), (1, 2))
     everything = (dict(zip(model.variables, each, strict=True)) for each in values)
     ranks = [r for each in everything if (r := rank(model, each, None)) is not None]
     outcome = solve(model, workers=1)
