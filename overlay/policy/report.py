@@ -1,11 +1,11 @@
 """What a run of the operators found and did."""
 
-import difflib
 import io
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from overlay.core.attributes import Value
+from overlay.policy.diff import unified_diff
 from overlay.policy.model import Assertion, AttributeOperator
 from overlay.policy.system import Access, Kind, LostRace, Refusal
 from overlay.wording import printable
@@ -57,7 +57,7 @@ class Change(NamedTuple):
         if old != new and b"\0" in old + new:
             yield f"{self.path}: binary content differs"
         elif old != new:
-            for line in difflib.unified_diff(_lines(old), _lines(new), self.path, self.path):
+            for line in unified_diff(_lines(old), _lines(new), self.path):
                 yield line.removesuffix("\n")
                 if not line.endswith("\n"):
                     yield "\\ No newline at end of file"
