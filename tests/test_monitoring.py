@@ -9,9 +9,10 @@ import trio
 from prometheus_client.parser import text_string_to_metric_families
 
 from overlay import __version__
+from overlay.core.wire import Message
 from overlay.discovery.service import Found
 from overlay.host import targets
-from overlay.host.metrics import _values
+from overlay.host.metrics import _by_kind, _values
 from tests.hosts import open_fleet, until
 from tests.scraping import HTTP, get, place_of
 
@@ -62,6 +63,13 @@ async def test_promtool_accepts_the_page_whatever_the_name(tmp_path, promtool):
         _, page = await get(place_of(agent), "/metrics")
     check = subprocess.run([promtool, "check", "metrics"], input=page.encode(), capture_output=True)
     assert (check.returncode, check.stdout + check.stderr) == (0, b"")
+
+
+def test_the_messages_of_a_users_own_file_are_counted():
+    class Rumour(Message, tag=128):
+        __module__ = "highest"
+
+    assert _by_kind({Rumour: 3}) == [({"kind": "highest.Rumour"}, 3)]
 
 
 def test_each_group_of_a_total_is_one_series():

@@ -13,18 +13,11 @@ from overlay.core import wire
 from overlay.core.contact import CONTACT_BYTES, Address, format_address
 from overlay.core.fragments import HELD_FRAGMENTS_MAX
 from overlay.core.messages import Fragment
-from overlay.core.wire import Frame, Message
+from overlay.core.wire import Frame, Message, kind_name
 from overlay.tree.messages import Encoded
 
 _PREFIX, _PORT = address_of(0)[:12], address_of(0)[16:]
 _EMULATED_ADDRESS = re.compile(re.escape(_PREFIX) + b"...." + re.escape(_PORT), re.DOTALL)
-
-
-@cache
-def kind_name(kind: type[Message]) -> str:
-    """The service and the class, as in `dht.Write`."""
-    service = kind.__module__.removeprefix("overlay.").partition(".")[0]
-    return f"{service}.{kind.__name__}"
 
 
 def kind_of(body: object) -> str:

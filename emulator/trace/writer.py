@@ -16,12 +16,12 @@ from emulator.naming import first_names
 from emulator.scenario import Scenario
 from emulator.schema.events import Join
 from emulator.trace import Trace
-from emulator.trace.decoding import Decoder, Reassembly, kind_name, kind_of
+from emulator.trace.decoding import Decoder, Reassembly, kind_of
 from overlay.core.contact import ADDRESS, Address
 from overlay.core.errors import InputError
 from overlay.core.messages import Fragment
 from overlay.core.runtime import SECOND
-from overlay.core.wire import ENVELOPE_BYTES, Message
+from overlay.core.wire import ENVELOPE_BYTES, Message, kind_name
 from overlay.wording import quote, suggest
 
 

@@ -93,6 +93,13 @@ def frame_decoder(kinds: tuple[type[Message], ...]) -> msgspec.msgpack.Decoder[F
     return _decoder(Frame[reduce(or_, kinds)])  # type: ignore[misc]
 
 
+@cache
+def kind_name(kind: type[Message]) -> str:
+    """The service and the class, as in `dht.Write`."""
+    service = kind.__module__.removeprefix("overlay.").partition(".")[0]
+    return f"{service}.{kind.__name__}"
+
+
 def _check_tags(kinds: tuple[type[Message], ...]) -> None:
     names: dict[object, str] = {}
     for kind in kinds:

@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from overlay import __version__
 from overlay.core.runtime import SECOND
-from overlay.core.wire import Message
+from overlay.core.wire import Message, kind_name
 from overlay.host.agent import Agent
 from overlay.node import Node
 from overlay.tree.calls import parse_call
@@ -164,9 +164,7 @@ def _by(label: str, values: Mapping[str, float]) -> list[Sample]:
 
 
 def _by_kind(counts: Mapping[type[Message], int]) -> list[Sample]:
-    """Two services may give one name to their messages, so the kind names both: `tree.Report`."""
-    labels = {f"{kind.__module__.split('.')[1]}.{kind.__name__}": n for kind, n in counts.items()}
-    return _by("kind", labels)
+    return _by("kind", {kind_name(kind): count for kind, count in counts.items()})
 
 
 def _family(name: str, description: str, samples: float | Iterable[Sample]) -> Metric:
