@@ -24,7 +24,7 @@ from overlay.core.contact import Contact, hash_id
 from overlay.core.endpoint import Caller
 from overlay.core.membership import Membership
 from overlay.core.runtime import SECOND
-from overlay.core.wire import Malformed, Message
+from overlay.core.wire import Malformed, Message, expect
 from overlay.discovery.axis import HINT_BITS, Axis
 from overlay.discovery.service import Discovery, Query
 from overlay.discovery.settings import DiscoverySettings
@@ -201,8 +201,7 @@ class _Reader(Caller):
             reading.endpoint.request(peer, reading.question(self._first, self._last), self)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
-        if not isinstance(reply, Scanned):
-            raise Malformed("expected a page of the index")
+        reply = expect(reply, Scanned)
         self._guide = peer
         if reply.until is None:
             if remoteness(reply.onward, self._first) >= remoteness(peer, self._first):

@@ -16,8 +16,7 @@ from overlay.core.contact import Contact
 from overlay.core.errors import InputError
 from overlay.core.lookup import Lookup
 from overlay.core.membership import Membership
-from overlay.core.wire import Message, decode, encode
-from overlay.dht.messages import expect
+from overlay.core.wire import Message, decode, encode, expect
 from overlay.dht.records import Namespace, Slot, make_slot
 from overlay.dht.service import Dht
 from overlay.discovery.service import Discovery, Host, Query

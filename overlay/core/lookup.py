@@ -15,7 +15,7 @@ from overlay.core.contact import CONTACT_BYTES, Contact, is_guest
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.messages import PAGE_MAX, FindNodes, Nodes
 from overlay.core.table import Entry, RoutingTable
-from overlay.core.wire import Malformed, Message
+from overlay.core.wire import Message, expect
 
 PARALLELISM = 3
 FIRST_PAGE = 8
@@ -96,9 +96,7 @@ class Lookup(Caller):
 
     def read(self, entry: Entry, reply: Message) -> bytes:
         """The packed entries in a reply. Override with `question`; it may call `stop`."""
-        if not isinstance(reply, Nodes):
-            raise Malformed("a lookup expects contacts")
-        return reply.entries
+        return expect(reply, Nodes).entries
 
     def accepts(self, entry: Entry) -> bool:
         """Override to pass over some entries."""

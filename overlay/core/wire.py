@@ -67,6 +67,8 @@ class _Tagged(msgspec.Struct, array_like=True):
     kind: int
 
 
+M = TypeVar("M", bound=Message)
+
 encode = msgspec.msgpack.Encoder().encode
 
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -79,6 +81,18 @@ def decode(data: bytes, expected: type[Body]) -> Body:
     except DECODE_ERRORS as error:
         raise Malformed(str(error)) from None
     return value
+
+
+def expect(reply: Message, kind: type[M]) -> M:
+    """The reply, if it is of that kind. The endpoint takes any other for a timeout."""
+    if not isinstance(reply, kind):
+        raise Malformed(f"expected {kind.__name__}, not {type(reply).__name__}")
+    return reply
+
+
+def peek(frame: bytes) -> Frame[_Tagged]:
+    """A frame, with nothing of its message but the kind."""
+    return decode(frame, Frame[_Tagged])
 
 
 @cache
@@ -119,7 +133,7 @@ def diagnose(datagram: bytes, kinds: tuple[type[Message], ...]) -> Malformed:
     try:
         if decode(datagram, _Versioned).version != VERSION:
             return UnknownVersion()
-        kind = decode(datagram, Frame[_Tagged]).body.kind
+        kind = peek(datagram).body.kind
     except Malformed as error:
         return error
     known = any(kind == known.__struct_config__.tag for known in kinds)

@@ -13,8 +13,8 @@ from operator import xor
 
 from overlay.core.contact import Contact, id_of
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.wire import Malformed, Message
-from overlay.dht.messages import FINGERPRINTS_MAX, Compare, Pull, Pulled, Summary, expect
+from overlay.core.wire import Malformed, Message, expect
+from overlay.dht.messages import FINGERPRINTS_MAX, Compare, Pull, Pulled, Summary
 from overlay.dht.reach import Census, Reach
 from overlay.dht.records import Entry, Slot, take_batch
 from overlay.dht.store import Held, Store, StoreFull

@@ -10,8 +10,8 @@ from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
-from overlay.core.wire import Message
-from overlay.dht.messages import Verdict, Write, expect
+from overlay.core.wire import Message, expect
+from overlay.dht.messages import Verdict, Write
 from overlay.dht.records import Entry, Slot, take_batch
 from overlay.dht.store import Held, Store
 

@@ -1,20 +1,19 @@
 """The messages of the DHT."""
 
 from enum import IntEnum
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from msgspec import Meta
 
 from overlay.core.contact import ID_BITS
 from overlay.core.messages import PAGE_MAX
-from overlay.core.wire import Malformed, Message, Natural
+from overlay.core.wire import Message, Natural
 from overlay.dht.records import BATCH_ENTRIES_MAX, Batch, Entry, Replicas, Slot, Unsigned, Version
 
 FINGERPRINTS_MAX = 1024
 TROUBLE_CHARACTERS_MAX = 500
 
 Counts = Annotated[bytes, Meta(max_length=ID_BITS)]
-M = TypeVar("M", bound=Message)
 
 
 class Scope(IntEnum):
@@ -126,9 +125,3 @@ class Subscribed(Message, tag=109):
 class Changed(Message, tag=110):
     watch: Unsigned
     entry: Entry
-
-
-def expect(reply: Message, kind: type[M]) -> M:
-    if not isinstance(reply, kind):
-        raise Malformed(f"expected {kind.__name__}, not {type(reply).__name__}")
-    return reply

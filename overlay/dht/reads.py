@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from overlay.core.contact import ID_BITS, Contact, id_of
 from overlay.core.endpoint import Caller
-from overlay.core.wire import Message
-from overlay.dht.messages import Answer, Scope, expect
+from overlay.core.wire import Message, expect
+from overlay.dht.messages import Answer, Scope
 from overlay.dht.records import Entry, Page, Record, Slot, newest
 from overlay.dht.survey import Context, KeyOperation
 

@@ -8,8 +8,8 @@ news, so a notice that is lost, or a subscription that found no room, only delay
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.runtime import SECOND
-from overlay.core.wire import Message
-from overlay.dht.messages import Changed, Subscribe, Subscribed, Verdict, expect
+from overlay.core.wire import Message, expect
+from overlay.dht.messages import Changed, Subscribe, Subscribed, Verdict
 from overlay.dht.records import Slot
 from overlay.dht.repair import Repair
 from overlay.dht.store import Store

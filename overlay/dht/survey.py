@@ -9,8 +9,8 @@ from overlay.core.lookup import Lookup
 from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND
-from overlay.core.wire import Message
-from overlay.dht.messages import Answer, Read, Scope, expect
+from overlay.core.wire import Message, expect
+from overlay.dht.messages import Answer, Read, Scope
 from overlay.dht.records import Slot
 from overlay.dht.reminders import Reminders
 from overlay.dht.replica import Replica

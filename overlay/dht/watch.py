@@ -12,8 +12,8 @@ from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.errors import Conflict, OverlayError
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND, Alarm
-from overlay.core.wire import Message
-from overlay.dht.messages import Changed, Scope, Subscribe, Subscribed, Verdict, expect
+from overlay.core.wire import Message, expect
+from overlay.dht.messages import Changed, Scope, Subscribe, Subscribed, Verdict
 from overlay.dht.reads import GetEntry
 from overlay.dht.records import ABSENT, Entry, Record, Slot, Version
 from overlay.dht.survey import Context, KeyOperation

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from overlay.core.contact import Contact, id_of
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.errors import Conflict, Unreachable
-from overlay.core.wire import Message
-from overlay.dht.messages import Release, Reserve, Scope, Verdict, Write, expect
+from overlay.core.wire import Message, expect
+from overlay.dht.messages import Release, Reserve, Scope, Verdict, Write
 from overlay.dht.records import ABSENT, Entry, Slot, Version, newest
 from overlay.dht.replica import LEASE
 from overlay.dht.store import StoreFull

@@ -14,10 +14,10 @@ from msgspec import Meta
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Endpoint
 from overlay.core.errors import OverlayError
-from overlay.core.wire import Message, Natural
+from overlay.core.wire import Message, Natural, peek
 from overlay.host.keyring import KEYS_MAX, Keyring, fingerprint
 from overlay.host.sealing import KEY_BYTES
-from overlay.host.udp import UdpRuntime, outline
+from overlay.host.udp import UdpRuntime
 
 Key = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
 
@@ -96,7 +96,7 @@ class KeyHolder:
 
     def _teach(self, frame: bytes, its_key: bytes) -> None:
         """A peer that missed a rotation can read nothing but the key that it still uses."""
-        ring, heard = self.ring, outline(frame)
+        ring, heard = self.ring, peek(frame)
         # A lesson travels under the old key too, so answering one would never end.
         if ring.generation and heard.body.kind != UseKey.__struct_config__.tag:
             self._sealer.key = its_key

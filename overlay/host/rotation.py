@@ -17,7 +17,7 @@ from overlay.core.errors import Conflict, InputError, OverlayError, Unreachable
 from overlay.core.lookup import Lookup
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
-from overlay.core.wire import Malformed, Message
+from overlay.core.wire import Message, expect
 from overlay.handle import Driver, Handle
 from overlay.host.keyholder import InstallKey, KeyHolder, KeyReport, ListKeys, RetireKeys, UseKey
 from overlay.host.keyring import fingerprint, new_key
@@ -79,9 +79,7 @@ class _Order(Operation[KeyReport], Caller):
             Lookup(node.endpoint, table, self._id, 1, self._on_found).start()
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
-        if not isinstance(reply, KeyReport):
-            raise Malformed("an order expects a report")
-        self.finish(reply)
+        self.finish(expect(reply, KeyReport))
 
     def on_timeout(self, peer: Contact) -> None:
         self.fail(Unreachable("it did not answer"))

@@ -14,8 +14,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from random import Random
 
-from msgspec import Struct
-
 from overlay.core import wire
 from overlay.core.contact import ADDRESS, Address, unpack_address
 from overlay.core.errors import InputError
@@ -42,15 +40,6 @@ class Traffic:
     received_bytes: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     """By reason: unsealed, replayed, wrong_epoch, send_failed, internal_error and so on."""
-
-
-class _AnyMessage(Struct, array_like=True):
-    kind: int
-
-
-def outline(frame: bytes) -> wire.Frame[_AnyMessage]:
-    """A frame, with nothing of its message but the kind."""
-    return wire.decode(frame, wire.Frame[_AnyMessage])
 
 
 def bind_socket(place: HostPort) -> socket.socket:
@@ -148,7 +137,7 @@ class UdpRuntime:
         except Refused as refusal:
             traffic.dropped[refusal.reason] += 1
             if isinstance(refusal, WrongEpoch):
-                self.send(outline(refusal.frame).sender[ADDRESS], refusal.challenge)
+                self.send(wire.peek(refusal.frame).sender[ADDRESS], refusal.challenge)
             return
         if key != self.sealer.key:
             self.on_other_key(frame, key)

@@ -19,7 +19,7 @@ from overlay.core.contact import Contact, id_of
 from overlay.core.endpoint import Caller
 from overlay.core.listeners import Listeners
 from overlay.core.membership import Membership
-from overlay.core.wire import Malformed, Message, Natural
+from overlay.core.wire import Message, Natural, expect
 
 LINKS_MAX = 128
 QUANTITIES_MAX = 512
@@ -79,8 +79,7 @@ class PushSum(Caller):
         return mass
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
-        if not isinstance(reply, ShareBack):
-            raise Malformed("a share expects one back")
+        reply = expect(reply, ShareBack)
         link = self._links.get(peer)
         if link and link.asking and link.asking.serial == reply.serial:
             link.flow = link.asking.flow if reply.flow is None else _finite(reply.flow)

@@ -20,7 +20,7 @@ from overlay.core.listeners import Listeners
 from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm
-from overlay.core.wire import Malformed, Message, Natural
+from overlay.core.wire import Message, Natural, expect
 from overlay.tree.standing import ENTRIES_MAX, Entry
 from overlay.tree.vertex import Vertices
 
@@ -113,9 +113,7 @@ class Spreader(Caller, Generic[E]):
         self._endpoint.request(peer, self._offer(self._register.digest, entries), caller, tries=1)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
-        if not isinstance(reply, self._holding):
-            raise Malformed("an offer expects a holding")
-        self._take(peer, reply)
+        self._take(peer, expect(reply, self._holding))
         self._spread()
 
     def _on_offer(self, peer: Contact, offer: Showing) -> Showing:

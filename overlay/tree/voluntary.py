@@ -11,7 +11,7 @@ from typing import Any
 from overlay.core.attributes import Attributes
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.wire import Malformed, Message, encode
+from overlay.core.wire import Message, encode, expect
 from overlay.tree.echo import VISITS_MAX, Echoes, Leg, Visit
 from overlay.tree.functions import Aggregate
 from overlay.tree.messages import POSTED_MAX, Collect, Echo, Explore, Posted
@@ -49,8 +49,7 @@ class VoluntaryEchoes(Echoes, Caller):
         return PostedLeg(visit, place, host, below)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
-        if not isinstance(reply, Posted):
-            raise Malformed("a collection expects what was posted")
+        reply = expect(reply, Posted)
         for echo in reply.answers:
             self._on_echo(peer, echo)
         for explore in reply.questions:
