@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from overlay import statedir
-from overlay.core.errors import InputError, OverlayError, Unreachable
+from overlay.core.errors import InputError, NotFound, OverlayError, Unreachable
 
 if TYPE_CHECKING:
     from http.client import HTTPConnection, HTTPResponse
@@ -32,10 +32,6 @@ CHECK_EVERY_S = 10
 QUIET_S = 2
 POLL_S = 0.02
 _STATUS = ("status",)
-
-
-class NotFound(OverlayError):
-    """The node answered, and the thing asked for does not exist."""
 
 
 _ERRORS: dict[int, type[OverlayError]] = {

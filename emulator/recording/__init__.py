@@ -6,8 +6,8 @@ from pathlib import Path
 from emulator.recording.delays import measure_delays
 from emulator.recording.history import History, watch
 from emulator.recording.writing import Destination, Recording, write_recording
-from overlay.client import Client, NotFound
-from overlay.core.errors import InputError, OverlayError
+from overlay.client import Client
+from overlay.core.errors import InputError, NotFound, OverlayError
 
 __all__ = ["Recording", "record"]
 

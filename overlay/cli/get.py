@@ -7,7 +7,8 @@ import click
 
 from overlay.cli.common import Output, client_command
 from overlay.cli.namespace import namespace_option
-from overlay.client import Client, NotFound
+from overlay.client import Client
+from overlay.core.errors import NotFound
 
 
 @click.command()

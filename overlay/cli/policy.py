@@ -14,7 +14,8 @@ import click
 
 from overlay.cli import policy_local
 from overlay.cli.common import Output, client_command, hosts, json_option, show, table
-from overlay.client import Client, NotFound
+from overlay.client import Client
+from overlay.core.errors import NotFound
 from overlay.statedir import default_signing_key
 from overlay.wording import printable, quote, suggest
 

@@ -13,6 +13,10 @@ class Conflict(OverlayError):
     """The request was valid, but something else got there first."""
 
 
+class NotFound(OverlayError):
+    """The request was valid, but the thing that it names does not exist."""
+
+
 class InputError(OverlayError):
     """The user's file, flag or argument is wrong."""
 

@@ -1,7 +1,6 @@
 """The directory's refusals. Each has a `code`, which HTTP gives beside the message."""
 
-from overlay.client import NotFound
-from overlay.core.errors import Conflict, InputError, OverlayError
+from overlay.core.errors import Conflict, InputError, NotFound, OverlayError
 
 
 class NoJobId(InputError):

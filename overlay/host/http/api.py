@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Struct
 
 from overlay import __version__
-from overlay.client import NotFound
 from overlay.core.attributes import Value
+from overlay.core.errors import NotFound
 from overlay.handle import Answer, Missing, Outline, Standing, StandingQuery
 from overlay.host.agent import Agent
 from overlay.host.http import directory, hosts, policies, recording, records

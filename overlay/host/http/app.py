@@ -19,8 +19,8 @@ from starlette.routing import BaseRoute
 from starlette.routing import Route as Endpoint
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from overlay.client import WAIT_S, WAIT_S_MAX, NotFound
-from overlay.core.errors import InputError, OverlayError, Unreachable
+from overlay.client import WAIT_S, WAIT_S_MAX
+from overlay.core.errors import InputError, NotFound, OverlayError, Unreachable
 from overlay.host.agent import Agent
 from overlay.host.http.access import authorize
 from overlay.host.http.openapi import Failure, describe

@@ -8,8 +8,7 @@ from typing import Annotated
 from msgspec import Struct
 
 from overlay import keyspace
-from overlay.client import NotFound
-from overlay.core.errors import InputError
+from overlay.core.errors import InputError, NotFound
 from overlay.core.runtime import SECOND
 from overlay.duration import parse_duration
 from overlay.host.agent import Agent

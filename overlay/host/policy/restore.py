@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from overlay.client import NotFound
-from overlay.core.errors import OverlayError
+from overlay.core.errors import NotFound, OverlayError
 from overlay.host.policy.backups import Backup, Backups, Snapshot
 from overlay.host.policy.disk import Disk
 from overlay.host.policy.guard import Guard
