@@ -1,4 +1,4 @@
-"""What the client commands share: their options, and output that is safe on a terminal.
+"""What the commands share: their options, and output that is safe on a terminal.
 
 To add a command, write a function that takes a `Client` and returns an `Output`, and put
 `@client_command` under its click decorators. Import nothing slow: a test holds you to that.
@@ -57,7 +57,7 @@ def client_command(function: Callable[..., Output | Iterator[Output]]) -> Callab
     )
     @wraps(function)
     def run(as_json: bool, state_dir: Path | None, wait: int, **arguments: Any) -> None:
-        client = Client(state_dir, wait, lambda: click.echo("Waiting for the fleet...", err=True))
+        client = Client(state_dir, wait, say_waiting)
         output = function(client, **arguments)
         if not isinstance(output, Output):
             for each in output:
@@ -82,6 +82,18 @@ def _show(output: Output, as_json: bool, indent: int | None) -> None:
         click.echo(output.text, nl=False)
     else:
         click.echo("".join(f"{printable(line)}\n" for line in output.text), nl=False)
+
+
+def warn(text: str) -> None:
+    click.echo(f"Warning: {printable(text)}", err=True)
+
+
+def say_waiting() -> None:
+    click.echo("Waiting for the fleet...", err=True)
+
+
+def point_to_report(path: Path, as_json: bool) -> None:
+    click.echo(f"Report: {printable(str(path.absolute()))}", err=as_json)
 
 
 def cell(value: object) -> str:

@@ -11,11 +11,11 @@ from emulator.experiments.conduct import Outcome, conduct
 from emulator.experiments.frame import Experiment
 from emulator.grid import JOBS_MAX, local_cores
 from emulator.schema.base import NODES_MAX
-from overlay.cli.common import table
+from overlay.cli.common import point_to_report, table
 from overlay.cli.progress import progress_bar
 from overlay.cli.summary import show
 from overlay.core.errors import InputError
-from overlay.wording import printable, suggest
+from overlay.wording import suggest
 
 SEEDS_MAX = 1000
 
@@ -84,7 +84,7 @@ def command(
             report = outcome.write(out)
         except OSError as error:
             raise InputError(f"{error.filename or out}: {error.strerror}; check --out") from None
-        click.echo(f"Report: {printable(str(report.absolute()))}", err=as_json)
+        point_to_report(report, as_json)
 
 
 def _list(as_json: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from overlay.cli.common import Output, client_command
+from overlay.cli.common import Output, client_command, warn
 from overlay.cli.listing import columns_option, format_option, list_hosts
 from overlay.client import Client
 from overlay.core.errors import InputError
@@ -55,7 +55,7 @@ def command(
     if order_by and found["hosts"]:
         first = found["asked"][0]
         if first not in found["hosts"][0]["attributes"]:
-            _warn(f"none of these hosts has {first} to be ordered by; check its spelling")
+            warn(f"none of these hosts has {first} to be ordered by; check its spelling")
     output = list_hosts(found, style, columns, found["asked"])
     return output._replace(failure=found.get("unmet") or output.failure)
 
@@ -70,11 +70,7 @@ def _find_jsdl(client: Client, file: BinaryIO, **options: object) -> Any:
     encoded = b64encode(document).decode()
     found = client.call("POST", "hosts", "jsdl", base64=encoded, source=source, **options)
     for remark in found["ignored"]:
-        _warn(remark)
+        warn(remark)
     if not found["hosts"]:
-        _warn(f"no host satisfies: {' and '.join([*found['checks'], found['where']])}")
+        warn(f"no host satisfies: {' and '.join([*found['checks'], found['where']])}")
     return found
-
-
-def _warn(text: str) -> None:
-    click.echo(f"Warning: {printable(text)}", err=True)

@@ -2,7 +2,7 @@
 
 import click
 
-from overlay.cli.common import Output, assignments, client_command, table
+from overlay.cli.common import Output, assignments, client_command, table, warn
 from overlay.client import Client
 from overlay.core.errors import InputError
 from overlay.wording import quote
@@ -60,7 +60,7 @@ def find(client: Client, pair: str, namespace: str | None) -> Output:
     name, value = _split(pair)
     found = client.call("GET", "jobs", name=name, value=value, namespace=namespace)
     if value.startswith("=") and not found["jobs"]:
-        click.echo("Warning: this is no expression; write KEY=VALUE with one equals sign", err=True)
+        warn("this is no expression; write KEY=VALUE with one equals sign")
     rows = [(job["id"], assignments(job["attributes"])) for job in found["jobs"]]
     return Output(found, table(("ID", "ATTRIBUTES"), *rows))
 

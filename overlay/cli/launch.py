@@ -18,7 +18,7 @@ import msgspec
 import trio
 
 from overlay import statedir
-from overlay.cli.common import table
+from overlay.cli.common import json_option, table
 from overlay.cli.progress import progress_bar
 from overlay.config import FILE_BYTES_MAX
 from overlay.core.errors import InputError, OverlayError
@@ -64,7 +64,7 @@ class Options(msgspec.Struct):
 @click.option("--state-dir", metavar="DIR", help="Where the nodes keep their state.")
 @click.option("--ssh", "ssh_command", default="ssh", metavar="COMMAND", help="As in 'ssh -i KEY'.")
 @click.option("--remote-command", metavar="COMMAND", help="What runs overlay on those hosts.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@json_option
 @click.option("--obey", is_flag=True, hidden=True)
 def command(count: int | None, hosts: Path | None, obey: bool, **options: Any) -> None:
     """Run N nodes on this host until Ctrl-C, or start one on each host of a list over SSH."""

@@ -15,12 +15,12 @@ from emulator.run import Result, run
 from emulator.scenario import Scenario, load, shipped
 from emulator.summary import summarize
 from emulator.trace import Trace
+from overlay.cli.common import point_to_report, warn
 from overlay.cli.progress import progress_bar
 from overlay.cli.summary import show
 from overlay.cli.trace import trace_options
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
-from overlay.wording import printable
 
 
 @click.command(epilog=f"Shipped scenarios: {', '.join(shipped())}.")
@@ -64,7 +64,7 @@ def command(
     with _said_once(ranks.first), ranks.together():
         scenario = load(source, seed, overrides)
         for warning in scenario.warnings() if ranks.first else ():
-            click.echo(printable(f"Warning: {source}: {warning}"), err=True)
+            warn(f"{source}: {warning}")
         result = _emulate(scenario, out, trace, ranks)
     if ranks.first:
         _present(result, out, as_json)
@@ -101,7 +101,7 @@ def _present(result: Result, out: Path | None, as_json: bool) -> None:
     if out:
         from emulator.report import write_report  # matplotlib is slow to import
 
-        click.echo(f"Report: {printable(str(write_report(out).absolute()))}", err=as_json)
+        point_to_report(write_report(out), as_json)
     if summary.partial_notice:
         raise click.ClickException(summary.partial_notice)
     if summary.missed:

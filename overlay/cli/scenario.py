@@ -13,14 +13,12 @@ import click
 from emulator import recording, starter
 from emulator.outline import outline, purpose
 from emulator.scenario import load, shipped
-from overlay.cli.common import Output, client_command, hosts, table
+from overlay.cli.common import Output, client_command, hosts, json_option, table, warn
 from overlay.cli.progress import progress_bar
 from overlay.client import Client
 from overlay.core.runtime import SECOND
 from overlay.duration import parse_duration
 from overlay.wording import printable
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
 def seconds(text: str) -> float:
@@ -66,7 +64,7 @@ def new(path: Path | None, **choices: Any) -> None:
 
 
 @command.command("list")
-@_json_option
+@json_option
 def list_(as_json: bool) -> None:
     """List the shipped scenarios, which run by name."""
     found = [
@@ -81,12 +79,12 @@ def list_(as_json: bool) -> None:
 @click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Replace a value, as for `run`."
 )
-@_json_option
+@json_option
 def check(source: str, overrides: tuple[str, ...], as_json: bool) -> None:
     """Load SCENARIO and its data files, and say what would run. Bad input exits with status 2."""
     plan = outline(load(source, overrides=overrides))
     for warning in plan["warnings"]:
-        click.echo(printable(f"Warning: {source}: {warning}"), err=True)
+        warn(f"{source}: {warning}")
     lines = [printable(f"{source} is valid."), *table(*_in_words(plan))]
     click.echo(json.dumps(plan, indent=2) if as_json else "\n".join(lines))
 

@@ -16,13 +16,13 @@ from pathlib import Path
 
 import click
 
-from overlay.cli.common import json_option, show, state_dir_option
+from overlay.cli.common import json_option, show, state_dir_option, warn
 from overlay.cli.solve_hosts import HostSources
 from overlay.core.attributes import parse_assignment
 from overlay.core.errors import InputError, OverlayError
 from overlay.core.runtime import SECOND
 from overlay.duration import parse_duration
-from overlay.wording import printable, quote
+from overlay.wording import quote
 
 WORKERS_MAX = 256
 GC_THRESHOLD = 500_000
@@ -124,7 +124,7 @@ def command(
     )
     verification = problem.verify(verify) if verify else None
     for warning in [*sources.warnings, *problem.warnings]:
-        click.echo(f"Warning: {printable(warning)}", err=True)
+        warn(warning)
     if verification:
         return show(verification_output(verification), as_json)
 

@@ -10,8 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-import click
-
+from overlay.cli.common import say_waiting
 from overlay.client import Client
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError, OverlayError
@@ -34,7 +33,7 @@ class HostSources:
     def __init__(
         self, selections: Iterable[str], inventories: Iterable[str], state_dir: Path | None
     ) -> None:
-        self._client = Client(state_dir, on_slow=_say_waiting)
+        self._client = Client(state_dir, on_slow=say_waiting)
         self._selections: dict[str, Expression] = {}
         self._files: dict[str | None, Path] = {}
         """By class. The one under None stands in for the fleet."""
@@ -77,7 +76,7 @@ class HostSources:
         began = time.monotonic()
         for attempt in range(FIND_ATTEMPTS_MAX):
             if attempt:
-                _say_waiting()
+                say_waiting()
                 time.sleep(FIND_PAUSE_S)
             answer = self._client.call("GET", "hosts", where=str(where))
             if answer["complete"] and not self._client.call("GET", "status")["cut_off"]:
@@ -92,7 +91,3 @@ class HostSources:
 def _select(file: Path, where: Expression) -> _Hosts:
     hosts = Inventory.read(file).hosts
     return {name: own for name, own in hosts.items() if where.matches({**own, "name": name})}
-
-
-def _say_waiting() -> None:
-    click.echo("Waiting for the fleet...", err=True)

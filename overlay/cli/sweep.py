@@ -12,6 +12,7 @@ from emulator.sweep.files import REPORT
 from emulator.sweep.outcome import Outcome
 from emulator.sweep.plan import Sweep
 from emulator.sweep.words import summarize
+from overlay.cli.common import point_to_report, warn
 from overlay.cli.progress import progress_bar
 from overlay.cli.summary import show
 from overlay.wording import printable
@@ -71,7 +72,7 @@ def command(
             return
         sweep = Sweep(source, list(map(Axis.parse, vary)), seeds, overrides, out)
         for warning in sweep.warnings:
-            click.echo(printable(f"Warning: {source}: {warning}"), err=True)
+            warn(f"{source}: {warning}")
         outcome = _conduct(sweep, executor, resumable=out is not None)
     summary = summarize(outcome)
     if as_json:
@@ -79,7 +80,7 @@ def command(
     else:
         show(summary)
     if out:
-        click.echo(f"Report: {printable(str((out / REPORT).absolute()))}", err=as_json)
+        point_to_report((out / REPORT), as_json)
     if summary.partial_notice:
         first = outcome.failed[0]
         raise click.ClickException(printable(f"{summary.partial_notice} {first}: {first.error}"))
