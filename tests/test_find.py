@@ -12,7 +12,7 @@ from emulator.fleet import Fleet
 from overlay.core.errors import InputError
 from overlay.discovery.glue import NAMESPACE, to_glue
 from overlay.discovery.order import Order, find_best
-from overlay.discovery.walk import Host
+from overlay.discovery.query import Host
 from overlay.expr import parse
 from tests.hosts import open_fleet
 from tests.test_commands import HTTP, document, invoke, names, run

@@ -10,7 +10,7 @@ from overlay.core.errors import InputError
 from overlay.discovery.jsdl.choice import choose, matches_needed
 from overlay.discovery.jsdl.document import DOCUMENT_BYTES_MAX, JSDL
 from overlay.discovery.jsdl.resources import read_job
-from overlay.discovery.walk import Found, Host
+from overlay.discovery.query import Found, Host
 from overlay.expr import parse
 
 GIB = 2**30

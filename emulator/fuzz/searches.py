@@ -7,7 +7,7 @@ from emulator.fleet import Fleet, Host
 from emulator.fuzz.checker import Checker, differences, spy
 from overlay.core.attributes import Value
 from overlay.core.errors import Unreachable
-from overlay.discovery.walk import Query
+from overlay.discovery.query import Query
 from overlay.expr import EVERY_HOST, Expression
 
 EXPRESSIONS_PROBED = 4

@@ -10,8 +10,8 @@ from typing import Self
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
 from overlay.core.operation import Operation
+from overlay.discovery.query import Found, Host, Query, check_limit
 from overlay.discovery.service import Discovery
-from overlay.discovery.walk import Found, Host, Query, check_limit
 from overlay.expr import Expression, parse_name
 from overlay.wording import quote
 

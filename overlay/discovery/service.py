@@ -24,9 +24,10 @@ from overlay.discovery.messages import (
 )
 from overlay.discovery.notices import Notices
 from overlay.discovery.placement import Placement
+from overlay.discovery.query import Found, Host, Query, check_limit
 from overlay.discovery.settings import DiscoverySettings
 from overlay.discovery.space import Region, Strangers, id_region, space_of
-from overlay.discovery.walk import Found, Host, Query, Walk, check_limit
+from overlay.discovery.walk import Walk
 from overlay.discovery.witness import Witness, contact_of
 from overlay.expr import EVERY_HOST, Expression, parse
 

@@ -10,22 +10,19 @@ witness's word.
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 
 from msgspec.structs import replace
 
-from overlay.core.attributes import Value
 from overlay.core.contact import ID, Contact
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.errors import InputError
-from overlay.core.operation import Operation
 from overlay.core.table import Entry, RoutingTable
-from overlay.core.wire import Malformed, Message
+from overlay.core.wire import Message
 from overlay.discovery.frontier import Frontier, Lead, State, Zone
 from overlay.discovery.messages import Answer, Ask, Suspect
+from overlay.discovery.query import Query
 from overlay.discovery.search import Search
 from overlay.discovery.space import NO, Region
 from overlay.discovery.witness import LEADS_MAX, contact_of, place_of
@@ -36,54 +33,6 @@ SHAKY_SHARE = 0.2
 """With more of its hosts on the move than this, the attribute space is not to be trusted."""
 FIRST_WAVE = 2
 """Waves double from this size, so that few matches come from any one table."""
-
-
-@dataclass(frozen=True, slots=True)
-class Host:
-    name: str
-    attributes: dict[str, Value]
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    hosts: list[Host]
-    """In order of name, unless the query gave an order."""
-    complete: bool
-
-
-def check_limit(limit: int | None) -> None:
-    if limit is not None and limit < 1:
-        raise InputError(f"the limit must be at least 1, not {limit}; leave it out for no limit")
-
-
-class Query(Operation[Found]):
-    """Gathers matches, each host once. At its deadline it gives those that it has."""
-
-    def __init__(self, endpoint: Endpoint, limit: int | None, timeout: int) -> None:
-        super().__init__(endpoint.runtime, timeout)
-        self.runtime = endpoint.runtime
-        self.query_id = endpoint.runtime.random.getrandbits(63)
-        self.limit = limit
-        self.started = False
-        self.hosts: dict[str, Host] = {}
-
-    def add(self, attributes: dict[str, Value]) -> None:
-        name = attributes.get("name")
-        if not isinstance(name, str):
-            raise Malformed("a host without a name")
-        self.hosts[name] = Host(name, dict(attributes))
-        if len(self.hosts) == self.limit:
-            self.conclude(complete=True)
-
-    def conclude(self, complete: bool) -> None:
-        self.finish(Found([self.hosts[name] for name in sorted(self.hosts)], complete))
-        self.hosts = {}  # the deadline's timer keeps this object alive
-
-    def on_deadline(self) -> None:
-        if self.started:
-            self.conclude(complete=False)
-        else:
-            super().on_deadline()
 
 
 class Walk:

@@ -12,7 +12,7 @@ from itertools import accumulate
 from overlay.core.errors import InputError
 from overlay.discovery.jsdl.ranges import Interval, RangeValue
 from overlay.discovery.jsdl.resources import Job
-from overlay.discovery.walk import Found, Host, check_limit
+from overlay.discovery.query import Found, Host, check_limit
 
 SEARCH_STEPS_MAX = 10_000
 """The search runs on the node's own loop."""
