@@ -1,4 +1,4 @@
-"""Entering an overlay through seed addresses, and keeping the right to one's name.
+"""Entering an overlay through seed addresses.
 
 A node first looks up its own id as a guest, whom nobody records. If another boot goes by its name
 and answers at its address, the newcomer stops. Otherwise it takes the next incarnation, and looks
@@ -9,15 +9,14 @@ may be the only link to the other side of a long partition.
 from collections.abc import Callable, Sequence
 
 from overlay.core import contact as contacts
-from overlay.core.contact import ADDRESS, BOOT, FLAGS, ID, Address, Contact, is_guest
+from overlay.core.contact import BOOT, ID, Address, Contact, is_guest
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.errors import Conflict
-from overlay.core.listeners import Listeners
 from overlay.core.lookup import Lookup
-from overlay.core.messages import Namesake, Rejoin
+from overlay.core.messages import Rejoin
+from overlay.core.name import Name
 from overlay.core.runtime import SECOND, Alarm
 from overlay.core.table import Entry, RoutingTable
-from overlay.core.wire import Malformed, Message
+from overlay.core.wire import Message
 
 RETRY_MAX = 3 * SECOND
 RECHECK_EVERY = 20 * SECOND
@@ -48,62 +47,6 @@ class SelfLookup(Lookup):
             self._on_namesake(entry)
             return False
         return not self.endpoint.has_failed(entry)
-
-
-class Name(Caller):
-    """Settles which boot keeps our name: a member beats a guest, and else the greater contact."""
-
-    def __init__(self, endpoint: Endpoint, on_settled: Callable[[], object]) -> None:
-        self._endpoint = endpoint
-        self._on_settled = on_settled
-        self._rival: Contact | None = None
-        self._highest = 0
-        self.lost: Conflict | None = None
-        self.on_lost: Listeners[[Conflict]] = Listeners()
-        endpoint.serve(Namesake, lambda _, namesake: self.dispute(namesake.contact))
-
-    @property
-    def disputed(self) -> bool:
-        return self._rival is not None or self.lost is not None
-
-    def dispute(self, rival: Contact) -> None:
-        me = self._endpoint.me
-        if rival[ID] != me[ID]:
-            raise Malformed("a namesake with another name")
-        if rival[BOOT] == me[BOOT] or rival < me or self.disputed:
-            return
-        self._rival = rival
-        if rival[ADDRESS] == me[ADDRESS]:
-            self.on_timeout(rival)
-        else:
-            self._endpoint.hello(rival[ADDRESS], self)
-
-    def claim(self) -> None:
-        """Take an incarnation above every earlier boot that we have heard of."""
-        me = self._endpoint.me
-        incarnation = min(self._highest + 1, contacts.INCARNATION_MAX)
-        self._endpoint.me = contacts.make_contact(
-            contacts.id_of(me), incarnation, me[BOOT], me[ADDRESS], me[FLAGS]
-        )
-
-    def on_reply(self, peer: Contact, reply: Message) -> None:
-        me = self._endpoint.me
-        if peer[ID] != me[ID] or peer[BOOT] == me[BOOT] or peer < me:
-            self.on_timeout(peer)
-            return
-        self.lost = Conflict(
-            f"a live node at {contacts.format_address(peer[ADDRESS])} already has this name; "
-            "give this one another with --name"
-        )
-        self.on_lost(self.lost)
-
-    def on_timeout(self, peer: Contact) -> None:
-        assert self._rival
-        self._highest = max(self._highest, contacts.incarnation_of(self._rival))
-        self._rival = None
-        if not is_guest(self._endpoint.me):
-            self.claim()
-        self._on_settled()
 
 
 class Joining(Caller):
