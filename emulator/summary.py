@@ -36,12 +36,20 @@ class Summary:
 
 
 def summarize(result: Figures) -> Summary:
-    tables = [_fleet(result), _operations(result), _queries(result), _faults(result)]
-    tables.append(_echoes(result))
-    tables += [_standing(result), _alerts(result)]
-    tables += [_policies(result), _unsettled(result)]
-    tables += [_queues(result), _observers(result)]
-    tables.append(_expectations(result["expect"]))
+    tables = [
+        _fleet(result),
+        _operations(result),
+        _queries(result),
+        _faults(result),
+        _echoes(result),
+        _standing(result),
+        _alerts(result),
+        _policies(result),
+        _unsettled(result),
+        _queues(result),
+        _observers(result),
+        _expectations(result["expect"]),
+    ]
     stopped = f"Partial result: the run was interrupted at {seconds(result['virtual_s'])}."
     return Summary(
         title=(

@@ -38,6 +38,9 @@ class Distribution:
     def spread(self) -> dict[str, float | None]:
         return {"p50": self.percentile(50), "p99": self.percentile(99), "max": self.max}
 
+    def mean_and_tail(self) -> dict[str, float | None]:
+        return {"mean": self.mean, "p99": self.percentile(99), "max": self.max}
+
 
 def ratio(part: float, whole: float) -> float | None:
     """None when there was nothing to measure."""

@@ -53,8 +53,7 @@ class SizeObserver:
                 self._worst[event] = slowest, min(lowest, ended.lowest)
 
     def count_error(self) -> dict[str, float | None]:
-        errors = self._errors
-        return {"mean": errors.mean, "p99": errors.percentile(99), "max": errors.max}
+        return self._errors.mean_and_tail()
 
     def healing(self, event: str) -> dict[str, float | None]:
         slowest, lowest = self._worst.get(event, (inf, None))

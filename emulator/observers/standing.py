@@ -103,7 +103,7 @@ class _Judge:
         updates = self._fleet.ranks.total(self._updates)
         figures: dict[str, object] = {"updates": updates if counted else None}
         for name, errors in (("error", self._errors), ("error_now", self._errors_now)):
-            figures[name] = {"mean": errors.mean, "p99": errors.percentile(99), "max": errors.max}
+            figures[name] = errors.mean_and_tail()
         return figures | (self._alerts.figures() if self._alerts else {})
 
     def _add_error(self, value: float, sampled_at: int) -> None:

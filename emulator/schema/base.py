@@ -11,7 +11,6 @@ NODES_MAX = 1_000_000
 DURATION_MAX = 366 * 86400 * SECOND
 EVENTS_MAX = 10_000
 ACTIONS_MAX = 10_000_000  # of one event, over all its repeats
-VALUE_BYTES_MAX = 64 * 1024
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Speed = Annotated[float, Meta(ge=1e-6, le=1e6)]

@@ -4,14 +4,14 @@ While the kernel stays up it follows the uptime, which nobody can step. Only acr
 it consult the wall clock, and then it never goes backwards.
 """
 
-import sys
 import time
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from overlay.host.pump import clock
+
 _KERNEL_BOOT = Path("/proc/sys/kernel/random/boot_id")
-_UPTIME = time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC
 
 
 class HostTime(NamedTuple):
@@ -27,7 +27,7 @@ class HostTime(NamedTuple):
 
 
 def host_time() -> HostTime:
-    return HostTime(time.time_ns() // 1000, time.clock_gettime_ns(_UPTIME) // 1000, _kernel_boot())
+    return HostTime(time.time_ns() // 1000, clock(), _kernel_boot())
 
 
 @cache

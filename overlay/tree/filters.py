@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from overlay.core.attributes import Attributes, Value
 from overlay.core.errors import InputError
 from overlay.core.runtime import Runtime
-from overlay.tree.functions import COUNT, Summary, number_in
+from overlay.tree.functions import Summary, number_in
 from overlay.tree.goals import Bounded, Filtered
 from overlay.tree.threshold import CALM_PERIODS, Threshold
 from overlay.tree.totals import HeldTotals
@@ -106,7 +106,7 @@ class _Filter:
 
     def _conclude(self, root: Vertex, total: Bounded[Any]) -> Bounded[Any]:
         """Add the verdict: the alert's state, and the width that hosts are to use."""
-        if self._filters.runtime.now < self._judge_by and total.hosts < QUORUM * _count(root):
+        if self._filters.runtime.now < self._judge_by and total.hosts < QUORUM * root.count_hosts():
             root.outdated = True
             return total
         raised, allowed = None, self._width_for_goal(total)
@@ -139,8 +139,3 @@ class _Filter:
         lent = self._width * gain
         slack = threshold.slack(raised, value, lent, now)
         return raised, self._width if slack == lent else slack / gain
-
-
-def _count(vertex: Vertex) -> int:
-    counts = (slot.summaries.get(COUNT.key) for slot in vertex.slots.values())
-    return vertex.sampled + sum(count.covered for count in counts if count)

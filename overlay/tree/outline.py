@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from overlay.core import wire
 from overlay.core.attributes import Value
-from overlay.tree.functions import COUNT, Aggregate, Summary
+from overlay.tree.functions import Aggregate, Summary
 from overlay.tree.shape import Shape
 from overlay.tree.vertex import Vertex, Vertices
 
@@ -78,8 +78,7 @@ class Outliner(Aggregate[Sightings]):
         return sorted(tops, key=lambda branch: branch.depth)
 
     def _sight(self, vertex: Vertex, name: str) -> Sighting:
-        counts = (slot.summaries.get(COUNT.key) for slot in vertex.slots.values())
-        hosts = vertex.sampled + sum(count.covered for count in counts if count)
+        hosts = vertex.count_hosts()
         children = list(vertex.slots)[:SIGHTINGS_MAX]
         return Sighting(
             vertex.depth, vertex.place, name, self._shape.label(vertex), hosts, children

@@ -83,6 +83,11 @@ class Vertex:
         self.sampled_at = 0
         self.ledger = Ledger()
 
+    def count_hosts(self) -> int:
+        """How many hosts lie at or below it, by its children's latest reports."""
+        counts = (slot.summaries.get(COUNT.key) for slot in self.slots.values())
+        return self.sampled + sum(count.covered for count in counts if count)
+
 
 class Vertices(dict[int, Vertex]):
     """By place."""
