@@ -60,6 +60,13 @@ class Lab(Fleet):
         hosts = self.live if hosts is None else hosts
         return {host.name for host in hosts if parse(text).matches(host.attributes)}
 
+    def assert_agrees_with_a_filter(self, text, limit):
+        names, complete = self.find(text, limit)
+        expected = self.matching(text)
+        assert complete
+        assert names <= expected
+        assert len(names) == min(len(expected), limit or len(expected))
+
     def assert_exact(self):
         for text in QUERIES:
             assert self.find(text) == (self.matching(text), True)

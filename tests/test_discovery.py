@@ -30,11 +30,7 @@ def lab():
 @settings(max_examples=60)
 @given(text=expressions, limit=st.none() | st.integers(1, 40))
 def test_the_walk_agrees_with_a_plain_filter(lab, text, limit):
-    names, complete = lab.find(text, limit)
-    expected = lab.matching(text)
-    assert complete
-    assert names <= expected
-    assert len(names) == min(len(expected), limit or len(expected))
+    lab.assert_agrees_with_a_filter(text, limit)
 
 
 def test_listing_every_host_gives_its_attributes(lab):

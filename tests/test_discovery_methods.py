@@ -48,11 +48,7 @@ def lab(request):
 @settings(max_examples=40)
 @given(text=expressions, limit=st.none() | st.integers(1, 20))
 def test_at_rest_each_method_agrees_with_a_plain_filter(lab, text, limit):
-    names, complete = lab.find(text, limit)
-    expected = lab.matching(text)
-    assert complete
-    assert names <= expected
-    assert len(names) == min(len(expected), limit or len(expected))
+    lab.assert_agrees_with_a_filter(text, limit)
 
 
 def test_every_host_that_a_query_reads_from_is_counted_as_visited(lab):
