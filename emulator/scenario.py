@@ -41,7 +41,7 @@ from overlay.inventory import Inventory
 from overlay.planfile import read_plan
 from overlay.settings import Plugin, Settings
 from overlay.tree.plan import Plan
-from overlay.wording import quote, suggest
+from overlay.wording import lookalikes, quote, suggest
 
 JOIN_OVER_DEFAULT = 20 * SECOND
 SETTLING_TIME = 10 * SECOND
@@ -87,6 +87,7 @@ class Scenario(Table, frozen=True, kw_only=True):
         """What is valid, yet most likely a slip."""
         if self.nodes.inventory:
             yield from (f"nodes.inventory: {text}" for text in self.nodes.inventory.warnings())
+        yield from self._misspelt_hosts()
         if self.measure.end is not None and not range(*self.window):
             yield "measure.to: nothing is measured, as the window starts later; add measure.from"
         known = self.nodes.names
@@ -100,6 +101,20 @@ class Scenario(Table, frozen=True, kw_only=True):
             for name in sorted(mentioned.difference(known)):
                 cause = f"no node has the attribute {quote(name)}; {suggest(name, known)}"
                 yield f"events.{event.name}.where: {cause}"
+
+    def _misspelt_hosts(self) -> Iterator[str]:
+        """A trace's name that is no host's goes to some other host, which hides a slip."""
+        hosts = self.nodes.inventory.hosts if self.nodes.inventory else {}
+        traced = {
+            f"nodes.metrics.{name}.trace": list(metric.trace.columns)
+            for name, metric in self.nodes.metrics.items()
+            if metric.trace
+        }
+        if self.churn and self.churn.trace:
+            traced["churn.trace"] = list(self.churn.trace.sessions)
+        for key, names in traced.items():
+            if alike := lookalikes([*hosts, *names]):
+                yield f"{key}: {alike}"
 
     def __post_init__(self) -> None:
         if not 0 < self.duration <= DURATION_MAX:

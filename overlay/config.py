@@ -22,13 +22,17 @@ from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
 from overlay.duration import parse_duration
 from overlay.textfile import MEBIBYTE, read_text
-from overlay.wording import quote, suggest
+from overlay.tomltext import parse_toml
+from overlay.wording import printable, quote, suggest
 
 T = TypeVar("T")
 Key = tuple[str, ...]
 
 FILE_BYTES_MAX = 4 * MEBIBYTE
 
+_ADVICE = (
+    'text and durations need plain quotes, as in duration = "5m", and each key may appear once'
+)
 _PLAIN_WORDS = {
     "`int`": "a whole number",
     "`float`": "a number",
@@ -73,15 +77,7 @@ class Document:
         self._parsers = {Duration: parse_duration, **(parsers or {})}
         self._readers = {Path: Path, **(readers or {})}
         self._overridden: list[Key] = []
-        try:
-            self.data = tomllib.loads(read_text(path, FILE_BYTES_MAX))
-        except ValueError as error:
-            raise InputError(
-                f"{path}: not valid TOML: {error}; text and durations need plain quotes, "
-                'as in duration = "5m", and each key may appear once'
-            ) from None
-        except RecursionError:
-            raise InputError(f"{path}: arrays or tables are nested too deeply") from None
+        self.data = parse_toml(read_text(path, FILE_BYTES_MAX), str(path), _ADVICE)
 
     def override(self, assignments: Iterable[str]) -> None:
         """Apply each `KEY=VALUE`, where VALUE is a TOML value or else bare text."""
@@ -100,7 +96,7 @@ class Document:
 
     def error(self, key: Key, cause: str) -> InputError:
         origin = " (from --set)" if self._is_overridden(key) else ""
-        place = f"{'.'.join(key)}{origin}: " if key else ""
+        place = f"{printable('.'.join(key))}{origin}: " if key else ""
         return _Placed(f"{self.path}: {place}{cause}")
 
     def _is_overridden(self, key: Key) -> bool:

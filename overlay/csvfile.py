@@ -25,14 +25,17 @@ FILE_BYTES_MAX = 64 * MEBIBYTE
 TITLE_ROWS_MAX = 20
 
 _DELIMITERS = "\t;,"
+_SEPARATOR_HINT = re.compile(r"\Asep=.")  # a first line for Excel
 _GAPS = {"", "na", "n/a", "nan", "null"}
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _DECIMAL = r"[+-]?(\d+MARK(\d\d?|\d{4,})|(0|\d{4,})MARK\d+)"  # as 1,234 could be either
 _DECIMAL_COMMA = re.compile(_DECIMAL.replace("MARK", ","))
 _DECIMAL_POINT = re.compile(_DECIMAL.replace("MARK", r"\."))
-_LOCAL_NUMBER = re.compile(r"[+\-\u2212]?(\d+(,\d+)?|\d{1,3}([,.'\u2019\s]\d{3})+([.,]\d+)?)")
+_LOCAL_NUMBER = re.compile(r"[+-]?(\d+(,\d+)?|\d{1,3}([,.'\u2019\s]\d{3})+([.,]\d+)?)")
 _DOTTED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _DOTTED_TEXT = re.compile(r"\d+(\.\d+){2,}")  # an address or a version
+_AS_ASCII = {0x2212: ord("-")} | {ord(char) + 0xFEE0: ord(char) for char in "+,-.0123456789"}
+"""The minus sign, and the full-width forms. NFKC would also make a square's exponent a digit."""
 _ACTIVE = re.compile(r"[=+\-@#\s]|totals?$", re.IGNORECASE)
 
 
@@ -55,8 +58,12 @@ def _marked(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _needs_mark(cell) else cell
 
 
+def _as_ascii(cell: str) -> str:
+    return cell if cell.isascii() else cell.translate(_AS_ASCII)
+
+
 def _needs_mark(text: str) -> bool:
-    bare = text.lstrip("'")
+    bare = _as_ascii(text.lstrip("'"))
     numeric = _NUMBER.fullmatch(bare.strip()) or _LOCAL_NUMBER.fullmatch(bare.strip())
     return bool(_ACTIVE.match(bare) or (numeric and not _DOTTED_TEXT.fullmatch(bare)))
 
@@ -77,7 +84,7 @@ class CsvFile:
             delimiter, self.rows = self._below_header(text, required)
         else:
             delimiter = next((mark for mark in _DELIMITERS if mark in text), ",")
-            self.rows = list(self._split(text, delimiter))
+            self.rows = list(self._split(_SEPARATOR_HINT.sub("", text), delimiter))
         self.rows = [row for row in self.rows if not row.cells[0].startswith("# ")]
         if not self.rows:
             raise InputError(f"{path}: there are no rows of data; add some")
@@ -97,15 +104,16 @@ class CsvFile:
         cell = row.cells[column]
         if cell.startswith("'"):
             return unmarked(cell)
-        digits = cell.replace(",", ".") if self._decimal_comma else cell
+        plain = _as_ascii(cell)
+        digits = plain.replace(",", ".") if self._decimal_comma else plain
         if _NUMBER.fullmatch(digits):
-            ambiguous = self._dots_may_group and _DOTTED_THOUSANDS.fullmatch(cell)
+            ambiguous = self._dots_may_group and _DOTTED_THOUSANDS.fullmatch(plain)
             if not ambiguous:
                 number = float(digits)
                 if digits.lstrip("+-").isdigit():
                     return int(digits) if len(digits) < 19 else cell  # too long for a count
                 return number if math.isfinite(number) else cell
-        elif not _LOCAL_NUMBER.fullmatch(cell) or _DOTTED_TEXT.fullmatch(cell):
+        elif not _LOCAL_NUMBER.fullmatch(plain) or _DOTTED_TEXT.fullmatch(plain):
             return cell
         cause = f"{quote(cell)} could be read in two ways; write numbers like 1234 or 1234.5"
         raise self.error(row.line, cause, column)
@@ -130,7 +138,7 @@ class CsvFile:
         return InputError(f"{self.path}: {place}: {cause}")
 
     def _holds(self, pattern: re.Pattern[str]) -> bool:
-        return any(pattern.fullmatch(cell) for row in self.rows for cell in row.cells)
+        return any(pattern.fullmatch(_as_ascii(cell)) for row in self.rows for cell in row.cells)
 
     def _split(self, text: str, delimiter: str) -> Iterator[Row]:
         lines = io.StringIO(text, newline="")

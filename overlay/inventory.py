@@ -1,5 +1,6 @@
 """Reads hosts from a CSV file: a `name` column, then one column an attribute."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Self
 from overlay.core.attributes import Attributes, Value
 from overlay.core.errors import InputError
 from overlay.csvfile import CsvFile, Row, unmarked
-from overlay.wording import quote
+from overlay.wording import lookalikes, quote
 
 NAME_BYTES_MAX = 240
+
+_DRESSED_NUMBER = re.compile(r"\([\d.,]+\)|[\d.,]+(-|\s?%|\s[A-Za-z]{1,4})")  # (5), 5-, 5%, 5 GB
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,10 @@ class Inventory:
         for column in self.columns:
             values = {name: host[column] for name, host in self.hosts.items() if column in host}
             texts = [name for name, value in values.items() if isinstance(value, str)]
-            if 0 < len(texts) <= len(values) / 2:
+            if alike := lookalikes(str(values[name]) for name in texts):
+                yield f"column {quote(column)}: {alike}"
+            dressed = all(_DRESSED_NUMBER.fullmatch(str(values[name])) for name in texts)
+            if texts and (dressed or len(texts) <= len(values) / 2):
                 yield (
                     f"column {quote(column)} holds numbers, but {quote(texts[0])} has the text "
                     f"{quote(values[texts[0]])}, which no comparison with a number will match"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 _CHOICES_SHOWN_MAX = 12
 _QUOTED_CHARACTERS_MAX = 60
@@ -10,6 +11,11 @@ _QUOTED_CHARACTERS_MAX = 60
 def printable(text: str) -> str:
     """The text with its control characters spelled out, so that none acts on a terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def printable_lines(text: str) -> str:
+    """As `printable`, for a message whose line breaks are its own."""
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def quote(value: object) -> str:
@@ -24,4 +30,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(word.lower(), choices, n=1):
         return f"did you mean {quote(nearest[0])}?"
     more = ", ..." if len(choices) > _CHOICES_SHOWN_MAX else ""
-    return f"choose from: {', '.join(choices[:_CHOICES_SHOWN_MAX]) or '(none)'}{more}"
+    return printable(f"choose from: {', '.join(choices[:_CHOICES_SHOWN_MAX]) or '(none)'}{more}")
+
+
+def lookalikes(texts: Iterable[str]) -> str | None:
+    """A warning about the first two texts that a person would take for one, if there are any."""
+    firsts: dict[str, str] = {}
+    for text in texts:
+        first = firsts.setdefault(normalize("NFKC", text).casefold().rstrip("."), text)
+        if first != text:
+            return f"{quote(first)} and {quote(text)} look alike but do not match; use one spelling"
+    return None

@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 
 from emulator.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
+from emulator.scenario import load
 from overlay.core.errors import InputError
 from overlay.inventory import Inventory
+from overlay.tomltext import parse_toml
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 S, MS = 1_000_000, 1_000
@@ -30,6 +32,7 @@ def read(tmp_path):
         "name,cores,load,os\n# racks 1, 2, 3, 4\n007,8,0.5,2.6.32\n# new, too\nb,,12.25,é\n",
         "Our hosts, May\n\nos\tname\tcores\tload\n2.6.32\t007\t8\t0.5\né\tb\t\t12.25\n",
         '"name", "cores", "load", "os"\n# a note\n"007", "8", 0.5 , 2.6.32\n\nb,,12.25,é\n',
+        "name;cores;load;os\n007;\uff18;\uff10\uff0c\uff15;2.6.32\nb;;\uff11\uff12,25;é\n",
     ],
 )
 def test_an_inventory_reads_the_same_however_it_was_saved(read, text):
@@ -44,6 +47,44 @@ def test_text_among_numbers_is_kept_with_a_warning(read):
     assert inventory.hosts["b"]["cores"] == "#REF!"
     [warning] = inventory.warnings()
     assert "'b' has the text '#REF!'" in warning
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        (["8 GB", "16 GB"], "has the text '8 GB'"),
+        (["(1.5)", "3-"], "has the text '(1.5)'"),
+        (["nancy", "NANCY"], "'nancy' and 'NANCY' look alike"),
+        (["\xe9", "e\u0301"], "look alike"),
+    ],
+)
+def test_a_column_that_would_mislead_a_query_gets_a_warning(read, cells, warning):
+    [found] = read(Inventory, "name,x\na,{}\nb,{}\n".format(*cells)).warnings()
+    assert warning in found
+
+
+def test_a_trace_that_misspells_a_host_gets_a_warning(tmp_path):
+    (tmp_path / "hosts.csv").write_text("name\nash\nelm\n")
+    (tmp_path / "load.csv").write_text("time_s,ELM\n0,1\n")
+    (scenario := tmp_path / "s.toml").write_text(
+        'duration = 60\nnodes = { inventory = "hosts.csv", metrics.x.trace = "load.csv" }'
+    )
+    [warning] = load(scenario).warnings()
+    assert warning.startswith("nodes.metrics.x.trace: 'elm' and 'ELM' look alike")
+
+
+def test_a_minus_sign_and_a_hint_for_excel_are_read(read):
+    assert read(MetricTrace, "time_s,a\n0,\u22122.5\n").columns == {"a": [-2.5]}
+    assert read(LatencyMatrix, "sep=;\n0;1\n1;0\n").round_trips == [[0, MS], [MS, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("a = 1\r\nb =\xa02", "invisible no-break space"), ("a = 1\rb = 2", "lone carriage return")],
+)
+def test_toml_names_a_character_that_cannot_be_seen(text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_toml(text, "file", "other advice")
 
 
 def test_a_churn_trace_keeps_the_order_of_first_rows_and_sorts_sessions(read):

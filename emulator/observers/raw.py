@@ -40,4 +40,5 @@ class RawFiles(ExitStack):
 
 def as_text(name: str) -> str:
     """Keep a spreadsheet from reading a host's name as a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+    name = name.replace("\r", "\\r")  # csv may leave it unquoted, where it would start a row
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t")) else name

@@ -11,7 +11,7 @@ import click
 
 from overlay import __version__
 from overlay.core.errors import OverlayError
-from overlay.wording import printable, quote, suggest
+from overlay.wording import printable, printable_lines, quote, suggest
 
 COMMANDS = {
     "run": "Emulate a scenario, and measure TTA, recall and hotspot load.",
@@ -80,9 +80,11 @@ class _LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except OverlayError as error:
-            message = "\n".join(map(printable, str(error).split("\n")))
-            click.echo(f"Error: {message}", err=True)
+            click.echo(f"Error: {printable_lines(str(error))}", err=True)
             ctx.exit(error.exit_status)
+        except click.ClickException as error:  # click repeats arguments as they were given
+            error.message = printable_lines(error.message)
+            raise
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(EXIT_INTERRUPTED)

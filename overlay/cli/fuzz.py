@@ -12,7 +12,7 @@ from emulator.grid import JOBS_MAX, all_cores
 from emulator.scenario import load
 from overlay.cli.progress import progress_bar
 from overlay.core.errors import InputError
-from overlay.wording import printable
+from overlay.wording import printable, printable_lines
 
 FORMAT = 1
 SEEDS_DEFAULT = 100
@@ -81,7 +81,7 @@ def _replay(source: str, as_json: bool) -> None:
     elif not outcome.failure:
         click.echo(f"Every invariant held. Converged {outcome.converged_s:g} s after the faults.")
     if failure := outcome.failure:
-        click.echo(failure.traceback, err=True, nl=False)
+        click.echo(printable_lines(failure.traceback), err=True, nl=False)
         raise click.ClickException(printable(str(failure)))
 
 

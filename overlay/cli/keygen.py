@@ -6,6 +6,7 @@ import click
 
 from overlay.core.errors import InputError
 from overlay.host.keyring import fingerprint, new_key, write_key_file
+from overlay.wording import printable
 
 
 @click.command()
@@ -20,7 +21,7 @@ def command(file: Path) -> None:
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}; check the path") from None
     click.echo(
-        f"Wrote key {fingerprint(key)} to {file}. Copy it to each host, and give it to "
-        "`overlay node` with --key-file.",
+        f"Wrote key {fingerprint(key)} to {printable(str(file))}. Copy it to each host, and give "
+        "it to `overlay node` with --key-file.",
         err=True,
     )

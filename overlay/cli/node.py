@@ -18,11 +18,19 @@ from overlay.host.agent import Agent, open_agent
 from overlay.host.keyring import KEYRING_FILE
 from overlay.host.policy.settings import sandbox_trust
 from overlay.host.settings import HostSettings, load_settings
+from overlay.wording import printable
 
 PATH = click.Path(path_type=Path)
 ADDRESS = "HOST:PORT"
 
 log = logging.getLogger(__name__)
+
+
+class OneLineFormatter(logging.Formatter):
+    """What a peer, an exporter or a file says can neither forge a line nor act on a terminal."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
 
 
 @click.command()
@@ -53,7 +61,9 @@ def command(
     flags["attributes"] = dict(map(parse_assignment, attr))
     if sandbox:
         flags["policy"] = sandbox_trust(*sandbox)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(OneLineFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("overlay").setLevel(logging.INFO)
     trio.run(_run, partial(load_settings, config, os.environ, flags), config)
 
@@ -72,8 +82,8 @@ def _introduce(agent: Agent) -> None:
     log.info("%s is at %s", agent.settings.name, agent.address)
     if agent.made_key:
         click.echo(
-            f"This is a new fleet, with a new key. To add a host, copy {agent.keyring_path} "
-            "to it, and run there:\n"
+            "This is a new fleet, with a new key. To add a host, copy "
+            f"{printable(str(agent.keyring_path))} to it, and run there:\n"
             f"  overlay node --key-file {KEYRING_FILE} --join {shlex.quote(agent.address)}",
             err=True,
         )

@@ -1,7 +1,6 @@
 """Reads a policy from TOML. Every fault is an InputError with the line, the cause and a fix."""
 
 import re
-import tomllib
 from typing import Any
 
 from overlay.core.errors import InputError
@@ -9,6 +8,7 @@ from overlay.expr import EVERY_HOST, Expression, parse
 from overlay.policy.forms import read_operator
 from overlay.policy.model import Assertion, AttributeOperator, Policy
 from overlay.policy.table import BadKey, Table
+from overlay.tomltext import parse_toml
 from overlay.wording import printable, quote
 
 POLICY_BYTES_MAX = 4 << 20
@@ -51,16 +51,11 @@ def parse_policy(text: str, origin: str, base: str | None = None) -> Policy:
 def _load(text: str, origin: str) -> dict[str, Any]:
     if len(text.encode(errors="replace")) > POLICY_BYTES_MAX:
         raise InputError(f"{origin}: larger than {POLICY_BYTES_MAX >> 20} MiB; split the policy")
-    try:
-        text.encode()
-        return tomllib.loads(text)
-    except ValueError as error:
-        raise InputError(
-            f"{origin}: not valid TOML: {error}; text and modes need plain quotes, "
-            'as in mode = "0644", and each assertion starts with [[ensure]]'
-        ) from None
-    except RecursionError:
-        raise InputError(f"{origin}: arrays or tables are nested too deeply") from None
+    advice = (
+        'text and modes need plain quotes, as in mode = "0644", '
+        "and each assertion starts with [[ensure]]"
+    )
+    return parse_toml(text, origin, advice)
 
 
 def _name(top: Table) -> str:
