@@ -269,5 +269,7 @@ def check_plain_ints(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_no_claim_about_plain_ints_is_false(seed):
+def test_no_claim_about_plain_ints_is_false(seed, monkeypatch):
+    # Parts of a conflict over plain ints can each take their whole time limit.
+    monkeypatch.setattr("overlay.solve.compiler.search.CONFLICT_S", 0)
     check_plain_ints(seed)
