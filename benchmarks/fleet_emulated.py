@@ -1,6 +1,5 @@
 """The real fleet's trials again in the emulator: the same names, attributes and victims."""
 
-import csv
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from fleet_trials import SETTLE_S, Crash, Figures
 from emulator.run import figure, run
 from emulator.scenario import load
 from overlay.core.attributes import Value
+from overlay.csvfile import write_csv
 from overlay.host.sensors import STEPS
 
 IP_AND_UDP_HEADER_BYTES = 28
@@ -30,10 +30,10 @@ def emulate(
 ) -> Figures:
     """`readings` are this machine's sensors during the idle window, by second."""
     fixed = [name for name in hosts[0] if name not in STEPS]
-    _write_csv(folder / "hosts.csv", fixed, [[host.get(name) for name in fixed] for host in hosts])
+    write_csv(folder / "hosts.csv", [fixed, *(map(host.get, fixed) for host in hosts)])
     for name in STEPS:
         rows = [[second, reading[name]] for second, reading in readings.items()]
-        _write_csv(folder / f"{name}.csv", ["time_s", "all"], rows)
+        write_csv(folder / f"{name}.csv", [["time_s", "all"], *rows])
     path = folder / "fleet.toml"
     path.write_text(_scenario(idle_s, crashes))
     result = run(load(path, seed))
@@ -69,8 +69,3 @@ def _scenario(idle_s: int, crashes: list[Crash]) -> str:
         ]
         at += HEAL_S + REVIVE_S
     return "\n".join(lines)
-
-
-def _write_csv(path: Path, header: list[str], rows: list[list[object]]) -> None:
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
