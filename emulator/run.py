@@ -14,6 +14,7 @@ from emulator.fleet import Fleet
 from emulator.memory import HugePages, peak_rss_mib, seldom_collecting
 from emulator.network import Delays, MatrixDelays, Network, UniformDelays, grid, random_links
 from emulator.observers.answers import AnswerObserver
+from emulator.observers.ledger import Ledger
 from emulator.observers.load import LoadObserver
 from emulator.observers.matches import Matches
 from emulator.observers.operations import OperationObserver
@@ -29,7 +30,7 @@ from emulator.schema.policies import PolicyEvent
 from emulator.schema.tables import Bounds
 from emulator.timeline import Timeline
 from emulator.trace import Trace
-from emulator.workloads import Ledger, Workload
+from emulator.workloads import Workload
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
 

@@ -1,13 +1,13 @@
 """The events that start operations on nodes, and how each operation is scored."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, repeat
 
 from emulator.faults import main_root
 from emulator.fleet import Fleet, Host
 from emulator.observers.answers import AnswerObserver
+from emulator.observers.ledger import Ledger, Write
 from emulator.observers.matches import Matches
 from emulator.observers.operations import OperationObserver, Outcome, Score
 from emulator.ranges import draw_ranges
@@ -15,43 +15,6 @@ from emulator.schema import events
 from emulator.timeline import Action, Timeline, evenly
 from overlay.discovery.order import find_best
 from overlay.expr import Expression
-
-
-@dataclass(slots=True)
-class _Write:
-    """One put of a key. The later puts of that key hang from it."""
-
-    serial: int
-    fingerprint: int
-    following: "_Write | None" = None
-
-    def or_later(self, value: bytes) -> bool:
-        write: _Write | None = self
-        while write and write.fingerprint != hash(value):
-            write = write.following
-        return write is not None
-
-
-class Ledger:
-    """What has been put, and what the fleet has acknowledged."""
-
-    def __init__(self) -> None:
-        self.keys: list[str] = []
-        self.acknowledged: dict[str, _Write] = {}
-        self._latest: dict[str, _Write] = {}
-
-    def write(self, key: str, value: bytes) -> _Write:
-        write = _Write(0, hash(value))
-        if previous := self._latest.get(key):
-            write.serial, previous.following = previous.serial + 1, write
-        self._latest[key] = write
-        return write
-
-    def acknowledge(self, key: str, write: _Write) -> None:
-        if key not in self.acknowledged:
-            self.keys.append(key)
-        if write.serial >= self.acknowledged.get(key, write).serial:
-            self.acknowledged[key] = write
 
 
 class Workload:
@@ -127,7 +90,7 @@ class Workload:
         else:
             self._skip()
 
-    def _score_put(self, key: str, write: _Write, put: Outcome) -> Score:
+    def _score_put(self, key: str, write: Write, put: Outcome) -> Score:
         if ok := put.error is None:
             self._ledger.acknowledge(key, write)
         return Score(ok, found=ok, details={"key": key})
@@ -136,7 +99,7 @@ class Workload:
         score = partial(self._score_get, key, self._ledger.acknowledged[key])
         self._follow(origin, lambda node: node.dht.get(key), score)
 
-    def _score_get(self, key: str, newest: _Write, get: Outcome) -> Score:
+    def _score_get(self, key: str, newest: Write, get: Outcome) -> Score:
         record = get.result
         ok = record is not None and newest.or_later(record.value)
         return Score(ok, found=ok, details={"key": key})

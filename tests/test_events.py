@@ -10,9 +10,9 @@ from pytest import approx
 
 from emulator.fleet import Fleet
 from emulator.observers.distribution import Distribution
+from emulator.observers.ledger import Ledger
 from emulator.observers.matches import Matches
 from emulator.ranges import draw_ranges
-from emulator.workloads import Ledger
 from overlay.expr import parse
 
 HOSTS = "name,site\n" + "".join(f"h{n},{'nancy' if n < 4 else 'lyon'}\n" for n in range(12))
