@@ -1,6 +1,6 @@
 """What the commands share: their options, and output that is safe on a terminal.
 
-To add a command, write a function that takes a `Client` and returns an `Output`, and put
+To add one that asks a node, write a function that takes a `Client` and returns an `Output`, and put
 `@client_command` under its click decorators. Import nothing slow: a test holds you to that.
 A command that follows something returns an iterator of outputs.
 """

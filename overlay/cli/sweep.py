@@ -80,7 +80,7 @@ def command(
     else:
         show(summary)
     if out:
-        point_to_report((out / REPORT), as_json)
+        point_to_report(out / REPORT, as_json)
     if summary.partial_notice:
         first = outcome.failed[0]
         raise click.ClickException(printable(f"{summary.partial_notice} {first}: {first.error}"))
