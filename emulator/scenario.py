@@ -29,7 +29,7 @@ from emulator.schema.events import (
     parse_where,
 )
 from emulator.schema.figures import figure_names
-from emulator.schema.limits import Cost, Drift, Rate
+from emulator.schema.limits import ClockDrift, Cost, Rate
 from emulator.schema.policies import AnyPolicyEvent, PolicyFile, PolicyTerms, rehearse
 from emulator.schema.tables import Bounds, Churn, Measure, Network, Nodes, Observer
 from overlay.config import BadKey, Document, format_duration
@@ -224,7 +224,7 @@ def load(
     document = Document(
         _locate(name_or_path),
         parsers={Expression: parse_where, Queries: Queries.parse, Order: Order.parse}
-        | {kind: kind.parse for kind in (Rate, Cost, Drift)},
+        | {kind: kind.parse for kind in (Rate, Cost, ClockDrift)},
         readers={kind: kind.read for kind in (Inventory, ChurnTrace, LatencyMatrix, MetricTrace)}
         | {Plan: read_plan, PolicyFile: PolicyFile.read},
     )

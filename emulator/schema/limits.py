@@ -93,7 +93,7 @@ class Cost(PerHost):
         return cost
 
 
-class Drift(int):
+class ClockDrift(int):
     """Parts in a billion."""
 
     @classmethod

@@ -8,7 +8,14 @@ from msgspec import Meta, field
 
 from emulator.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
 from emulator.schema.base import NODES_MAX, Share, Speed, Table
-from emulator.schema.limits import QUEUE_DEFAULT, QUEUE_MAX, Bandwidth, Drift, PerHost, Processing
+from emulator.schema.limits import (
+    QUEUE_DEFAULT,
+    QUEUE_MAX,
+    Bandwidth,
+    ClockDrift,
+    PerHost,
+    Processing,
+)
 from overlay.config import BadKey, format_duration
 from overlay.core.attributes import ATTRIBUTES_MAX, Value
 from overlay.core.runtime import MILLISECOND, Duration
@@ -98,7 +105,7 @@ class Nodes(Table, frozen=True, kw_only=True):
     metrics: dict[str, Metric] = {}
     cooperation: tuple[Cooperation, ...] = ()  # a later entry overrides an earlier one
     noise: Duration = Duration(0)
-    drift: Drift = Drift(0)
+    drift: ClockDrift = ClockDrift(0)
     bandwidth: Bandwidth = Bandwidth()
     processing: Processing = Processing()
     queue: Annotated[int, Meta(ge=1, le=QUEUE_MAX)] = QUEUE_DEFAULT

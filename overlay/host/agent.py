@@ -23,7 +23,7 @@ from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.addresses import OVERLAY_PORT, advertised_address, parse_host_port, reach_of
 from overlay.host.delays import DelayMeter
 from overlay.host.keyholder import KeyHolder
-from overlay.host.keyring import KEYRING_FILE, Keyring, found_keyring, load_keyring
+from overlay.host.keyring import KEYRING_FILE, Keyring, create_keyring, load_keyring
 from overlay.host.news import FleetNews
 from overlay.host.policy.site import HostSite
 from overlay.host.rotation import Keys
@@ -161,7 +161,7 @@ class Agent(Driver):
                 f"joining a fleet takes its key; copy {KEYRING_FILE} from the state directory of "
                 "one of its nodes, and name the copy with --key-file"
             )
-        found_keyring(self.keyring_path)
+        create_keyring(self.keyring_path)
         return True
 
     def _load_keys(self, settings: HostSettings) -> Keyring:

@@ -106,7 +106,7 @@ def load_keyring(path: Path, key_file: Path | None) -> Keyring:
     return ring
 
 
-def found_keyring(path: Path) -> None:
+def create_keyring(path: Path) -> None:
     """Make the key of a new fleet."""
     key = new_key()
     Keyring((key,), fingerprint(key)).save(path)
