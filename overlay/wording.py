@@ -10,6 +10,8 @@ _QUOTED_CHARACTERS_MAX = 60
 
 def printable(text: str) -> str:
     """The text with its control characters spelled out, so that none acts on a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
