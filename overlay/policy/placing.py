@@ -7,6 +7,7 @@ order has a meaning, `position = "end"` gives that up between runs, and passes n
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -17,10 +18,21 @@ _LINE = re.compile(r"(?!\Z)(.*?)(\r?\n|\Z)")
 
 
 def place(
-    items: Sequence[T], end: int, new: Sequence[str], rank: Callable[[T], Sequence[str]]
+    items: Sequence[T],
+    end: int,
+    new: Sequence[str],
+    rank: Callable[[T], Sequence[str]],
+    ascending: int = 0,
 ) -> int:
-    """The index, at most `end`, for an item of rank `new`. An empty rank ends the run."""
-    following = None
+    """The index, at most `end`, for an item of rank `new`. An empty rank ends the run.
+
+    The caller may know that the last `ascending` items before `end` are in order.
+    """
+    start = end - ascending
+    end = bisect_right(items, tuple(new), start, end, key=lambda item: tuple(rank(item)))
+    if end > start:
+        return end
+    following = tuple(rank(items[start])) if ascending else None
     while end and (own := tuple(rank(items[end - 1]))) > tuple(new):
         if following is not None and own > following:
             break

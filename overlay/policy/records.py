@@ -54,6 +54,8 @@ class Records:
         self._newline = line_ending(text)
         self._rows = [_Row(line, end, split(columns, line)) for line, end in split_lines(text)]
         self._indexes: dict[tuple[int, ...], _Index] = {}
+        self._ascending = 0
+        """So many rows at the end are known to be in order, which spares each new one a scan."""
         if columns.header and (header := next((r for r in self._rows if r.values), None)):
             header.values = []
 
@@ -97,13 +99,16 @@ class Records:
         )
         at = len(self._rows)
         if not self._columns.adds_at_end:
-            at = place(self._rows, at, _rank(row), _rank)
+            at = place(self._rows, at, _rank(row), _rank, self._ascending)
+            self._ascending = max(self._ascending, len(self._rows) - at) + 1
         if at and not self._rows[at - 1].ending:
             self._rows[at - 1].ending = self._newline
         self._rows.insert(at, row)
         self._index(row)
 
     def _rewrite(self, row: _Row, text: str | None) -> None:
+        if self._ascending:
+            self._ascending = min(self._ascending, len(self._rows) - self._rows.index(row) - 1)
         for fields, index in self._indexes.items():
             index[_project(row, fields)].remove(row)
         if text is None:
