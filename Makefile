@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint dashboard clean
+.PHONY: demo test lint soak dashboard clean
 
 demo: $(VENV)/installed
 	$(BIN)/overlay run churn --out out/demo
@@ -17,6 +17,9 @@ lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+soak: $(VENV)/installed-test
+	$(BIN)/python -m benchmarks.soak
 
 dashboard: $(VENV)/installed-test
 	$(BIN)/python deploy/grafana/dashboard.py
