@@ -22,7 +22,7 @@ from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
 from overlay.duration import parse_duration
 from overlay.textfile import MEBIBYTE, read_text
-from overlay.tomltext import parse_toml
+from overlay.tomltext import NESTING_MAX, parse_toml
 from overlay.wording import printable, quote, suggest
 
 T = TypeVar("T")
@@ -182,6 +182,8 @@ def _parse_assignment(assignment: str) -> tuple[Key, object]:
     if not equals or not dotted.strip():
         raise InputError(f"--set {quote(assignment)}: write KEY=VALUE, as in nodes.count=500")
     parts = re.findall(r"""\"([^"]*)"|'([^']*)'|([^.]+)""", dotted.strip())
+    if len(parts) > NESTING_MAX:
+        raise InputError(f"--set {quote(dotted)}: a key may have {NESTING_MAX} parts")
     return tuple("".join(part) for part in parts) or (dotted,), parse_value(text)
 
 

@@ -167,7 +167,7 @@ class CsvFile:
         raise self.error(
             1,
             f"expected a header with {', '.join(required)}, separated by commas, "
-            f"but found {quote(top[0].strip())}",
+            f"within {TITLE_ROWS_MAX + 1} lines, but found {quote(top[0].strip())}",
         )
 
     def _name_columns(self, header: Row) -> None:

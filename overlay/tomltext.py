@@ -8,19 +8,45 @@ from typing import Any
 from overlay.core.errors import InputError
 from overlay.wording import quote
 
+NESTING_MAX = 64
+
+# Sought before parsing, as tomllib's time and memory grow with the square of a key's parts.
+_DEEP_KEY = re.compile(
+    rf"""(?: ^ [ \t]*+ \[*+ | [{{,] )
+        (?: [ \t]*+ (?: [\w-]++ | "(?:[^"\\\n]|\\.)*+" | '[^'\n]*+' ) [ \t]*+ \.
+        ){{{NESTING_MAX}}}""",
+    re.VERBOSE | re.MULTILINE,
+)
 _PLACE = re.compile(r"\(at line (\d+), column (\d+)\)$")
 
 
 def parse_toml(text: str, origin: str, advice: str) -> dict[str, Any]:
     """`advice` is the usual fix for this kind of file."""
+    too_deep = f"arrays or tables are nested too deeply; the limit is {NESTING_MAX} levels"
+    if key := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, key.start()) + 1
+        raise InputError(f"{origin}: line {line}: {too_deep}")
     try:
         text.encode()  # tomllib lets a lone surrogate through
-        return tomllib.loads(text)
+        data = tomllib.loads(text)
     except ValueError as error:
         fix = _stray_character(text, str(error)) or advice
         raise InputError(f"{origin}: not valid TOML: {error}; {fix}") from None
     except RecursionError:
-        raise InputError(f"{origin}: arrays or tables are nested too deeply") from None
+        raise InputError(f"{origin}: {too_deep}") from None
+    if _levels(data) > NESTING_MAX:
+        raise InputError(f"{origin}: {too_deep}")
+    return data
+
+
+def _levels(data: dict[str, Any]) -> int:
+    count = 0
+    level: list[Any] = [data]
+    while level:
+        count += 1
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+    return count
 
 
 def _stray_character(text: str, complaint: str) -> str | None:

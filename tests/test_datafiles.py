@@ -87,6 +87,15 @@ def test_toml_names_a_character_that_cannot_be_seen(text, cause):
         parse_toml(text, "file", "other advice")
 
 
+@pytest.mark.parametrize(
+    "form", ["{}a = 1", "[{}a]", "x = {{ {}a = 1 }}", "[{0:.80}a]\n{0:.80}a = 1"]
+)
+def test_toml_that_nests_deeply_is_refused(form):
+    assert parse_toml(form.format("a." * 30), "file", "")
+    with pytest.raises(InputError, match="the limit is 64 levels"):
+        parse_toml(form.format("a." * 1000), "file", "")
+
+
 def test_a_churn_trace_keeps_the_order_of_first_rows_and_sorts_sessions(read):
     trace = read(ChurnTrace, "node,up_s,down_s\nz,20,\na,0,5.5\nz,0,10\n")
     assert list(trace.sessions.items()) == [

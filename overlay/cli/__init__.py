@@ -82,8 +82,9 @@ class _LazyGroup(click.Group):
         except OverlayError as error:
             click.echo(f"Error: {printable_lines(str(error))}", err=True)
             ctx.exit(error.exit_status)
-        except click.ClickException as error:  # click repeats arguments as they were given
-            error.message = printable_lines(error.message)
+        except click.UsageError as error:  # click repeats arguments as they were given
+            if (message := printable_lines(error.format_message())) != error.format_message():
+                raise click.UsageError(message, error.ctx) from None
             raise
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)

@@ -30,10 +30,13 @@ class Order:
     @classmethod
     def parse(cls, text: object) -> Self:
         """Read `cpu_pct`, `gpus desc, load1` or `-gpus`."""
-        fits = isinstance(text, str) and len(text) <= ORDER_CHARACTERS_MAX
+        if isinstance(text, str) and len(text) > ORDER_CHARACTERS_MAX:
+            raise InputError(
+                f"cannot order by {quote(text)}; the limit is {ORDER_CHARACTERS_MAX:,} characters"
+            )
         descending: dict[str, bool] = {}
         try:
-            for term in _TERM.findall(str(text)) if fits else ():
+            for term in _TERM.findall(text) if isinstance(text, str) else ():
                 parts = _DIRECTION.fullmatch(term.strip())
                 assert parts
                 down = parts["sign"] == "-" or (parts["word"] or "").lower() == "desc"

@@ -48,10 +48,12 @@ def read_hosts(path: Path) -> list[ListedHost]:
                         f"an earlier line also names a node {quote(host.name)}; "
                         "remove one, or tell them apart with name=NAME"
                     )
+                if len(hosts) > HOSTS_MAX:
+                    raise ValueError(f"more than the limit of {HOSTS_MAX:,} hosts; split the list")
         except ValueError as error:
             raise InputError(f"{path}: line {number}: {error}") from None
-    if not 1 <= len(hosts) <= HOSTS_MAX:
-        raise InputError(f"{path}: lists {len(hosts):,} hosts; give 1 to {HOSTS_MAX:,}, one a line")
+    if not hosts:
+        raise InputError(f"{path}: lists 0 hosts; give 1 to {HOSTS_MAX:,}, one a line")
     return list(hosts.values())
 
 

@@ -1,0 +1,95 @@
+"""Tries the limits of docs/limits.md: `python benchmarks/limits.py [WORD]...`.
+
+Each trial runs at its limit, which must be accepted, and one past it, which must be refused quickly
+with an InputError. Every attempt has a process of its own, under a cap on memory and time.
+Words choose the trials whose names hold one. Exits 1 if any trial fails.
+"""
+
+import contextlib
+import multiprocessing
+import resource
+import sys
+import time
+from multiprocessing.connection import Connection
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import click
+from limits_trials import TRIALS, Trial
+
+from overlay.core.errors import InputError
+
+MEMORY_BYTES_MAX = 2 << 30
+CPU_S_MAX = 60
+WALL_S_MAX = 600
+REFUSAL_CPU_S_MAX = 3
+"""With the time taken to make the input."""
+MESSAGE_CHARACTERS_MAX = 400
+
+
+class Ending(NamedTuple):
+    kind: str
+    message: str = ""
+    cpu_s: float = 0
+    peak_mib: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.kind} in {self.cpu_s:.2f} s, {self.peak_mib} MiB"
+
+
+def attempt(trial: Trial, size: int) -> Ending:
+    context = multiprocessing.get_context("fork")
+    reader, writer = context.Pipe(duplex=False)
+    with TemporaryDirectory() as folder, contextlib.chdir(folder):
+        child = context.Process(target=_under_caps, args=(trial, size, writer))
+        child.start()
+        writer.close()
+        try:
+            return reader.recv() if reader.poll(WALL_S_MAX) else Ending("hung")
+        except EOFError:
+            return Ending("killed at a cap")
+        finally:
+            child.kill()
+            child.join()
+
+
+def _under_caps(trial: Trial, size: int, writer: Connection) -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES_MAX, MEMORY_BYTES_MAX))
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_S_MAX, CPU_S_MAX))
+    try:
+        trial.use(size)
+        kind, message = "accepted", ""
+    except* InputError as group:
+        kind, message = "refused", str(_first(group))
+    except* Exception as group:
+        kind, message = "crashed", repr(_first(group))
+    peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    writer.send(Ending(kind, message, time.process_time(), peak_mib))
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+@click.command(help=__doc__)
+@click.argument("words", nargs=-1)
+def main(words: tuple[str, ...]) -> None:
+    chosen = [each for each in TRIALS if not words or any(word in each.name for word in words)]
+    failures = 0
+    for trial in chosen:
+        at, past = attempt(trial, trial.limit), attempt(trial, trial.limit + 1)
+        held = (
+            (at.kind, past.kind) == ("accepted", "refused")
+            and past.cpu_s <= REFUSAL_CPU_S_MAX
+            and len(past.message) <= MESSAGE_CHARACTERS_MAX
+        )
+        failures += not held
+        click.echo(f"{'ok' if held else 'FAILED'}: {trial.name}, {trial.limit:,}: {at}; {past}")
+        for message in filter(None, (at.message, past.message)):
+            click.echo(f"    {message[:MESSAGE_CHARACTERS_MAX].splitlines()[0]}")
+    click.echo(f"{len(chosen) - failures} of {len(chosen)} limits held.")
+    sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()
