@@ -74,6 +74,12 @@ CASES = [
         b"[s]\nk=1\n[s]\nk=1\n",
     ),
     (b"k = C:\\\nj = 1\n", "key = 'k' | value = 'c'", b"k = c\nj = 1\n"),
+    (b"a = b \\", "key = 'k' | value = 1", b"a = b \\\n\nk = 1\n"),
+    (
+        b"A b \\\n",
+        "format = 'apache' | section = 's' | key = 'K' | value = 1",
+        b"A b \\\n\n<s>\n    K 1\n</s>\n",
+    ),
     (b"k = #fff\n", "key = 'k' | value = '#000'", b"k = #000\n"),
     (b'k = "a ; b"\n', "key = 'k' | value = 'c # d'", b"k = c # d\n"),
     (b"k = a \\\n  b\nj = 1\n", "key = 'k' | value = 'c'", b"k = c\nj = 1\n"),

@@ -5,6 +5,7 @@ A new key follows the section's last one, and copies its indentation and its spa
 """
 
 import re
+from collections.abc import Iterator
 
 from overlay.policy.model import KeyEdit, Layout, Step
 from overlay.policy.placing import BLANKS, line_ending, place
@@ -14,6 +15,7 @@ from overlay.policy.sections import (
     Section,
     Setting,
     canonical,
+    dangles,
     is_comment,
     parse,
     remark_start,
@@ -42,7 +44,16 @@ class Keys:
 
     def render(self) -> str:
         pieces: list[str] = []
-        self._render(self._root, pieces)
+        previous: Item = ""
+        for item, text in _in_order(self._root):
+            if pieces and not isinstance(item, str) and item.is_new:
+                if pieces[-1][-1] != "\n":
+                    pieces.append(self._newline)
+                if isinstance(previous, Setting) and dangles(previous, self._layout):
+                    pieces.append(self._newline)
+            if text:
+                pieces.append(text)
+                previous = item
         return "".join(pieces)
 
     def apply(self, edit: KeyEdit) -> bool:
@@ -146,16 +157,16 @@ class Keys:
             return ""
         return section.opening.removesuffix(section.opening.lstrip(BLANKS)) + self._format.indent
 
-    def _render(self, item: Item, pieces: list[str]) -> None:
-        if not isinstance(item, str) and item.is_new and pieces and pieces[-1][-1] != "\n":
-            pieces.append(self._newline)
-        if isinstance(item, Section):
-            pieces += filter(None, [item.opening])
-            for child in item.items:
-                self._render(child, pieces)
-            pieces += filter(None, [item.closing])
-        else:
-            pieces.append(item if isinstance(item, str) else item.render())
+
+def _in_order(item: Item) -> Iterator[tuple[Item, str]]:
+    """The file's pieces of text, each with the item that it begins."""
+    if isinstance(item, Section):
+        yield item, item.opening
+        for child in item.items:
+            yield from _in_order(child)
+        yield item.closing, item.closing
+    else:
+        yield item, item if isinstance(item, str) else item.render()
 
 
 def _lacks_separators(section: Section) -> bool:

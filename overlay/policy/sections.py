@@ -152,6 +152,11 @@ def _lines(text: str, layout: Layout) -> Iterator[Item | _Closing]:
             yield (last := Setting(indent, key, gap, rest[:cut], rest[cut:], ending))
 
 
+def dangles(setting: Setting, layout: Layout) -> bool:
+    """Whether its last backslash would take in any line that was put after it."""
+    return not FORMATS[layout.format].terminator and _continues(setting, "", layout)
+
+
 def _continues(setting: Setting, line: str, layout: Layout) -> bool:
     """After a backslash; or, in INI, indented further and not plainly a key of its own."""
     has_backslash = setting.value.endswith("\\") and not setting.remark
