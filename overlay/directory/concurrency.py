@@ -8,6 +8,7 @@ import trio
 from overlay.core.errors import OverlayError
 
 CALLS_AT_ONCE_MAX = 128
+"""With more, replies queue at the asker until they count as late, and a query takes longer."""
 
 T = TypeVar("T")
 
