@@ -106,6 +106,22 @@ def test_a_paused_asker_accuses_nobody():
     assert log.events == [Echo(b"x")]
 
 
+def test_a_starved_asker_does_not_add_to_its_own_load():
+    pair = Pair()
+    log = Log()
+    pair.server.runtime.pause()
+    pair.asker.request(pair.server.me, Echo(b"x"), log)
+    for _ in range(20):
+        pair.asker.runtime.pause()
+        pair.engine.run_until(pair.engine.now + 2 * SECOND)
+        pair.asker.runtime.resume()
+        pair.engine.run_until(pair.engine.now + MILLISECOND)
+    assert pair.asker.sent_by_kind[Echo] == 1
+    assert not log.events
+    pair.engine.run_until(pair.engine.now + 5 * SECOND)
+    assert log.events == ["slow", "timeout"]
+
+
 def test_a_request_for_an_earlier_boot_fails_at_once_and_is_not_served():
     pair = Pair()
     earlier = pair.server.me

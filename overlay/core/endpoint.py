@@ -69,6 +69,8 @@ class _Request(Struct, eq=False):
     sent: int = 0
     due: int = 0
     answered: bool = False
+    stalled: bool = False
+    """Its last try does not count, as we were not running to hear the reply."""
 
     def on_timer(self) -> None:
         if not self.answered:
@@ -201,6 +203,11 @@ class Endpoint:
     def retry(self, request: _Request) -> None:
         """Act on a request whose timer ran out."""
         if self.runtime.now - request.due > STALL:
+            # Read the backlog first: asking again now would keep a starved host's timers late.
+            request.stalled, request.due = True, self.runtime.now + PATIENCE
+            self.runtime.call_at(request.due, request.on_timer)
+        elif request.stalled:
+            request.stalled = False
             request.sent -= 1
             self._try(request)
         elif request.sent < request.tries:
