@@ -134,3 +134,9 @@ def test_an_empty_answer_says_why(question, empty, note):
 def test_a_bad_question_is_explained(question, advice):
     with pytest.raises(InputError, match=advice):
         compile_question(Question(*question))
+
+
+def test_a_count_too_large_to_add_to_is_malformed():
+    count = compile_question(Question("count()"))
+    with pytest.raises(wire.Malformed):
+        wire.decode(wire.encode([2**64 - 1, 0]), count.summary_type)

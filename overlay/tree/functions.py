@@ -3,21 +3,23 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from overlay.core.attributes import Value
 from overlay.core.contact import hash_id
-from overlay.core.wire import Natural
 from overlay.expr import quote_name
 
 S = TypeVar("S", bound="Summary")
 
+Headcount = Annotated[int, Meta(ge=0, lt=2**40)]
+"""Small enough that the sum over a leader's children can still be encoded."""
+
 
 class Summary(Struct, array_like=True, frozen=True, gc=False):
-    covered: Natural
-    excluded: Natural
+    covered: Headcount
+    excluded: Headcount
     """Hosts that lack the attribute, or whose value is not a finite number."""
 
     @property

@@ -13,7 +13,7 @@ from overlay.core.errors import InputError
 from overlay.core.wire import Natural, encode
 from overlay.expr import parse, parse_name, quote_name
 from overlay.tree.calls import parse_call
-from overlay.tree.functions import Aggregate, S, Summary, headcount, plain
+from overlay.tree.functions import Aggregate, Headcount, S, Summary, headcount, plain
 
 GROUPS_MAX = 1000
 GROUPS_BYTES_MAX = 192 * 1024
@@ -27,7 +27,7 @@ class Question(Struct, array_like=True, frozen=True):
 
 
 class Groups(Summary, Generic[S], frozen=True, gc=False):
-    unmatched: Natural
+    unmatched: Headcount
     groups: Annotated[list[tuple[Value | None, S]], Meta(max_length=GROUPS_MAX)] | None
     """In order of their labels; None once there are too many."""
     seen: Natural = 2**_NAMES_TRACKED - 1

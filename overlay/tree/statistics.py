@@ -16,8 +16,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from overlay.core.attributes import Value
-from overlay.core.wire import Natural
-from overlay.tree.functions import Aggregate, Summary, headcount, number_in, plain
+from overlay.tree.functions import Aggregate, Headcount, Summary, headcount, number_in, plain
 
 TOP_MAX = 1000
 BUCKETS_MAX = 2**15
@@ -60,7 +59,7 @@ class Deviation(Aggregate[Moments]):
 class Sketch(Summary, frozen=True, gc=False):
     least: float = 0.0
     greatest: float = 0.0
-    buckets: Annotated[tuple[tuple[int, Natural], ...], Meta(max_length=BUCKETS_MAX)] = ()
+    buckets: Annotated[tuple[tuple[int, Headcount], ...], Meta(max_length=BUCKETS_MAX)] = ()
     """In rising order: each one's distance from the last, which is short to write, and count."""
 
     def counts(self) -> Iterator[tuple[int, int]]:
