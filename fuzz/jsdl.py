@@ -39,7 +39,7 @@ def check(data: bytes) -> None:
     matches = [host for host in HOSTS if expression.matches(host.attributes)][:needed]
     chosen = choose(job, Found(matches, complete=True), None)
     assert all(remark.isprintable() for remark in chosen.ignored)
-    if not chosen.unmet:
+    if not chosen.unmet and chosen.ignored == job.ignored:  # else it says what it gave up
         assert not job.count or job.count.holds(len(chosen.hosts))
         for name, allowed in job.totals.items():
             assert allowed.holds(sum(host.attributes[name] for host in chosen.hosts))
