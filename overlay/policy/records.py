@@ -4,6 +4,7 @@ Rendering gives back every byte that no edit asked to change. An edit that fails
 """
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 
 from overlay.policy.model import Columns, Fields, RecordEdit
@@ -107,8 +108,9 @@ class Records:
         self._index(row)
 
     def _rewrite(self, row: _Row, text: str | None) -> None:
-        if self._ascending:
-            self._ascending = min(self._ascending, len(self._rows) - self._rows.index(row) - 1)
+        with suppress(ValueError):  # a row above the known order leaves it whole
+            at = self._rows.index(row, len(self._rows) - self._ascending)
+            self._ascending = len(self._rows) - at - 1
         for fields, index in self._indexes.items():
             index[_project(row, fields)].remove(row)
         if text is None:
