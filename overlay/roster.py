@@ -17,10 +17,10 @@ from overlay.core.contact import Contact, hash_id, id_of
 from overlay.core.membership import Membership
 from overlay.core.messages import Ping, Pong
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm
-from overlay.core.wire import Message, Natural
+from overlay.core.wire import Message
 from overlay.dht.records import HOSTS, LIFETIME_MAX, Entry, Slot, make_slot
 from overlay.dht.service import Dht
-from overlay.tree.functions import Aggregate, Summary
+from overlay.tree.functions import Aggregate, Headcount, Summary
 from overlay.tree.service import Tree
 
 UP, LEFT, FAILED = b"up", b"left", b"failed"
@@ -50,8 +50,8 @@ class Absentee:
 
 
 class Absences(Summary, frozen=True):
-    left: Natural
-    failed: Natural
+    left: Headcount
+    failed: Headcount
     listed: Annotated[list[Absentee], Meta(max_length=LISTED_MAX)] = []
 
 
@@ -104,7 +104,7 @@ class Roster:
 
     def _on_record(self, slot: Slot) -> None:
         _, namespace, name, _ = slot
-        if namespace == HOSTS.name:
+        if namespace == HOSTS.name and name:  # a record with no name could not be written back
             self._held[name] = None
             self._review_soon()
 

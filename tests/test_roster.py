@@ -3,9 +3,11 @@ from random import Random
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 from emulator.fleet import Fleet
 from emulator.pump import pumping
+from overlay.dht.records import HOSTS, make_slot
 from overlay.settings import Settings
 
 
@@ -65,3 +67,14 @@ async def test_the_smaller_side_of_a_partition_knows_that_it_is_cut_off(mock_clo
         await trio.sleep(20)
         assert await states(node) == {}
         assert not any(host.node.cut_off for host in hosts)
+
+
+def test_a_record_with_no_name_is_no_host():
+    fleet = Fleet(1, Settings(roster=True))
+    (host,) = fleet.join(1)
+    fleet.run_for(2)
+    store = host.node.dht.store
+    own = store.get(make_slot(HOSTS.name, host.name, ""))
+    store.merge([replace(own, key="")])
+    fleet.run_for(2)
+    assert host.node.roster.wards() == []
