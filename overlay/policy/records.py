@@ -167,7 +167,8 @@ def _matches(columns: Columns, line: str) -> list[re.Match[str]]:
 @lru_cache(maxsize=16)
 def _field_pattern(separator: str) -> re.Pattern[str]:
     mark = re.escape(separator)
-    return re.compile(rf'(?:^|(?<={mark})) *+("(?:[^"]|"")*+"|[^{mark}]*?) *+(?:{mark}|\Z)')
+    bare = rf"(?: ++|[^ {mark}])*?"  # a run of spaces is one step, or a long one is quadratic
+    return re.compile(rf'(?:^|(?<={mark})) *+("(?:[^"]|"")*+"|{bare}) *+(?:{mark}|\Z)')
 
 
 def _unquote(field: str) -> str:

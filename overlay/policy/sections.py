@@ -208,7 +208,9 @@ def _split_setting(line: str, layout: Layout) -> tuple[str, ...]:
 @lru_cache(maxsize=16)
 def _setting_pattern(layout: Layout) -> re.Pattern[str]:
     if mark := re.escape(layout.separator.strip()):
-        return re.compile(rf"(?s)([ \t]*)(.*?)([ \t]*+{mark}[ \t]*|(?=[ \t]++[#;]|[ \t]*+\Z))(.*)")
+        key = r"(?:[ \t]++|[^ \t])*?"  # a run of blanks is one step, or a long one is quadratic
+        gap = rf"[ \t]*+{mark}[ \t]*|(?=[ \t]++[#;]|[ \t]*+\Z)"
+        return re.compile(rf"(?s)([ \t]*)({key})({gap})(.*)")
     if layout.format == "ssh":
         return re.compile(r"(?s)([ \t]*)([^ \t=]*)([ \t]*=?[ \t]*)(.*)")
     return re.compile(r"(?sa)([ \t]*)(\S*)(\s*)(.*)")
