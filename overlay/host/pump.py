@@ -1,7 +1,8 @@
 """Runs the timers and sockets of every node in one trio program, from a single task.
 
 trio waits on one selector that holds all the sockets, so it is woken once for a whole burst and
-never once a datagram. An overdue timer always runs before a waiting datagram.
+never once a datagram. Timers and batches of datagrams take turns, so that retries cannot crowd out
+their own replies. After a pause, the timers always run first: that is how a node learns of it.
 """
 
 import selectors
@@ -22,6 +23,8 @@ SLICE = 5 * MILLISECOND
 """The longest that other trio tasks wait while datagrams keep coming."""
 SLEEP_MAX = SECOND
 """trio's clock stops while the host is suspended, so a longer sleep could end too late."""
+PAUSE = SECOND
+"""A gap this long interrupts a batch. No peer gives up on a node after a shorter silence."""
 
 _CLOCK = time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC
 _current: trio.lowlevel.RunVar["Pump | None"] = trio.lowlevel.RunVar("pump", None)
@@ -46,6 +49,7 @@ class Pump:
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._timers: list[tuple[int, int, Client, Callable[[], object]]] = []
+        self._timers_ran_at = 0
         self._order = count()
         self._sleep = trio.CancelScope()
         self._asleep_until = 0
@@ -73,9 +77,14 @@ class Pump:
 
     def run_overdue(self) -> None:
         timers, now = self._timers, clock()
+        self._timers_ran_at = now
         while timers and timers[0][0] <= now:
             _, _, client, callback = heappop(timers)
             client.ring(callback)
+
+    def run_overdue_if_paused(self) -> None:
+        if clock() - self._timers_ran_at >= PAUSE:
+            self.run_overdue()
 
     async def _run(self) -> None:
         with self._selector:
@@ -85,8 +94,8 @@ class Pump:
             _current.set(None)
 
     def _work(self) -> None:
-        until = clock() + SLICE
         self.run_overdue()
+        until = clock() + SLICE
         while clock() < until and (ready := self._selector.select(0)):
             for key, _ in ready:
                 key.data.drain()

@@ -119,7 +119,7 @@ class UdpRuntime:
                 datagram = self._socket.recv(wire.DATAGRAM_BYTES_MAX + 1)
             except OSError:
                 return
-            self.pump.run_overdue()
+            self.pump.run_overdue_if_paused()
             if not self.closed:
                 try:
                     self._deliver(datagram)
