@@ -239,7 +239,7 @@ def test_values_in_confsolves_own_notation(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('{"x": 1,\n}', "json:2:1: not JSON"),
+        ('{"x":\n}', "json:2:1: not JSON"),
         ("[1]", "expected a map"),
         ('{"status": "infeasible", "objective": null, "values": null}', "no configuration"),
         ('{"x": true}', "x: True is not in int"),

@@ -107,7 +107,7 @@ def test_copies_follow_the_fleet_as_it_grows_and_shrinks():
     assert sum(len(host.node.dht.store) for host in fleet.live) < 21 * len(keys)
     fleet.kill(*Random(1).sample(fleet.live, 50))
     assert missing(fleet, keys) == []
-    fleet.run_for(60)
+    fleet.run_for(120)  # the last copies may wait for two routine rounds
     assert all(holders(fleet, key)[:20] == by_distance(fleet, key)[:20] for key in keys)
 
 

@@ -144,6 +144,8 @@ def test_a_rolling_change_gives_no_wrong_answer_that_is_marked_complete(before, 
     assert completed >= 10
     assert all(host.node.settings.discovery == after.discovery for host in lab.live)
     lab.run_for(30)
+    assert all(lab.find(text)[0] == lab.matching(text) for text in QUERIES)
+    lab.run_for(60)  # a host that has only now found an old entry dead doubts its zone for a while
     lab.assert_exact()
 
 

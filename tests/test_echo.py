@@ -32,9 +32,9 @@ def test_an_echo_from_anywhere_covers_every_host_once(count):
 def test_an_echo_costs_under_three_datagrams_a_host():
     fleet = settled(64)
     origin, cost = fleet.live[5], Cost()
-    echo = Tracer(fleet.engine).trace(
-        cost, origin.machine, origin.node.tree.echo, Question("max(x)")
-    )
+    tracer = Tracer(fleet)
+    tracer.costs[0] = cost
+    echo = tracer.begin(0, origin.machine, lambda: origin.node.tree.echo(Question("max(x)")))
     assert fleet.wait(echo).value == 63
     assert 2 * 63 <= cost.datagrams < 3 * 64
 

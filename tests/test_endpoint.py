@@ -192,7 +192,8 @@ def test_no_two_kinds_of_message_share_a_tag():
     for module in pkgutil.walk_packages(overlay.__path__, "overlay."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
-    ours = [kind for kind in Message.__subclasses__() if kind.__module__.startswith("overlay.")]
+    kinds = [kind for base in Message.__subclasses__() for kind in base.__subclasses__() or [base]]
+    ours = [kind for kind in kinds if kind.__module__.startswith("overlay.")]
     tags = [kind.__struct_config__.tag for kind in ours]
     assert len(set(tags)) == len(tags) > 40
     assert max(tags) < 128
