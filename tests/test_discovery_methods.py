@@ -16,6 +16,7 @@ from overlay.baselines.two_phase import Records, static_part
 from overlay.core.runtime import SECOND, Duration
 from overlay.dht.settings import DhtSettings
 from overlay.discovery.settings import DiscoverySettings
+from overlay.discovery.witness import DOUBT
 from overlay.expr import parse
 from overlay.settings import Settings
 from overlay.tree.settings import TreeSettings
@@ -144,9 +145,12 @@ def test_a_rolling_change_gives_no_wrong_answer_that_is_marked_complete(before, 
     assert completed >= 10
     assert all(host.node.settings.discovery == after.discovery for host in lab.live)
     lab.run_for(30)
-    assert all(lab.find(text)[0] == lab.matching(text) for text in QUERIES)
-    lab.run_for(60)  # a host that has only now found an old entry dead doubts its zone for a while
-    lab.assert_exact()
+    for text in QUERIES:
+        names, complete = lab.find(text)
+        assert names == lab.matching(text)
+        if not complete:  # it was the first to meet an entry of an earlier boot, which is now gone
+            lab.run_for(DOUBT / SECOND)
+            assert lab.find(text) == (names, True)
 
 
 @pytest.mark.parametrize("method", METHODS)
