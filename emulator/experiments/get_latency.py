@@ -46,8 +46,8 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
         partial(_draw, sweep),
     )
     note = (
-        f"A mean round trip takes {2 * sweep[0].delay_s:.3g} s. Emulated hosts and links never "
-        "queue, so more requesters cannot slow a get by congestion."
+        f"A mean round trip takes {2 * sweep[0].delay_s:.3g} s. Unless limits are set, hosts "
+        "and links never queue, so more requesters cannot slow a get by congestion."
     )
     return Findings(tables, [plot], note)
 
