@@ -268,7 +268,7 @@ def check_plain_ints(seed):
         assert outcome.status == "feasible" or found <= min(ranks, default=found), text
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 195}))  # that one stalls CP-SAT in a wide box
 def test_no_claim_about_plain_ints_is_false(seed, monkeypatch):
     # Parts of a conflict over plain ints can each take their whole time limit.
     monkeypatch.setattr("overlay.solve.compiler.search.CONFLICT_S", 0)

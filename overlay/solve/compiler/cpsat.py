@@ -7,7 +7,7 @@ same answer every time. Only then does the parallel portfolio take over.
 
 import math
 import os
-from concurrent.futures import ThreadPoolExecutor, wait
+from threading import Thread
 
 from ortools.sat.python import cp_model_helper as native
 
@@ -23,7 +23,9 @@ PORTFOLIO_WORKERS = 8
 WORKER_CELLS_MAX = 300_000
 """Each worker has its own copy of the model."""
 POLL_S = 0.05
+STOP_S = 2.0
 EXACT_FLOAT_MAX = 2**53
+STUCK = Result(reason="the search stalled on very large integers; give them narrower ranges")
 OVERFLOW = Result(reason="the model's numbers do not fit the solver's 64-bit arithmetic")
 
 
@@ -71,15 +73,9 @@ def _attempt(flat: Flat, effort: Effort, start: Result, alone: bool) -> Result:
     if summands(encoding.objective):
         solver.add_solution_callback(listener)
         solver.add_best_bound_callback(listener.on_bound)
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(solver.solve, model)
-        try:
-            while not wait([future], POLL_S).done:
-                if effort.spent():
-                    solver.stop_search()
-        finally:
-            solver.stop_search()
-    response = future.result()
+    response = _search(solver, model, effort)
+    if response is None:
+        return STUCK
 
     status = native.CpSolverStatus
     if response.status == status.INFEASIBLE:
@@ -91,6 +87,23 @@ def _attempt(flat: Flat, effort: Effort, start: Result, alone: bool) -> Result:
     values = encoding.decode(list(response.solution))
     cost = value_of(flat.objective, values)
     return Result(values, cost, cost if response.status == status.OPTIMAL else listener.bound)
+
+
+def _search(
+    solver: native.SolveWrapper, model: native.CpModelProto, effort: Effort
+) -> native.CpSolverResponse | None:
+    """None if the solver does not stop when told, as in a propagation that creeps by ones."""
+    responses = []
+    thread = Thread(target=lambda: responses.append(solver.solve(model)), daemon=True)
+    thread.start()
+    try:
+        while thread.is_alive() and not effort.spent():
+            thread.join(POLL_S)
+    finally:
+        for _ in range(round(STOP_S / POLL_S)):  # a stop that comes before the start is lost
+            solver.stop_search()
+            thread.join(POLL_S)
+    return responses[0] if responses else None
 
 
 class _Listener(native.SolutionCallback):

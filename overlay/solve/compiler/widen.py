@@ -36,7 +36,9 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
     best = best.with_bound(bounded.floor(flat, assignment.find(flat), effort))
     effort.report(None, best.bound)
     first = min(max(BOX_MIN, 2 * _largest_number(flat)), WIDER_BOXES[-1])
-    boxes = [(0, first), *((-w, w) for w in (first, *WIDER_BOXES) if w >= first)]
+    # Round a division, CP-SAT can creep through a box by ones, deaf to its limits and using memory.
+    wider = WIDER_BOXES[:1] if _divides_open(flat) else WIDER_BOXES
+    boxes = [(0, first), *((-w, w) for w in (first, *wider) if w >= first)]
     if best.values is not None and not best.proved:
         boxes = boxes[1:]
     for number, (low, high) in enumerate(boxes):
@@ -101,6 +103,12 @@ def _open(flat: Flat) -> set[int]:
         return wide
     terms = [flat.objective, *(term for part in _parts(flat) for term in part)]
     return wide.intersection(variable for term in terms for variable, _ in summands(term))
+
+
+def _divides_open(flat: Flat) -> bool:
+    wide, divisions = _open(flat), (Operation.QUOTIENT, Operation.REMAINDER)
+    dividends = (function.left for function in flat.functions if function.operation in divisions)
+    return any(variable in wide for term in dividends for variable, _ in summands(term))
 
 
 def _largest_number(flat: Flat) -> int:
