@@ -7,6 +7,7 @@ same answer every time. Only then does the parallel portfolio take over.
 
 import math
 import os
+from collections.abc import Callable
 from threading import Thread
 
 from ortools.sat.python import cp_model_helper as native
@@ -93,8 +94,9 @@ def _search(
     solver: native.SolveWrapper, model: native.CpModelProto, effort: Effort
 ) -> native.CpSolverResponse | None:
     """None if the solver does not stop when told, as in a propagation that creeps by ones."""
-    responses = []
-    thread = Thread(target=lambda: responses.append(solver.solve(model)), daemon=True)
+    responses: list[native.CpSolverResponse] = []
+    solve: Callable[[native.CpModelProto], native.CpSolverResponse] = solver.solve
+    thread = Thread(target=lambda: responses.append(solve(model)), daemon=True)
     thread.start()
     try:
         while thread.is_alive() and not effort.spent():
