@@ -8,6 +8,7 @@ same answer every time. Only then does the parallel portfolio take over.
 import math
 import os
 from collections.abc import Callable
+from concurrent.futures import Future
 from threading import Thread
 
 from ortools.sat.python import cp_model_helper as native
@@ -94,9 +95,16 @@ def _search(
     solver: native.SolveWrapper, model: native.CpModelProto, effort: Effort
 ) -> native.CpSolverResponse | None:
     """None if the solver does not stop when told, as in a propagation that creeps by ones."""
-    responses: list[native.CpSolverResponse] = []
+    outcome: Future[native.CpSolverResponse] = Future()
     solve: Callable[[native.CpModelProto], native.CpSolverResponse] = solver.solve
-    thread = Thread(target=lambda: responses.append(solve(model)), daemon=True)
+
+    def search() -> None:
+        try:
+            outcome.set_result(solve(model))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = Thread(target=search, daemon=True)  # an executor would wait for it at exit
     thread.start()
     try:
         while thread.is_alive() and not effort.spent():
@@ -105,7 +113,7 @@ def _search(
         for _ in range(round(STOP_S / POLL_S)):  # a stop that comes before the start is lost
             solver.stop_search()
             thread.join(POLL_S)
-    return responses[0] if responses else None
+    return outcome.result() if outcome.done() else None
 
 
 class _Listener(native.SolutionCallback):
