@@ -13,7 +13,8 @@ from emulator.schema.events import Event, NodeCount
 from overlay.config import BadKey
 from overlay.core.errors import OverlayError
 from overlay.expr import Expression
-from overlay.policy.fleet.release import TEXT_BYTES_MAX, Parcel
+from overlay.policy import POLICY_BYTES_MAX
+from overlay.policy.fleet.release import Parcel
 from overlay.textfile import read_text
 from overlay.wording import quote
 
@@ -26,7 +27,7 @@ class PolicyFile(str):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls(read_text(path, TEXT_BYTES_MAX))
+        return cls(read_text(path, POLICY_BYTES_MAX))
 
 
 class PolicyTerms(Table, frozen=True, kw_only=True):

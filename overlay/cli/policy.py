@@ -91,8 +91,8 @@ def keygen(file: Path | None, existing: bool, as_json: bool) -> None:
 @client_command
 def publish(client: Client, file: Path, share: float, key: Path | None) -> Output:
     """Sign FILE as its policy's next version, and spread it."""
+    from overlay.policy import POLICY_BYTES_MAX
     from overlay.policy.fleet.texts import consistent_policy
-    from overlay.policy.reader import POLICY_BYTES_MAX
     from overlay.textfile import read_text
 
     text = read_text(file, POLICY_BYTES_MAX)

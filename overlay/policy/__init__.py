@@ -1,1 +1,3 @@
 """Convergent configuration: policies, the operators that keep them, and their consistency."""
+
+POLICY_BYTES_MAX = 4 << 20

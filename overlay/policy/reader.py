@@ -5,13 +5,13 @@ from typing import Any
 
 from overlay.core.errors import InputError
 from overlay.expr import EVERY_HOST, Expression, parse
+from overlay.policy import POLICY_BYTES_MAX
 from overlay.policy.forms import read_operator
 from overlay.policy.model import Assertion, AttributeOperator, Policy
 from overlay.policy.table import BadKey, Table
 from overlay.tomltext import parse_toml
 from overlay.wording import printable, quote
 
-POLICY_BYTES_MAX = 4 << 20
 ASSERTIONS_MAX = 50_000
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")

@@ -9,10 +9,11 @@ from overlay.core.attributes import Value
 from overlay.core.errors import Conflict, InputError
 from overlay.host.policy.backups import Backups
 from overlay.host.policy.disk import Disk
+from overlay.policy import POLICY_BYTES_MAX
 from overlay.policy.check import conflicts
 from overlay.policy.converge import converge
 from overlay.policy.model import AttributeOperator, Policy
-from overlay.policy.reader import POLICY_BYTES_MAX, parse_policy
+from overlay.policy.reader import parse_policy
 from overlay.policy.report import Report
 from overlay.policy.system import Exit
 from overlay.statedir import default_state_dir

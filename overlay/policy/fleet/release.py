@@ -15,8 +15,8 @@ from msgspec import Meta, Struct
 
 from overlay.core import wire
 from overlay.core.errors import InputError
+from overlay.policy import POLICY_BYTES_MAX
 
-TEXT_BYTES_MAX = 4 * 2**20
 PIECE_BYTES = 64 * 1024
 PIECES_MAX = 64
 """Of one text, compressed."""
@@ -46,11 +46,11 @@ class Edition(Struct, array_like=True, frozen=True):
     def text(self, pieces: Iterable[bytes]) -> str:
         inflater = zlib.decompressobj()
         try:
-            text = inflater.decompress(b"".join(pieces), TEXT_BYTES_MAX + 1).decode()
+            text = inflater.decompress(b"".join(pieces), POLICY_BYTES_MAX + 1).decode()
         except (zlib.error, UnicodeDecodeError) as error:
             raise InputError(f"the signed text cannot be read: {error}") from None
         if not inflater.eof:
-            raise InputError(f"the signed text is cut short, or over {TEXT_BYTES_MAX:,} bytes")
+            raise InputError(f"the signed text is cut short, or over {POLICY_BYTES_MAX:,} bytes")
         return text
 
 

@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from overlay.core import wire
 from overlay.core.errors import InputError
+from overlay.policy import POLICY_BYTES_MAX
 from overlay.policy.fleet.release import (
     PIECE_BYTES,
     PIECES_MAX,
     SIGNING_CONTEXT,
-    TEXT_BYTES_MAX,
     Edition,
     Parcel,
     Release,
@@ -94,6 +94,6 @@ class Signer:
 def _cut(text: str, source: str) -> tuple[bytes, ...]:
     encoded = text.encode()
     packed = zlib.compress(encoded)
-    if len(encoded) > TEXT_BYTES_MAX or len(packed) > PIECES_MAX * PIECE_BYTES:
-        raise InputError(f"{source}: a policy may take {TEXT_BYTES_MAX >> 20} MiB; split it")
+    if len(encoded) > POLICY_BYTES_MAX or len(packed) > PIECES_MAX * PIECE_BYTES:
+        raise InputError(f"{source}: a policy may take {POLICY_BYTES_MAX >> 20} MiB; split it")
     return tuple(packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES))
