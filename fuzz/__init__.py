@@ -4,4 +4,17 @@ A target is a module with `SEEDS`, and with a `check` that raises if an input sh
 that reads text also has `WORDS`, which mutations use beside the words of its seeds.
 """
 
-TARGETS = ("wire", "fragments", "expressions", "jsdl", "models", "policies", "editing")
+TARGETS = (
+    "wire",
+    "sealing",
+    "fragments",
+    "expressions",
+    "phrases",
+    "jsdl",
+    "models",
+    "policies",
+    "editing",
+    "tables",
+    "hostlists",
+    "exporters",
+)

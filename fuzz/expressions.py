@@ -1,6 +1,6 @@
 """An expression is refused in printable words, or means the same when it is written out again."""
 
-from overlay.core.errors import InputError
+from fuzz.reading import attempt
 from overlay.expr import And, Comparison, Condition, Not, Or, parse, quote_name, quote_value
 
 SEEDS = [
@@ -13,10 +13,7 @@ HOSTS = [{}, {"cores": 32, "site": "lyon", "gpus": float("nan"), "arch": 1, "mem
 
 
 def check(data: bytes) -> None:
-    try:
-        expression = parse(data.decode(errors="surrogateescape"))
-    except InputError as error:
-        assert str(error).replace("\n", "").isprintable()
+    if not (expression := attempt(parse, data.decode(errors="surrogateescape"))):
         return
     again = parse(_write(expression.condition))
     assert again.condition == expression.condition

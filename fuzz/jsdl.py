@@ -1,6 +1,6 @@
 """A JSDL document is refused in printable words, or gives an expression and a choice that fits."""
 
-from overlay.core.errors import InputError
+from fuzz.reading import attempt
 from overlay.discovery.jsdl.choice import choose, matches_needed
 from overlay.discovery.jsdl.resources import read_job
 from overlay.discovery.query import Found, Host
@@ -29,10 +29,7 @@ HOSTS = [
 
 
 def check(data: bytes) -> None:
-    try:
-        job = read_job(data)
-    except InputError as error:
-        assert str(error).isprintable()
+    if not (job := attempt(read_job, data)):
         return
     expression = parse(job.where)
     needed = matches_needed(job, None)

@@ -2,7 +2,7 @@
 
 import json
 
-from overlay.core.errors import InputError
+from fuzz.reading import attempt
 from overlay.solve.language import (
     Document,
     Model,
@@ -47,15 +47,15 @@ parse_program("true")  # loads the grammar, which would otherwise be charged to 
 
 
 def check(data: bytes) -> None:
-    try:
-        program = parse_program(data.decode(errors="replace"))
-        model = build_model(program, changing=b"change" in data)
-    except InputError as error:
-        assert str(error).replace("\n", "").isprintable()
+    if not (model := attempt(_read, data.decode(errors="replace"))):
         return
     values = {variable: _some_value(variable.type) for variable in model.variables}
     if None not in values.values():
         _judge(model, values)
+
+
+def _read(text: str) -> Model:
+    return build_model(parse_program(text), changing="change" in text)
 
 
 def _judge(model: Model, values: dict) -> None:

@@ -1,6 +1,6 @@
 """A policy is refused in printable words, or, if it has no conflict, converges in one run."""
 
-from overlay.core.errors import InputError
+from fuzz.reading import attempt
 from overlay.policy.check import conflicts
 from overlay.policy.converge import converge
 from overlay.policy.memory import MemoryFileSystem
@@ -28,12 +28,8 @@ HOST = {"name": "web1", "site": "lyon", "cores": 8}
 
 
 def check(data: bytes) -> None:
-    try:
-        policy = parse_policy(data.decode(errors="surrogateescape"), "p.toml")
-    except InputError as error:
-        assert str(error).replace("\n", "").isprintable()
-        return
-    if conflicts([policy]):
+    policy = attempt(parse_policy, data.decode(errors="surrogateescape"), "p.toml")
+    if not policy or conflicts([policy]):
         return
     files = MemoryFileSystem(FILES)
     first = converge([policy], files, HOST)

@@ -14,7 +14,7 @@ import msgspec
 
 from emulator.hosts import Host
 from overlay.core.contact import Contact
-from overlay.core.wire import DECODE_ERRORS, Message, encode, frame_decoder
+from overlay.core.wire import DECODE_ERRORS, Message, diagnose, encode, frame_decoder
 from overlay.node import Node
 
 KIND_GROUPS = 8
@@ -38,7 +38,12 @@ class Saboteur:
 
     def _deliver(self, node: Node, datagram: bytes) -> None:
         """The false copy comes first, and the true one after it, so that the work goes on."""
-        true = frame_decoder(node.endpoint.kinds).decode(datagram)  # no node passes damage on
+        try:
+            true = frame_decoder(node.endpoint.kinds).decode(datagram)
+        except DECODE_ERRORS:
+            reason = diagnose(datagram, node.endpoint.kinds).reason
+            assert reason == "unknown_kind", "a node passed damage on"
+            return
         self._heard[Contact].append(true.sender)
         for field in _fields(type(true.body)):
             self._heard[field.type].append(getattr(true.body, field.name))
