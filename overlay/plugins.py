@@ -4,6 +4,8 @@ This is the only place where such code is imported. Reading or checking settings
 and neither does anything that arrives over the network.
 """
 
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Mapping
@@ -55,6 +57,7 @@ def load_plugin(key: str, plugin: Plugin, positional: int = 0) -> partial[Any]:
 
 
 def _import(key: str, plugin: Plugin) -> ModuleType:
+    atexit.unregister(gc.freeze)  # only the last collection flushes files that a module left open
     path = plugin.file and plugin.file.absolute()
     if path:
         if not path.is_file():
