@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from emulator.ranks import Ranks
 from overlay.core.errors import InputError
+from overlay.optional import how_to_install
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -45,8 +46,8 @@ def world() -> Ranks:
     except (ImportError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
-            f"running on MPI needs mpi4py and an MPI library ({cause}); install Overlay's "
-            "extra `mpi`, and either load your cluster's MPI or pip install mpich"
+            f"running on MPI needs mpi4py and an MPI library ({cause}); load your cluster's MPI or "
+            f"pip install mpich, and for the extra `mpi`, {how_to_install('mpi')}"
         ) from None
     finally:
         faulthandler.cancel_dump_traceback_later()

@@ -150,4 +150,4 @@ trio.run(main)
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout == "native works\n"
-    assert "pip install 'fleet-overlay[kademlia]'" in result.stderr
+    assert "pip install '.[kademlia]'" in result.stderr

@@ -4,7 +4,6 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +33,7 @@ from overlay.host.sources import Source, Sources
 from overlay.host.state import State
 from overlay.host.udp import UdpRuntime, bind_socket
 from overlay.node import Node
+from overlay.optional import require_extra
 from overlay.plugins import load_services
 
 RELOADABLE = ("attributes", "key_file")
@@ -128,8 +128,7 @@ class Agent(Driver):
         self.local.policies.attach(self.site)
         self.handle.services.resume(self.state.offers)
         if settings.kademlia:
-            if not find_spec("kademlia"):
-                raise InputError("`kademlia` needs an extra: pip install 'fleet-overlay[kademlia]'")
+            require_extra("kademlia", "the table [kademlia]")
             from overlay.host.kademlia.space import run_spaces
 
             namespaces = self.handle.namespaces
@@ -141,8 +140,7 @@ class Agent(Driver):
 
             await nursery.start(serve_http, self)
         if settings.mdns:
-            if not find_spec("zeroconf"):
-                raise InputError("mDNS needs an extra: pip install 'fleet-overlay[mdns]'")
+            require_extra("mdns", "mDNS")
             from overlay.host.mdns import run_mdns
 
             await nursery.start(run_mdns, self.local.endpoint.me, settings.bind, self.seeds)
