@@ -77,4 +77,5 @@ class Ranks:
     def _describe(self, error: BaseException) -> _Failure:
         if isinstance(error, OverlayError):
             return _Failure(f"rank {self.number}: {error}", error.exit_status)
-        return _Failure(f"rank {self.number} failed:\n{''.join(format_exception(error)).rstrip()}")
+        lines = "".join(format_exception(error)).splitlines()
+        return _Failure("\n  ".join([f"rank {self.number} failed:", *lines]))
