@@ -94,6 +94,12 @@ class Document:
     def convert(self, target: type[T]) -> T:
         return cast(T, self._convert(self.data, target, ()))
 
+    def convert_key(self, name: str, target: type[T]) -> T | None:
+        """One top-level value, if it is there. The rest are not checked."""
+        if name not in self.data:
+            return None
+        return cast(T, self._convert(self.data[name], target, (name,)))
+
     def error(self, key: Key, cause: str) -> InputError:
         origin = " (from --set)" if self._is_overridden(key) else ""
         place = f"{printable('.'.join(key))}{origin}: " if key else ""
