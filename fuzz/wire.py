@@ -103,7 +103,8 @@ def check(data: bytes) -> None:
         fleet.run_for(3)
         _work(fleet, LAST_WORK)
         for path in Path(folder).iterdir():
-            assert read_key_file(path) == fleet.hosts[path.name].node.services["keys"].ring
+            ring = fleet.hosts[path.name].node.services["keys"].ring
+            assert read_key_file(path) == ring, ring
 
 
 def _equip(host: Host, key_file: Path) -> None:
