@@ -11,12 +11,13 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import msgspec
+from msgspec.structs import FieldInfo
 
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
@@ -141,7 +142,7 @@ class Document:
         if annotation in self._parsers:
             return self._parsers[annotation](value)
         if _is_struct(annotation):
-            return self._struct(_table(value), annotation, key)
+            return self._struct(_table(value, _fields(annotation)), annotation, key)
         if origin is dict:
             entries = _table(value).items()
             return {name: self._convert(item, arguments[1], (*key, name)) for name, item in entries}
@@ -163,10 +164,10 @@ class Document:
         ]
 
     def _struct(self, table: dict[str, object], struct: type[msgspec.Struct], key: Key) -> object:
-        fields = {field.encode_name: field for field in msgspec.structs.fields(struct)}
+        fields = _fields(struct)
         for name in table:
             if name not in fields and name != struct.__struct_config__.tag_field:
-                raise self.error((*key, name), f"unknown key; {suggest(name, fields)}")
+                raise self.error((*key, name), f"unknown key; {_advise(name, fields, key)}")
         values = {}
         for name, field in fields.items():
             if name in table:
@@ -213,10 +214,23 @@ def _plain(value: object, annotation: Any) -> Any:
         raise ValueError(f"{wanted}, got {quote(value)}") from None
 
 
-def _table(value: object) -> dict[str, object]:
+def _table(value: object, keys: Collection[str] = ()) -> dict[str, object]:
     if not isinstance(value, dict):
-        raise ValueError(f"expected a table, as in {{ key = value }}, got {quote(value)}")
+        known = f"; for the key, {suggest('', keys)}" if keys else ""
+        raise ValueError(f"expected a table, as in {{ key = value }}, got {quote(value)}{known}")
     return value
+
+
+def _fields(struct: type[msgspec.Struct]) -> dict[str, FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(struct)}
+
+
+def _advise(unknown: str, fields: Mapping[str, FieldInfo], key: Key) -> str:
+    """A key is often right but one table too high, as `tree` is outside `[overlay]`."""
+    for name, field in fields.items():
+        if _is_struct(field.type) and unknown in _fields(field.type):
+            return f"did you mean {quote('.'.join((*key, name, unknown)))}?"
+    return suggest(unknown, fields)
 
 
 def _is_struct(annotation: object) -> bool:

@@ -14,12 +14,18 @@ class Peer(Struct):
     wait: Duration = Duration(0)
 
 
+class Retry(Struct, frozen=True):
+    tries: int = 1
+    pause: Duration = Duration(0)
+
+
 class Config(Struct):
     port: int = 1
     label: str = ""
     key_file: Path | None = None
     peers: list[Peer] = []
     weights: dict[str, float] = {}
+    retry: Retry = Retry()
 
 
 @pytest.fixture
@@ -72,6 +78,8 @@ def test_a_path_is_relative_to_the_file_unless_the_shell_can_see_it(read, tmp_pa
     ("text", "overrides", "message"),
     [
         ("prot = 1", [], "prot: unknown key; did you mean 'port'?"),
+        ("tries = 2", [], "tries: unknown key; did you mean 'retry.tries'?"),
+        ("retry = 2", [], "got 2; for the key, choose from: tries, pause"),
         ('port = "1"', [], "port: expected a whole number, got '1'"),
         ("weights.a = nan", [], "weights.a: expected a finite number"),
         ("peers = [{}]", [], "peers.1.name: this key is required"),
