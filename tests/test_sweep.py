@@ -134,6 +134,15 @@ def test_a_grid_gives_single_runs_in_tidy_files_where_text_stays_text(scenario, 
     assert "<script" not in page
 
 
+def test_queues_that_served_nothing_are_not_plotted(scenario, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("emulator.sweep.charts._draw", lambda names, *_: drawn.extend(names))
+    monkeypatch.setattr("emulator.sweep.charts.as_svg", str)
+    command(scenario, "--set", "nodes.bandwidth.up=1Mbit/s", "--out", scenario.parent / "out")
+    assert "queues.up.served" in drawn
+    assert "queues.down.served" not in drawn
+
+
 def test_a_run_that_dies_or_eats_memory_affects_no_other(scenario):
     with local_cores(1) as executor:
         outcome = sweep(scenario, {ACT: ["die", "raise", "eat", ""]}, executor=executor)

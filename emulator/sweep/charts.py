@@ -64,7 +64,7 @@ def draw_charts(outcome: Outcome) -> list[Chart]:
             f"Means over {seeds} seeds, with 95% confidence intervals. "
             "A hollow mark lacks the value of some seed."
         )
-    names = measured(outcome)
+    names = [name for name in measured(outcome) if not _is_idle_queue(outcome, name)]
     wanted = [(*section, page) for page in pages for section in _sections(names).items()]
     charts: list[Chart] = []
     panels = 0
@@ -76,6 +76,12 @@ def draw_charts(outcome: Outcome) -> list[Chart]:
             figure = _draw(members, page, across, seeds)
             charts.append(Chart(_TITLES.get(section, printable(section)), caption, as_svg(figure)))
     return charts
+
+
+def _is_idle_queue(outcome: Outcome, name: str) -> bool:
+    """Every result counts its queues, though most scenarios have none."""
+    cells = outcome.estimates.values()
+    return name.startswith("queues.") and not any(each[name].mean for each in cells)
 
 
 def _across(axes: Sequence[Axis]) -> _Across:
