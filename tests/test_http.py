@@ -158,7 +158,8 @@ async def test_bad_requests_are_explained(agent):
         ("PUT", "/v1/records/k", " " * (BODY_BYTES_MAX + 1), 413, "bytes"),
         ("PATCH", "/v1/attributes", '{"attributes": {"a": NaN}}', 400, "malformed"),
         ("PATCH", "/v1/attributes", '{"attributes": {"a": [1]}}', 400, "array"),
-        ("GET", "/v1/nothing", None, 404, "Not Found"),
+        ("GET", "/v1/nothing", None, 404, "Not Found; /openapi.json lists"),
+        ("POST", "/v1/status", None, 405, "/openapi.json lists"),
     ):
         got, answer = await call(agent, method, target, body)
         assert got == status and advice in json.loads(answer)["error"], (target, answer)

@@ -188,7 +188,9 @@ async def _on_failure(_: Request, error: Exception) -> Response:
 
 def _failure(error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        response = _json(Failure(error.detail), error.status_code)
+        unrouted = error.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
+        advice = "; /openapi.json lists the routes" if unrouted else ""
+        response = _json(Failure(error.detail + advice), error.status_code)
         response.headers.update(error.headers or {})
         return response
     code = error.code if isinstance(error, OverlayError) else None
