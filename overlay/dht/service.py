@@ -72,7 +72,7 @@ class Dht:
         if len(value) > VALUE_BYTES_MAX:
             raise InputError(
                 f"the value of {key!r} has {len(value):,} bytes, and the limit is "
-                f"{VALUE_BYTES_MAX:,}; split it over sub-keys"
+                f"{VALUE_BYTES_MAX:,}; split it over several keys"
             )
         ttl = namespace.ttl if ttl is None else ttl
         _check_lifetime(ttl)
