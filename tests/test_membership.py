@@ -6,9 +6,9 @@ import pytest
 
 from emulator.fleet import Fleet
 from emulator.network import Network
-from overlay.core.contact import BOOT, hash_id, id_of, make_contact
+from overlay.core.contact import ADDRESS, BOOT, hash_id, id_of, make_contact
 from overlay.core.lookup import Lookup
-from overlay.core.messages import Ping
+from overlay.core.messages import Namesake, Ping
 from overlay.core.wire import VERSION, encode
 from overlay.node import Node
 from overlay.settings import Settings
@@ -187,6 +187,17 @@ def test_a_restart_on_a_new_address_is_counted_once():
     fleet.run_for(6)
     assert node.tree.fleet_size() == 30
     assert sizes(fleet) == {30}
+
+
+def test_a_member_that_raises_its_incarnation_tells_its_neighbours_at_once():
+    fleet = settled(16)
+    node, witness, *others = (host.node for host in fleet.live)
+    before = node.endpoint.me
+    earlier_boot = make_contact(id_of(before), 7, bytes(8), before[ADDRESS])
+    witness.endpoint.send(before, Namesake(earlier_boot))
+    fleet.run_for(1)
+    assert node.endpoint.me > earlier_boot
+    assert {each.membership.table.entries[id_of(before)] for each in others} == {node.endpoint.me}
 
 
 def test_a_newcomer_with_a_taken_name_stops_and_harms_nobody():

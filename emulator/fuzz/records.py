@@ -17,7 +17,8 @@ from overlay.dht.records import ABSENT, Record, Slot, Version, make_slot
 from overlay.node import Node
 
 SUCCESSORS = 3
-"""A node is a replica until this many nearer ones have held the record; fewer with few replicas."""
+"""A node is a replica until this many nearer ones have held the record; fewer with few replicas.
+Not imported from the DHT, so that a change there cannot weaken its own check."""
 
 
 @dataclass(slots=True)

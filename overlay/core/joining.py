@@ -2,8 +2,9 @@
 
 A node first looks up its own id as a guest, whom nobody records. If another boot goes by its name
 and answers at its address, the newcomer stops. Otherwise it takes the next incarnation, and looks
-itself up again, which makes it known to its neighbours. Seeds are retried for ever, because a seed
-may be the only link to the other side of a long partition.
+itself up again, which makes it known to its neighbours; so does a member that has had to raise its
+incarnation. Seeds are retried for ever, because a seed may be the only link to the other side of a
+long partition.
 """
 
 from collections.abc import Callable, Sequence
@@ -170,10 +171,15 @@ class Joining(Caller):
         self._on_name_settled()
 
     def _on_name_settled(self) -> None:
-        scouting = not self._lookup or not self._lookup.done
-        if is_guest(self._endpoint.me) and not scouting and not self.name.disputed:
+        if self.name.disputed:
+            return
+        if is_guest(self._endpoint.me):
+            if not self._lookup or not self._lookup.done:
+                return  # the scouting may yet find a rival
             self.name.claim()
-            self.enter(*self._guides, *self._table.entries.values())
+        elif self._lookup:
+            self._lookup.stop()  # those whom it has asked know us by our former incarnation
+        self.enter(*self._guides, *self._table.entries.values())
 
     def _on_neighbours(self, neighbours: list[Entry]) -> None:
         closest = neighbours[: self._table.neighbours // 2]
