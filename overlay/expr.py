@@ -2,6 +2,7 @@
 
 Text is parsed into a tree of conditions and never evaluated as Python. Judging a host cannot fail:
 a comparison with a missing attribute, with NaN, or of text with a number, is false.
+Text is compared in Unicode's composed form, so a letter is the same however its accent was saved.
 
     any        = all {"or" all}
     all        = term {"and" term}
@@ -18,6 +19,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
+from unicodedata import normalize
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
@@ -71,6 +73,8 @@ class Comparison:
         own = attributes.get(self.name)
         if own is None or own != own or isinstance(own, str) != isinstance(self.value, str):
             return False
+        if isinstance(own, str):
+            own = normalize("NFC", own)
         return _OPERATORS[self.operator](own, self.value)
 
 
@@ -265,7 +269,7 @@ class _Parser:
             elif kind == "number":
                 yield _Token("literal", self._number(source, offset), offset)
             elif kind == "text":
-                yield _Token("literal", self._unquote(source, offset), offset)
+                yield _Token("literal", normalize("NFC", self._unquote(source, offset)), offset)
             elif kind == "symbol" or source.lower() in _KEYWORDS:
                 yield _Token(source.lower(), source, offset)
             else:

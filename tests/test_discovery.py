@@ -33,6 +33,16 @@ def test_the_walk_agrees_with_a_plain_filter(lab, text, limit):
     lab.assert_agrees_with_a_filter(text, limit)
 
 
+def test_text_is_found_however_its_accents_were_saved():
+    forms = "Orl\xe9ans", "Orle\u0301ans"
+    lab = Lab(24, lambda number: {"site": (*forms, "lyon", "nancy")[number % 4]}, over_s=1)
+    lab.start(lab.add(forms[1]))
+    lab.run_for(5)
+    for form in forms:
+        assert lab.find(f'site == "{form}"')[0] == {f"node-{n}" for n in range(24) if n % 4 < 2}
+        assert lab.find(f'name == "{form}"') == ({forms[1]}, True)
+
+
 def test_listing_every_host_gives_its_attributes(lab):
     found = lab.wait(lab.live[3].node.discovery.find())
     assert found.complete

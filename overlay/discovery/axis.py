@@ -11,6 +11,7 @@ import hashlib
 import math
 from bisect import bisect_right
 from typing import NamedTuple
+from unicodedata import normalize
 
 from overlay.core.attributes import Value
 from overlay.expr import Comparison
@@ -46,7 +47,8 @@ class Axis:
         if isinstance(value, str):
             if not self._hashes_text:
                 return 0
-            digest = int.from_bytes(hashlib.blake2b(value.encode(), digest_size=2).digest())
+            text = normalize("NFC", value)  # as comparisons see it
+            digest = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=2).digest())
             return (digest | 0x8000) >> (16 - self.bits)
         if value is None or value != value:
             return 0

@@ -13,6 +13,7 @@ import hashlib
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 import msgspec
 
@@ -142,7 +143,9 @@ def id_region(expression: Expression) -> Region:
 def _test_id(comparison: Comparison) -> _Test:
     match comparison:
         case Comparison("name", "==", str(name)):
-            return _Test((1 << ID_BITS) - 1, [(hash_id(name), hash_id(name))], [])
+            # A host's id follows from its name as written, which may be in either form.
+            places = sorted({hash_id(name), hash_id(normalize("NFD", name))})
+            return _Test((1 << ID_BITS) - 1, [(place, place) for place in places], [])
     return _UNKNOWN
 
 
