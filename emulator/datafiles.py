@@ -33,7 +33,7 @@ class ChurnTrace:
         file = CsvFile(path, header)
         node_column, up_column, down_column = map(file.column, header)
         found: dict[str, dict[Session, int]] = {}
-        for row in file.rows:
+        for row in file.rows():
             up = _required_time(file, row, up_column)
             down = _time(file, row, down_column, SECOND)
             if down is not None and down < up:
@@ -61,7 +61,7 @@ class LatencyMatrix:
         file = CsvFile(path)
         measured = [
             [_time(file, row, column, MILLISECOND) for column in range(len(row.cells))]
-            for row in file.rows
+            for row in file.rows()
         ]
         if len(measured) != len(measured[0]):
             measured = _without_padding(measured)
@@ -113,19 +113,16 @@ class MetricTrace:
         if not columns:
             raise InputError(f"{path}: only time_s is there; add a column for each node")
         samples: dict[int, list[int | float | None]] = {}
-        for row in file.rows:
+        for row in file.rows():
             time = _required_time(file, row, time_column)
             if time in samples:
                 raise file.error(row.line, "this time appears twice; keep one row", time_column)
             samples[time] = [file.number(row, column) for column in columns]
         times = sorted(samples)
-        return cls(
-            [time - times[0] for time in times],
-            {
-                file.columns[column]: [samples[time][index] for time in times]
-                for index, column in enumerate(columns)
-            },
-        )
+        series = zip(*(samples[time] for time in times), strict=True)
+        names = (file.columns[column] for column in columns)
+        starts = [time - times[0] for time in times]
+        return cls(starts, dict(zip(names, map(list, series), strict=True)))
 
 
 def _without_padding(rows: list[list[int | None]]) -> list[list[int | None]]:

@@ -5,6 +5,8 @@ comments are skipped. A number that could be read in two ways is refused, never 
 
 As in a spreadsheet, an apostrophe keeps a cell as text that would otherwise be taken for a formula,
 a number or a comment. `write_csv` adds it, and the reader takes it off.
+
+Rows are made as they are asked for, so reading takes little more memory than what is kept of them.
 """
 
 import csv
@@ -13,16 +15,22 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from overlay.core.errors import InputError
 from overlay.textfile import MEBIBYTE, read_text
 from overlay.wording import quote
 
 FILE_BYTES_MAX = 64 * MEBIBYTE
+LINES_MAX = COLUMNS_MAX = 2_000_000
+CELLS_MAX = 20_000_000
 TITLE_ROWS_MAX = 20
+REMEMBERED_MAX = 65_536
+"""Cells whose values are kept. Most cells repeat, and are then read once and held once."""
 
 _DELIMITERS = "\t;,"
 _SEPARATOR_HINT = re.compile(r"\Asep=.")  # a first line for Excel
@@ -51,7 +59,7 @@ def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
 
 
 def unmarked(cell: str) -> str:
-    return cell.removeprefix("'") if _needs_mark(cell) else cell
+    return cell[1:] if cell.startswith("'") and _needs_mark(cell) else cell
 
 
 def _marked(cell: object) -> object:
@@ -77,24 +85,34 @@ class CsvFile:
     def __init__(self, path: Path, required: Sequence[str] = ()) -> None:
         self.path = path
         self.columns: list[str] = []
-        text = read_text(path, FILE_BYTES_MAX)
-        if not text.strip():
-            raise InputError(f"{path}: the file is empty; add its rows")
+        self._data = read_text(path, FILE_BYTES_MAX).encode()
+        self._title_rows = 0
+        self._values: dict[str, int | float | str] = {}
+        self._check_size()
         if required:
-            delimiter, self.rows = self._below_header(text, required)
+            self._find_header(required)
         else:
-            delimiter = next((mark for mark in _DELIMITERS if mark in text), ",")
-            self.rows = list(self._split(_SEPARATOR_HINT.sub("", text), delimiter))
-        self.rows = [row for row in self.rows if not row.cells[0].startswith("# ")]
-        if not self.rows:
+            self._delimiter = next((x for x in _DELIMITERS if x.encode() in self._data), ",")
+        if (first := next(self._body(), None)) is None:
             raise InputError(f"{path}: there are no rows of data; add some")
-        self._make_rectangular()
-        if self.rows[-1].cells[0].lower() in ("total", "totals"):
-            raise self.error(self.rows[-1].line, "this looks like a row of totals; remove it")
-        self._decimal_comma = delimiter != "," and self._holds(_DECIMAL_COMMA)
-        self._dots_may_group = self._decimal_comma or (
-            delimiter == ";" and not self._holds(_DECIMAL_POINT)
-        )
+        self._width = len(self.columns or first.cells)
+
+    def rows(self) -> Iterator[Row]:
+        for row, following in pairwise(chain(self._body(), [None])):
+            assert row
+            line, cells = row
+            if len(cells) < self._width or any(cells[self._width :]):
+                raise self.error(
+                    line,
+                    f"expected {self._width} cells, found {len(cells)}; "
+                    "give every column a cell, and quote any text that holds the separator",
+                )
+            del cells[self._width :]
+            if cells == self.columns:
+                raise self.error(line, "the header appears again; remove this line")
+            if not following and cells[0].lower() in ("total", "totals"):
+                raise self.error(line, "this looks like a row of totals; remove it")
+            yield row
 
     def column(self, name: str) -> int:
         return [column.lower() for column in self.columns].index(name)
@@ -102,21 +120,13 @@ class CsvFile:
     def value(self, row: Row, column: int) -> int | float | str:
         """A cell as a number if it reads as one, or else as text."""
         cell = row.cells[column]
-        if cell.startswith("'"):
-            return unmarked(cell)
-        plain = _as_ascii(cell)
-        digits = plain.replace(",", ".") if self._decimal_comma else plain
-        if _NUMBER.fullmatch(digits):
-            ambiguous = self._dots_may_group and _DOTTED_THOUSANDS.fullmatch(plain)
-            if not ambiguous:
-                number = float(digits)
-                if digits.lstrip("+-").isdigit():
-                    return int(digits) if len(digits) < 19 else cell  # too long for a count
-                return number if math.isfinite(number) else cell
-        elif not _LOCAL_NUMBER.fullmatch(plain) or _DOTTED_TEXT.fullmatch(plain):
-            return cell
-        cause = f"{quote(cell)} could be read in two ways; write numbers like 1234 or 1234.5"
-        raise self.error(row.line, cause, column)
+        if (value := self._values.get(cell)) is None:
+            if (value := self._read(cell)) is None:
+                cause = "could be read in two ways; write numbers like 1234 or 1234.5"
+                raise self.error(row.line, f"{quote(cell)} {cause}", column)
+            if len(self._values) < REMEMBERED_MAX:
+                self._values[cell] = value
+        return value
 
     def number(self, row: Row, column: int) -> int | float | None:
         """A cell that must be a number, or None for a gap."""
@@ -137,33 +147,81 @@ class CsvFile:
             place += f", column {quote(name) if name else column + 1}"
         return InputError(f"{self.path}: {place}: {cause}")
 
-    def _holds(self, pattern: re.Pattern[str]) -> bool:
-        return any(pattern.fullmatch(_as_ascii(cell)) for row in self.rows for cell in row.cells)
+    def _read(self, cell: str) -> int | float | str | None:
+        """None if it could be read in two ways."""
+        if cell.startswith("'"):
+            return unmarked(cell)
+        plain = _as_ascii(cell)
+        digits = plain.replace(",", ".") if "," in plain and self._decimal_comma else plain
+        if not _NUMBER.fullmatch(digits):
+            is_text = not _LOCAL_NUMBER.fullmatch(plain) or _DOTTED_TEXT.fullmatch(plain)
+            return cell if is_text else None
+        if digits.lstrip("+-").isdigit():
+            return int(digits) if len(digits) < 19 else cell  # too long for a count
+        if self._delimiter != "," and _DOTTED_THOUSANDS.fullmatch(plain) and self._dots_may_group:
+            return None
+        return number if math.isfinite(number := float(digits)) else cell
 
-    def _split(self, text: str, delimiter: str) -> Iterator[Row]:
-        lines = io.StringIO(text, newline="")
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        line = 1
+    @cached_property
+    def _decimal_comma(self) -> bool:
+        return self._delimiter != "," and self._holds(_DECIMAL_COMMA)
+
+    @cached_property
+    def _dots_may_group(self) -> bool:
+        return self._decimal_comma or (self._delimiter == ";" and not self._holds(_DECIMAL_POINT))
+
+    def _holds(self, pattern: re.Pattern[str]) -> bool:
+        cells = chain.from_iterable(row.cells for row in self._body())
+        return any(map(pattern.fullmatch, map(_as_ascii, cells)))
+
+    def _check_size(self) -> None:
+        """Counts line ends and separators, as that is quick."""
+        if not self._data.strip():
+            raise InputError(f"{self.path}: the file is empty; add its rows")
+        lines = max(map(self._data.count, b"\r\n"))
+        if lines > LINES_MAX:
+            raise InputError(f"{self.path}: more than {LINES_MAX:,} lines; keep a part of them")
+        if lines + max(map(self._data.count, _DELIMITERS.encode())) > CELLS_MAX:
+            raise InputError(f"{self.path}: more than {CELLS_MAX:,} cells; keep a part of them")
+
+    def _lines(self) -> Iterator[str]:
+        return io.TextIOWrapper(io.BytesIO(self._data), "utf-8", newline="")
+
+    def _split(self) -> Iterator[Row]:
+        """From the header on. Text is composed, as it is when typed; macOS may save it apart."""
+        below = islice(self._lines(), self._title_rows, None)
+        lines = chain([_SEPARATOR_HINT.sub("", next(below))], below)
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        trim = str.strip if self._data.isascii() else lambda cell: normalize("NFC", cell.strip())
+        line = first_line = self._title_rows + 1
         try:
             for cells in reader:
-                cells = [cell.strip() for cell in cells]
+                if len(cells) > COLUMNS_MAX:
+                    raise self.error(line, f"more than {COLUMNS_MAX:,} cells; keep a part of them")
+                cells = list(map(trim, cells))
                 if len(cells) > 1 or (any(cells) and not cells[0].startswith("#")):
                     yield Row(line, cells)
-                line = reader.line_num + 1
+                line = first_line + reader.line_num
         except csv.Error as error:
             raise self.error(line, f"not valid CSV: {error}; check the quotes") from None
 
-    def _below_header(self, text: str, required: Sequence[str]) -> tuple[str, list[Row]]:
-        """Find the header, and with it the delimiter, which is the one that reveals it."""
-        top = list(islice(io.StringIO(text, newline=""), TITLE_ROWS_MAX + 1))
+    def _body(self) -> Iterator[Row]:
+        """With no header, a row of empty cells counts: it is a row of gaps."""
+        rows = self._split()
+        if self.columns:
+            rows = (row for row in islice(rows, 1, None) if any(row.cells))
+        return (row for row in rows if not row.cells[0].startswith("# "))
+
+    def _find_header(self, required: Sequence[str]) -> None:
+        """The delimiter is the one that reveals it."""
+        top = list(islice(self._lines(), TITLE_ROWS_MAX + 1))
         for index, line in enumerate(top):
             for delimiter in reversed(_DELIMITERS):
-                names = {cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)}
-                if names.issuperset(required):
-                    below = "\n" * index + text[sum(map(len, top[:index])) :]
-                    header, *rows = self._split(below, delimiter)
-                    self._name_columns(header)
-                    return delimiter, [row for row in rows if any(row.cells)]
+                cells = line.lower().split(delimiter, COLUMNS_MAX)
+                if not set(required).difference(cell.strip().strip('"').strip() for cell in cells):
+                    self._title_rows, self._delimiter = index, delimiter
+                    self._name_columns(next(self._split()))
+                    return
         raise self.error(
             1,
             f"expected a header with {', '.join(required)}, separated by commas, "
@@ -180,16 +238,3 @@ class CsvFile:
                 raise self.error(header.line, "it has no name; name it, or remove it", column)
             if uses[name.lower()] > 1:
                 raise self.error(header.line, "two columns have this name; rename one", column)
-
-    def _make_rectangular(self) -> None:
-        width = len(self.columns or self.rows[0].cells)
-        for row in self.rows:
-            if len(row.cells) < width or any(row.cells[width:]):
-                raise self.error(
-                    row.line,
-                    f"expected {width} cells, found {len(row.cells)}; "
-                    "give every column a cell, and quote any text that holds the separator",
-                )
-            del row.cells[width:]
-            if self.columns and row.cells == self.columns:
-                raise self.error(row.line, "the header appears again; remove this line")

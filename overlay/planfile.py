@@ -14,7 +14,7 @@ def read_plan(path: Path) -> Plan:
     name_column, parent_column = file.column("name"), file.column("parent")
     parents: dict[str, str] = {}
     lines: dict[str, int] = {}
-    for line, cells in file.rows:
+    for line, cells in file.rows():
         name = unmarked(cells[name_column])
         if not name:
             raise file.error(line, "the name is missing; write it, or remove the row", name_column)

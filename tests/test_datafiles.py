@@ -5,6 +5,7 @@ import pytest
 
 from emulator.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
 from emulator.scenario import load
+from overlay import csvfile
 from overlay.core.errors import InputError
 from overlay.inventory import Inventory
 from overlay.tomltext import parse_toml
@@ -55,12 +56,32 @@ def test_text_among_numbers_is_kept_with_a_warning(read):
         (["8 GB", "16 GB"], "has the text '8 GB'"),
         (["(1.5)", "3-"], "has the text '(1.5)'"),
         (["nancy", "NANCY"], "'nancy' and 'NANCY' look alike"),
-        (["\xe9", "e\u0301"], "look alike"),
+        (["a", "\uff41"], "look alike"),
     ],
 )
 def test_a_column_that_would_mislead_a_query_gets_a_warning(read, cells, warning):
     [found] = read(Inventory, "name,x\na,{}\nb,{}\n".format(*cells)).warnings()
     assert warning in found
+
+
+def test_a_file_in_decomposed_unicode_reads_as_if_it_were_typed(read):
+    hosts = read(Inventory, "name,re\u0301gion\nze\u0301ro,Besanc\u0327on\n").hosts
+    assert hosts == {"z\xe9ro": {"r\xe9gion": "Besan\xe7on"}}
+
+
+def test_the_last_row_may_settle_how_the_first_is_read(read):
+    assert read(Inventory, "name;x\na;1,024\nb;0,5\n").hosts == {"a": {"x": 1.024}, "b": {"x": 0.5}}
+
+
+@pytest.mark.parametrize(
+    ("limit", "size", "unit"),
+    [("LINES_MAX", 3, "lines"), ("COLUMNS_MAX", 2, "cells"), ("CELLS_MAX", 6, "cells")],
+)
+def test_a_file_of_too_many_lines_or_cells_is_refused(read, monkeypatch, limit, size, unit):
+    monkeypatch.setattr(csvfile, limit, size)
+    assert len(read(Inventory, "name,x\r\na,1\r\nb,2\r\n").hosts) == 2
+    with pytest.raises(InputError, match=f"more than {size} {unit}"):
+        read(Inventory, "name,x,y\na,1,1\nb,2,2\nc,3,3\n")
 
 
 def test_a_trace_that_misspells_a_host_gets_a_warning(tmp_path):

@@ -13,6 +13,8 @@ from overlay.wording import quote
 Value: TypeAlias = int | float | str
 Changes: TypeAlias = Mapping[str, Value | None]
 
+NAME_BYTES_MAX = 253
+"""A host's name: the longest that DNS allows."""
 ATTRIBUTES_MAX = 1024
 ATTRIBUTE_BYTES_MAX = 128 * 1024
 """All names and texts of one host together, so that they fit in one message."""
@@ -43,7 +45,9 @@ class Attributes:
             else:
                 values[name.lower()] = _fit_for_wire(value)
         if values != self.own:
-            _check(values, self.own["name"])
+            if values.get("name") != self.own["name"]:
+                raise InputError("the attribute `name` is the node's name, and cannot be changed")
+            check_size(values)
             self.own = values
             if self._share is not None:
                 values = {name: value for name, value in values.items() if name in self._share}
@@ -71,11 +75,10 @@ def _fit_for_wire(value: Value) -> Value:
     return value
 
 
-def _check(values: Mapping[str, Value], name: Value) -> None:
-    if values.get("name") != name:
-        raise InputError("the attribute `name` is the node's name, and cannot be changed")
+def check_size(values: Mapping[str, Value]) -> None:
+    """Of all of a host's attributes, `name` among them."""
     if len(values) > ATTRIBUTES_MAX:
         raise InputError(f"a host may have {ATTRIBUTES_MAX} attributes, not {len(values)}")
-    texts = "".join([*values, *(value for value in values.values() if isinstance(value, str))])
+    texts = "".join([*values, *[value for value in values.values() if isinstance(value, str)]])
     if (size := len(texts.encode())) > ATTRIBUTE_BYTES_MAX:
         raise InputError(f"a host's attributes may take {ATTRIBUTE_BYTES_MAX} bytes, not {size}")

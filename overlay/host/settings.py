@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from overlay.config import BadKey, Document
-from overlay.core.attributes import Attributes, Value
+from overlay.core.attributes import NAME_BYTES_MAX, Attributes, Value
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
 from overlay.duration import parse_duration
@@ -28,7 +28,6 @@ from overlay.tree.plan import Plan
 from overlay.tree.settings import TreeSettings
 from overlay.wording import quote
 
-NAME_BYTES_MAX = 253
 JOIN_MAX = 1024
 HTTP_OFF = "off"
 
