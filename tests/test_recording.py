@@ -95,7 +95,7 @@ def test_a_large_fleet_is_measured_against_landmarks_and_keeps_its_sites():
 
 def test_odd_names_and_values_come_back_as_they_were(tmp_path):
     odd = {"note": "=cmd()", "release": "1.10", "size": "1,024", "quoted": "'-x'", "-a;b": -1.5}
-    names = ["# one", "@two", "A", "a", "time_s", "total"]
+    names = ["# one", "@two", "A", "a", "time_s", "total", "-" + "x" * 252]
     history = History()
     for time_s, absent, complete in (0, "", True), (1, "A", False), (2, "A", True), (3, "", True):
         hosts = {
@@ -116,6 +116,15 @@ def test_odd_names_and_values_come_back_as_they_were(tmp_path):
     assert copy.overlay.tree.file.names == ("total", "@two")
     assert "'=cmd()" in (destination.data / "hosts.csv").read_text()
     assert not any("hunter2" in path.read_text() for path in tmp_path.rglob("*.*"))
+
+
+def test_a_metric_is_written_to_twelve_digits(tmp_path):
+    history = History()
+    history.add(0, listing({"a": {"load1": 1 / 3}, "b": {"load1": 10**15 + 1}}))
+    destination = Destination.reserve(tmp_path / "fleet.toml")
+    made = write_recording(destination, history, Delays([], {}), NO_SETTINGS, [])
+    columns = load(made.scenario).nodes.metrics["load1"].trace.columns
+    assert columns == {"a": [0.333333333333], "b": [10**15 + 1]}
 
 
 async def test_a_real_fleet_is_recorded_and_a_failure_rehearsed_on_the_copy(tmp_path):

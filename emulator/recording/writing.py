@@ -123,7 +123,13 @@ def _trace(history: History, metric: str, names: Sequence[str]) -> Rows:
             name += "~"
         header[name.lower()] = name
     yield header.values()
-    yield from zip(history.times_s, *(history.series(metric, name) for name in names), strict=True)
+    columns = (map(_shortened, history.series(metric, name)) for name in names)
+    yield from zip(history.times_s, *columns, strict=True)
+
+
+def _shortened(number: float | None) -> float | None:
+    """With all 17 digits, a long recording would be larger than a scenario can read."""
+    return float(f"{number:.12g}") if isinstance(number, float) else number
 
 
 def _file_name(rank: int, metric: str) -> str:
