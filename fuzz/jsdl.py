@@ -19,9 +19,16 @@ _RESOURCES = [
 <TotalDiskSpace><UpperBoundedRange exclusiveBound="true">1e12</UpperBoundedRange></TotalDiskSpace>
 <v:include xmlns:v="urn:v" href="a"/>""",
 ]
-SEEDS = [f"<Resources>\n{each}\n</Resources>".encode() for each in _RESOURCES]
+SEEDS = [f"<Resources>\n{each}\n</Resources>".encode() for each in _RESOURCES] + [
+    b"""<?xml version="1.0" encoding="latin-1"?>
+<!DOCTYPE j:JobDescription>
+<j:JobDescription xmlns:j="urn:j"><j:Resources>
+<j:CandidateHosts><![CDATA[n1]]>&#233;&amp;</j:CandidateHosts>
+</j:Resources></j:JobDescription>"""
+]
 WORDS = b"""INF NaN "INF" "-1" "1e308" "1e-320" "0" JobDescription IndividualCPUSpeed FileSystem
-IndividualPhysicalMemory TotalPhysicalMemory OperatingSystemType OperatingSystemName other"""
+IndividualPhysicalMemory TotalPhysicalMemory OperatingSystemType OperatingSystemName other
+SYSTEM "utf-16" "shift_jis" "rot13" "idna" "unicode_escape" """
 HOSTS = [
     Host(f"n{n}", {"name": f"n{n}", "cores": 4 * n, "disk_gib": 90.5 * n, "cpu_pct": 10 * n})
     for n in range(6)
