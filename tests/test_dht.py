@@ -1,5 +1,7 @@
 """What the DHT offers its callers on a healthy fleet."""
 
+import sys
+
 import pytest
 
 from overlay.core.errors import Conflict, InputError
@@ -154,3 +156,13 @@ def test_a_full_store_refuses_writes_and_keeps_what_it_has():
 def test_bad_arguments_are_refused_at_once(fleet, arguments, message):
     with pytest.raises(InputError, match=message):
         fleet.live[0].node.dht.put(**{"key": "k", "value": b"v", **arguments})
+
+
+def test_a_finished_put_is_not_kept_until_its_deadline():
+    fleet = make_fleet(3)
+    value = bytes(VALUE_BYTES_MAX)
+    references = sys.getrefcount(value)
+    put(fleet, fleet.live[0], "key", value)
+    put(fleet, fleet.live[0], "key", b"later")
+    fleet.run_for(2)
+    assert sys.getrefcount(value) == references

@@ -9,6 +9,19 @@ from overlay.core.runtime import SECOND, Runtime
 T = TypeVar("T")
 
 
+class _Deadline:
+    """A timer cannot be withdrawn, so it must not keep an operation, and its data, once ended."""
+
+    __slots__ = ("operation",)
+
+    def __init__(self, operation: "Operation[Any]") -> None:
+        self.operation: Operation[Any] | None = operation
+
+    def __call__(self) -> None:
+        if self.operation is not None:
+            self.operation.on_deadline()
+
+
 class Operation(Generic[T]):
     """Subclasses drive the work, and stop sending once `done` is set."""
 
@@ -19,7 +32,8 @@ class Operation(Generic[T]):
         self.error: OverlayError | None = None
         self.timeout = timeout
         self._callbacks: list[Callable[[Any], object]] = []
-        runtime.call_at(runtime.now + timeout, self._expire)
+        self._timer = _Deadline(self)
+        runtime.call_at(runtime.now + timeout, self._timer)
 
     def result(self) -> T:
         assert self.done
@@ -53,12 +67,9 @@ class Operation(Generic[T]):
     def on_end(self) -> None:
         """Override to stop work in progress, however the operation ended."""
 
-    def _expire(self) -> None:
-        if not self.done:
-            self.on_deadline()
-
     def _end(self) -> None:
         self.done = True
+        self._timer.operation = None
         self.on_end()
         while self._callbacks:
             self._callbacks.pop(0)(self)

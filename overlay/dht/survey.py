@@ -141,4 +141,4 @@ class KeyOperation(Operation[T]):
     def on_end(self) -> None:
         if self._survey:
             self._survey.stop()
-        self._survey, self.answers = None, {}  # the deadline's timer keeps us in memory
+        self._survey, self.answers = None, {}  # it refers back to us, and they hold whole values

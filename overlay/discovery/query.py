@@ -48,7 +48,6 @@ class Query(Operation[Found]):
 
     def conclude(self, complete: bool) -> None:
         self.finish(Found([self.hosts[name] for name in sorted(self.hosts)], complete))
-        self.hosts = {}  # the deadline's timer keeps this object alive
 
     def on_deadline(self) -> None:
         if self.started:
