@@ -6,8 +6,10 @@ import socket
 import subprocess
 
 import pytest
+import trio
 
 from overlay.core.runtime import Duration
+from overlay.host import exporters
 from overlay.host.exporters import Exporter, ExporterSettings
 from overlay.host.sensors import Sensors, settle
 from tests.hosts import open_fleet, until
@@ -70,6 +72,19 @@ def test_a_bad_exporter_is_refused(fields):
         ExporterSettings(**fields)
 
 
+@pytest.mark.parametrize("line", ['up{a="1", ="2"} 1', "up " + "9" * 400], ids=["label", "number"])
+async def test_a_page_that_cannot_be_read_is_a_failed_scrape(line, monkeypatch, caplog):
+    async def fetch(_):
+        await trio.lowlevel.checkpoint()
+        return line
+
+    monkeypatch.setattr(exporters, "_fetch", fetch)
+    published = []
+    await Exporter(ExporterSettings({"x": "up"}), published.append).scrape()
+    assert not published
+    assert "cannot scrape" in caplog.text
+
+
 async def test_node_exporters_series_come_and_go(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -86,8 +101,8 @@ async def test_node_exporters_series_come_and_go(tmp_path):
         "cpu": "rate(node_cpu_seconds_total)",
         "jobs": 'queue_jobs{queue="long"}',
     }
-    exporters = [{"series": series, "url": f"http://{address}/metrics", "period": "100ms"}]
-    async with open_fleet(tmp_path, 1, exporters=exporters) as fleet:
+    listed = [{"series": series, "url": f"http://{address}/metrics", "period": "100ms"}]
+    async with open_fleet(tmp_path, 1, exporters=listed) as fleet:
         attributes = fleet.agents[0].local.attributes
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             try:

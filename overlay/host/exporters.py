@@ -25,6 +25,16 @@ FAILURES_UNTIL_STALE = 2
 RATE_DIGITS = 3
 
 _SELECTOR = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*(\{\s*(\w+\s*=\s*\"([^\"\\]|\\.)*\"[\s,]*)*\})?")
+_SCRAPE_ERRORS = (
+    OSError,
+    ValueError,
+    IndexError,  # the parser's answer to a label with no name
+    OverflowError,
+    InputError,
+    h11.ProtocolError,
+    trio.BrokenResourceError,
+    trio.TooSlowError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +110,7 @@ class Exporter:
                 page = await _fetch(self._settings.url)
             self._publish(self.read(page, trio.current_time()))
             self._failures = 0
-        except _FAILURES as error:
+        except _SCRAPE_ERRORS as error:
             self._failures += 1
             if self._failures == 1:
                 cause = printable(str(error.__cause__ or error)) or "no answer in time"
@@ -137,16 +147,6 @@ class Exporter:
             self._absent.add(name)
             series = quote(self._settings.series[name])
             log.warning("%s has no series %s", self._settings.url, series)
-
-
-_FAILURES = (
-    OSError,
-    ValueError,
-    InputError,
-    h11.ProtocolError,
-    trio.BrokenResourceError,
-    trio.TooSlowError,
-)
 
 
 def _rate(earlier: tuple[float, float], later: tuple[float, float]) -> float:
