@@ -5,7 +5,8 @@ import trio
 
 from overlay.core.errors import InputError
 from overlay.directory.errors import NoSuchService
-from overlay.directory.services import TTL_S, Service
+from overlay.directory.services import TTL_S, Service, Services
+from overlay.namespaces import Deferred
 from tests.test_jobs import settled
 
 
@@ -62,3 +63,26 @@ async def test_bad_services_are_refused(mock_clock):
             with pytest.raises(InputError, match=advice):
                 await node.services.register(**{"name": "db", "port": 1} | change)
         assert await node.services.find() == []
+
+
+class SlowToAcknowledge(Deferred):
+    """A put of the port 2 takes effect at once, and is acknowledged as late as a put can be."""
+
+    async def put(self, key, value, *arguments, **keywords):
+        version = await super().put(key, value, *arguments, **keywords)
+        await trio.sleep(12 if b'"port":2' in value else 0)
+        return version
+
+
+@pytest.mark.parametrize(("patience_s", "port"), [(60, 2), (1, 1)], ids=["replaced", "cancelled"])
+async def test_the_listing_follows_the_offer_when_one_replaces_another(
+    mock_clock, patience_s, port
+):
+    async with settled(1) as (_, _, (node,)):
+        backend = SlowToAcknowledge(lambda: node.namespaces.join("services"))
+        services = Services(backend, node._driver)
+        await services.register("db", 1)
+        with trio.move_on_after(patience_s):
+            await services.register("db", 2)  # the first offer's renewal falls due meanwhile
+        await trio.sleep(1)
+        assert [service.port for service in await services.find("db")] == [port]

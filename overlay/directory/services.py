@@ -93,8 +93,14 @@ class Services:
             offers = self._offers | {name: offer}
             if len(offers) > OFFERS_MAX:
                 raise InputError(f"a host may have {OFFERS_MAX} services; unregister one first")
-            service = await self._publish(offer)
-            self._home.save_offers(list(offers.values()))
+            self._stop_renewing(name)  # or the earlier offer's renewal could overwrite this one
+            try:
+                service = await self._publish(offer)
+                self._home.save_offers(list(offers.values()))
+            except BaseException:
+                if earlier := self._offers.get(name):  # this one may have been listed even so
+                    self._keep(earlier, wait_s=0)
+                raise
             self._keep(offer, wait_s=ttl / RENEWALS_PER_TTL)
         return service
 
@@ -107,7 +113,7 @@ class Services:
                 )
             self._home.save_offers([each for each in self._offers.values() if each.name != name])
             del self._offers[name]
-            self._renewals.pop(name).cancel()
+            self._stop_renewing(name)
             await self._catalogue.change(_id(name, host), lambda _: None)
 
     async def find(self, name: str = ANY, where: str = "true") -> list[Service]:
@@ -127,9 +133,11 @@ class Services:
         while self._renewals:
             self._renewals.popitem()[1].cancel()
 
+    def _stop_renewing(self, name: str) -> None:
+        if renewal := self._renewals.pop(name, None):
+            renewal.cancel()
+
     def _keep(self, offer: Offer, wait_s: float) -> None:
-        if earlier := self._renewals.get(offer.name):
-            earlier.cancel()
         self._offers[offer.name] = offer
         self._renewals[offer.name] = scope = trio.CancelScope()
         self._home.nursery.start_soon(self._renew, offer, wait_s, scope)
