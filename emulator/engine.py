@@ -91,7 +91,10 @@ class Engine:
         return f"{total % 2**64:016x}"
 
     def push(self, event: Event) -> None:
-        number = event[0] >> PAGE_BITS
+        try:
+            number = event[0] >> PAGE_BITS
+        except TypeError:  # from a service of the user's own
+            raise TypeError("call_at takes whole microseconds; `round` the time") from None
         if not event[3].here:
             self.export(event)
         elif number <= self._open_page:

@@ -37,6 +37,11 @@ class Sums:
     figures = ("whole", "part")
     whole, part = numpy.int64(6), numpy.float32(0.5)
     probe = observe = lambda *_: None
+class Misspelt(Sums):
+    figures = ("whoel",)
+class Hasty:
+    def __init__(self, node):
+        node.runtime.call_at(node.runtime.now + 1e6, print)
 """
 
 
@@ -105,6 +110,19 @@ def test_figures_may_be_numpys_numbers(tmp_path):
     observer = f'observers.sums={{ file = "{tmp_path}/mine.py", class = "Sums" }}'
     result = run(with_service(tmp_path, CARELESS, observer), tmp_path / "out")
     assert result["observers"]["sums"] == {"whole": 6, "part": 0.5}
+
+
+def test_a_figure_that_the_observer_lacks_is_not_taken_for_unmeasured(tmp_path):
+    observer = f'observers.sums={{ file = "{tmp_path}/mine.py", class = "Misspelt" }}'
+    with pytest.raises(InputError, match=r"'whoel'.*did you mean 'whole'"):
+        run(with_service(tmp_path, CARELESS, observer))
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_time_that_is_not_whole_is_explained(tmp_path, noise):
+    overrides = "overlay.services.x.class=Hasty", f"nodes.noise={noise}"
+    with pytest.raises(TypeError, match="whole microseconds"):
+        run(with_service(tmp_path, CARELESS, *overrides))
 
 
 def test_a_file_that_a_service_misses_is_not_blamed_on_the_output_folder(tmp_path):

@@ -54,7 +54,11 @@ class CustomObserver:
 
     def _figure(self, name: str) -> float | None:
         """As a plain number, which NumPy's are not."""
-        value = getattr(self._observer, name, None)
+        if not hasattr(self._observer, name):
+            known = [each for each in dir(self._observer) if not each.startswith("_")]
+            cause = f"its figure {quote(name)} is none of its attributes; {suggest(name, known)}"
+            raise InputError(f"{self._key}: {cause}")
+        value = getattr(self._observer, name)
         if not isinstance(value, Real | None):
             cause = f"is {quote(value)}; make it an int, a float or None"
             raise InputError(f"{self._key}: the figure {quote(name)} {cause}")
