@@ -4,6 +4,7 @@ A reservation gives one writer the sole right to follow a version. It ends when 
 arrives, when it is released, or after `LEASE`; from then on that writer's write is refused.
 """
 
+from collections import OrderedDict
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ class Replica:
         self._table = membership.table
         self._store = store
         self._repair = repair
-        self._reservations: dict[Slot, Reservation] = {}
+        self._reservations: OrderedDict[Slot, Reservation] = OrderedDict()
         """Oldest first."""
         endpoint = membership.endpoint
         endpoint.serve(Read, self._on_read, Answer)

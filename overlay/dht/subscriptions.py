@@ -5,6 +5,8 @@ changes quickly costs no more than its subscriber can take. The answer to a rene
 news, so a notice that is lost, or a subscription that found no room, only delays it.
 """
 
+from collections import OrderedDict
+
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.runtime import SECOND
@@ -51,8 +53,8 @@ class Subscriptions:
         self._endpoint = endpoint
         self._store = store
         self._repair = repair
-        self._by_age: dict[tuple[Contact, int], Subscription] = {}
-        """From the least recently renewed."""
+        self._by_age: OrderedDict[tuple[Contact, int], Subscription] = OrderedDict()
+        """From the least recently renewed. A plain dict takes quadratic time to drain that way."""
         self._by_slot: dict[Slot, dict[Subscription, None]] = {}
         endpoint.serve(Subscribe, self._on_subscribe, Subscribed)
 
