@@ -2,10 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
-
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from typing import TYPE_CHECKING, NamedTuple
 
 from emulator.deployment import name_the_tree
 from emulator.experiments import models
@@ -21,6 +18,9 @@ from emulator.experiments.frame import (
 )
 from emulator.report.drawing import BLUE, GREY, ORANGE
 from overlay.core.runtime import SECOND
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 BASELINE = "serial star"
 THESIS_NODES = 20
@@ -109,7 +109,7 @@ def _karp_flatt(source: _Source, label: str, nodes: int) -> float | None:
     return models.serial_fraction(speedup, nodes) if speedup and nodes > 1 else None
 
 
-def _draw(sources: Mapping[str, _Source], figure: Figure) -> None:
+def _draw(sources: Mapping[str, _Source], figure: "Figure") -> None:
     times, workloads = figure.subplots(1, 2, width_ratios=[3, 2])
     width = 0.27
     for index, (name, color) in enumerate(zip(sources, (BLUE, GREY, ORANGE), strict=True)):
@@ -128,7 +128,7 @@ def _draw(sources: Mapping[str, _Source], figure: Figure) -> None:
         axes.set_ylabel(label)
         axes.grid(False, axis="x")
     times.legend()
-    workloads.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    workloads.locator_params("y", nbins=5, steps=None, integer=True)
 
 
 ECHO = Experiment(

@@ -5,10 +5,7 @@ Its weight, alpha, is a matter of policy: how many levels of delay the square of
 
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
-
-from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from typing import TYPE_CHECKING, NamedTuple
 
 from emulator.experiments import models
 from emulator.experiments.frame import (
@@ -22,6 +19,9 @@ from emulator.experiments.frame import (
     quotient,
 )
 from emulator.report.drawing import BLUE, GREY, ORANGE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FAN_OUTS = (2, 4, 8, 16, 32, 64)
 ALPHAS = (0.0001, 0.001, 0.01, 0.1, 1)
@@ -84,7 +84,7 @@ def _cheapest(sweep: Mapping[int, _Measured], alpha: float) -> int | None:
     return min(costs, key=costs.__getitem__, default=None)
 
 
-def _draw(nodes: int, sweep: Mapping[int, _Measured], figure: Figure) -> None:
+def _draw(nodes: int, sweep: Mapping[int, _Measured], figure: "Figure") -> None:
     tta, load, costs = panels = figure.subplots(1, 3, sharex=True, width_ratios=[2, 2, 3])
     tta.plot(FAN_OUTS, plotted([one.tta_s for one in sweep.values()]), "o-", color=BLUE)
     tta.set(ylabel="TTA (s)", ylim=(0, None))
@@ -100,8 +100,8 @@ def _draw(nodes: int, sweep: Mapping[int, _Measured], figure: Figure) -> None:
         curve = [models.cost(THESIS_ALPHA, fan_out, depth(nodes, fan_out)) for fan_out in every]
         costs.plot(every, curve, color=color, label=label)
     costs.set(ylabel=f"cost at alpha = {THESIS_ALPHA}", yscale="log")
-    costs.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    costs.yaxis.set_minor_formatter(NullFormatter())
+    costs.yaxis.set_major_formatter("{x:,g}")
+    costs.yaxis.set_minor_formatter("")
     costs.legend(loc="lower right")
     for axes in panels:
         axes.set(xscale="log", xlabel="fan-out")

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 from statistics import fmean, median
-from typing import NamedTuple
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, NamedTuple
 
 from emulator.run import Result, figure
 from emulator.scenario import Scenario
 from overlay.core.runtime import SECOND
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Cell = str | float | None
 
@@ -72,7 +73,7 @@ class Plot(NamedTuple):
     name: str
     title: str
     caption: str
-    draw: Callable[[Figure], None]
+    draw: Callable[["Figure"], None]
     height_inches: float = 3.2
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant, plotted
 from emulator.report.drawing import BLUE, ORANGE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SIZES = (32, 64, 128, 256, 484, 1000)
 REQUESTERS = {"one": ("One requester", BLUE), "third": ("A third of the nodes asking", ORANGE)}
@@ -52,7 +54,7 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
     return Findings(tables, [plot], note)
 
 
-def _draw(sweep: Sequence[Trials], figure: Figure) -> None:
+def _draw(sweep: Sequence[Trials], figure: "Figure") -> None:
     latency, cost = panels = figure.subplots(1, 2, width_ratios=[3, 2])
     sizes = [runs.nodes for runs in sweep]
     for event, (title, color) in REQUESTERS.items():

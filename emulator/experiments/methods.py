@@ -8,13 +8,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant, plotted
 from emulator.report.drawing import BLUE, GREEN, ORANGE
 from emulator.report.series import read_loads
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 METHODS = {"walk": BLUE, "two-phase": GREEN, "sword": ORANGE}
 SIZES = (1000,)
@@ -130,7 +132,7 @@ def _tables(nodes: int, rows: _Rows, events: Mapping[str, str]) -> list[Table]:
     ]
 
 
-def _draw_extremes(rows: _Rows, figure: Figure) -> None:
+def _draw_extremes(rows: _Rows, figure: "Figure") -> None:
     extremes = ATTRIBUTES[0], ATTRIBUTES[-1]
     grid = figure.subplots(len(extremes), len(RANKED), sharey="col")
     for attributes, panels in zip(extremes, grid, strict=True):
@@ -139,7 +141,7 @@ def _draw_extremes(rows: _Rows, figure: Figure) -> None:
             axes.set_title(f"{attributes} attributes", fontsize="medium")
 
 
-def _draw_ranked(by_method: _Rows, panels: Sequence[Axes]) -> None:
+def _draw_ranked(by_method: _Rows, panels: Sequence["Axes"]) -> None:
     for method, runs in by_method.items():
         ranked = read_loads(runs.folders[0]).ranked
         for axes, (column, label) in zip(panels, RANKED.items(), strict=True):
@@ -149,7 +151,7 @@ def _draw_ranked(by_method: _Rows, panels: Sequence[Axes]) -> None:
     panels[0].legend()
 
 
-def _draw_costs(rows: _Rows, figure: Figure) -> None:
+def _draw_costs(rows: _Rows, figure: "Figure") -> None:
     labels = {
         "overhead": "overhead (visits a query)",
         "busiest": "queries at the busiest node",

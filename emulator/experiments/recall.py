@@ -7,11 +7,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant, plotted
 from emulator.report.drawing import BLUE, GREY, ORANGE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SIZES = (484,)
 COPIES = (20, 3)
@@ -70,7 +72,7 @@ def _shares(runs: Trials, failed: float) -> list[float | None]:
     return [*runs.medians(f"events.{read}.recall" for read in READS), kept]
 
 
-def _draw(sweeps: Mapping[str, _Sweep], figure: Figure) -> None:
+def _draw(sweeps: Mapping[str, _Sweep], figure: "Figure") -> None:
     panels = figure.subplots(len(sweeps) // len(COPIES), len(COPIES), sharey=True).flat
     width = 0.28
     for axes, (fleet, sweep) in zip(panels, sweeps.items(), strict=True):

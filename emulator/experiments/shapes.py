@@ -6,9 +6,7 @@ A seed fixes the victims and the sessions, so all meet the same ones; only the r
 from bisect import bisect
 from collections.abc import Mapping
 from functools import partial
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from emulator.experiments.frame import (
     Cell,
@@ -24,6 +22,10 @@ from emulator.observers.distribution import Distribution
 from emulator.report.drawing import BLUE, INK, RED, draw_band
 from emulator.report.series import FleetSize, read_counts
 from emulator.summary import events_with
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 CONTENDERS: dict[str, dict[str, object]] = {
     "zones": {},
@@ -113,7 +115,7 @@ def _errors_by_fault(runs: Trials) -> list[Cell]:
     return list(map(over_seeds, zip(*by_seed, strict=True)))
 
 
-def _draw(faulty: Mapping[str, Trials], churned: Mapping[str, Trials], figure: Figure) -> None:
+def _draw(faulty: Mapping[str, Trials], churned: Mapping[str, Trials], figure: "Figure") -> None:
     rows = figure.subplots(len(CONTENDERS), 2, sharex="col", sharey=True, width_ratios=[3, 2])
     for name, (left, right) in zip(CONTENDERS, rows, strict=True):
         _draw_size(left, faulty[name])
@@ -128,7 +130,7 @@ def _draw(faulty: Mapping[str, Trials], churned: Mapping[str, Trials], figure: F
         axes.set_xlabel("time (s)")
 
 
-def _draw_size(axes: Axes, runs: Trials) -> None:
+def _draw_size(axes: "Axes", runs: Trials) -> None:
     result = runs.results[0]
     size = FleetSize(runs.folders[0], result["virtual_s"], POINTS_DRAWN)
     draw_band(axes, size.reported, BLUE)

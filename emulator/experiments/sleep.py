@@ -5,10 +5,7 @@ A factor is the seconds that a node sleeps after the common tick, for each level
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from typing import TYPE_CHECKING
 
 from emulator.experiments import models
 from emulator.experiments.frame import (
@@ -25,6 +22,10 @@ from emulator.experiments.frame import (
 from emulator.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, RED
 from emulator.report.series import Ages
 from overlay.core.runtime import SECOND
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 THESIS_CHAIN = dict(
     enumerate((10, 1.64, 5.76, 0.16, 4.78, 8.66, 12.41, 9.88, 11.88, 12.19, 12.96, 12.77, 13.0))
@@ -93,15 +94,15 @@ class _Sweep:
             models.periodic_tta_s(nodes.size, fan_out, schedule, charge_wraps) / schedule.period_s
         )
 
-    def _draw(self, figure: Figure) -> None:
+    def _draw(self, figure: "Figure") -> None:
         by_factor, by_depth = figure.subplots(1, 2, width_ratios=[3, 2])
         self._draw_factors(by_factor)
         self._draw_depths(by_depth)
         for axes in (by_factor, by_depth):
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.locator_params("x", nbins=10, steps=None, integer=True)
             axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
 
-    def _draw_factors(self, axes: Axes) -> None:
+    def _draw_factors(self, axes: "Axes") -> None:
         measured = plotted([self._tta(_label(factor)) for factor in self._factors])
         axes.plot(self._factors, measured, "o", color=BLUE, zorder=3, label="measured")
         axes.plot(
@@ -114,7 +115,7 @@ class _Sweep:
                 axes.axhline(tta, color=color, linestyle="--", label=f"phasing {label}")
         axes.set(xlabel="sleep factor (s a level)", ylabel="TTA (periods)")
 
-    def _draw_depths(self, axes: Axes) -> None:
+    def _draw_depths(self, axes: "Axes") -> None:
         colors = dict(zip(self._shown, (INK, BLUE, ORANGE), strict=True)) | UNTUNED
         for label, color in colors.items():
             depths = sorted(profile := self._profiles[label])

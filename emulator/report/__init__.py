@@ -3,9 +3,6 @@
 import json
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from emulator.report.charts import draw_charts
 from emulator.report.drawing import Chart
 from emulator.summary import Summary, summarize
 from overlay.core.errors import InputError
@@ -13,6 +10,8 @@ from overlay.core.errors import InputError
 
 def write_report(folder: Path) -> Path:
     """Read result.json and the raw files in `folder`, and write the report beside them."""
+    from emulator.report.charts import draw_charts  # matplotlib is slow to import
+
     path = folder / "report.html"
     try:
         result = json.loads((folder / "result.json").read_text("utf-8"))
@@ -23,6 +22,8 @@ def write_report(folder: Path) -> Path:
 
 
 def render_page(summary: Summary, charts: list[Chart]) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import
+
     environment = Environment(
         loader=PackageLoader(__name__, ""),
         autoescape=True,

@@ -1,16 +1,19 @@
-"""The look that all charts share, and their way into a page."""
+"""The look that all charts share, and their way into a page.
+
+matplotlib is slow to import, so nothing does that until a chart is drawn.
+"""
 
 import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
-
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from emulator.report.series import Band
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 INK, GREY, BLUE, ORANGE, RED = "#1c2430", "#66707f", "#1769c2", "#d9730d", "#c22f2f"
 GREEN = "#22874a"
@@ -44,22 +47,26 @@ class Chart(NamedTuple):
 @contextmanager
 def house_style() -> Iterator[None]:
     """Charts are both drawn and saved within this."""
+    from matplotlib import rc_context
+
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
         yield
 
 
-def new_figure(height_inches: float) -> Figure:
+def new_figure(height_inches: float) -> "Figure":
+    from matplotlib.figure import Figure
+
     return Figure((_WIDTH_INCHES, height_inches), layout="constrained")
 
 
-def draw_band(axes: Axes, band: Band, color: str, label: str | None = None) -> None:
+def draw_band(axes: "Axes", band: Band, color: str, label: str | None = None) -> None:
     fill = (color, 0.3)
     style: dict[str, Any] = {"facecolor": fill, "edgecolor": color, "linewidth": 1.6}
     axes.fill_between(band.times, band.lows, band.highs, step="post", label=label, **style)
 
 
-def as_svg(figure: Figure) -> str:
+def as_svg(figure: "Figure") -> str:
     file = io.StringIO()
     figure.savefig(
         file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))

@@ -11,6 +11,7 @@ import click
 
 from emulator.mpi import launched_as, world
 from emulator.ranks import Ranks
+from emulator.report import write_report
 from emulator.run import Result, run
 from emulator.scenario import Scenario, load, shipped
 from emulator.summary import summarize
@@ -99,8 +100,6 @@ def _present(result: Result, out: Path | None, as_json: bool) -> None:
     else:
         show(summary)
     if out:
-        from emulator.report import write_report  # matplotlib is slow to import
-
         point_to_report(write_report(out), as_json)
     if summary.partial_notice:
         raise click.ClickException(summary.partial_notice)
