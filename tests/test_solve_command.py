@@ -135,7 +135,7 @@ def test_without_the_extra_it_says_what_to_install():
     program += "; from overlay.cli import main; main()"
     command = [sys.executable, "-c", program, "solve", "m.csm"]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 2 and "pip install 'fleet-overlay[solve]'" in result.stderr
+    assert result.returncode == 2 and "pip install '.[solve]'" in result.stderr
 
 
 def test_fields_take_attributes():

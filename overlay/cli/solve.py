@@ -11,7 +11,6 @@ import shutil
 import time
 from collections.abc import Iterable
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -22,6 +21,7 @@ from overlay.core.attributes import parse_assignment
 from overlay.core.errors import InputError, OverlayError
 from overlay.core.runtime import SECOND
 from overlay.duration import parse_duration
+from overlay.optional import require_extra
 from overlay.wording import quote
 
 WORKERS_MAX = 256
@@ -100,8 +100,7 @@ def command(
 ) -> None:
     """Find a configuration that satisfies MODEL, which is in the ConfSolve language."""
     started = time.monotonic()
-    if not (find_spec("ortools") and find_spec("lark")):
-        raise InputError("`overlay solve` needs an extra: pip install 'fleet-overlay[solve]'")
+    require_extra("solve", "`overlay solve`")
     click.get_current_context().call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(GC_THRESHOLD)
     from overlay.cli.solve_output import Watch, solution_output, verification_output

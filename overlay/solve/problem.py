@@ -105,7 +105,7 @@ class Problem:
         verdict = language.evaluate(self._model, configuration, self._previous)
         if verdict.violations:
             raise OverlayError(
-                f"the solver's answer is withheld, as it breaks {verdict.violations[0]}\n"
+                f"the solver's answer is withheld, as it breaks {verdict.violations[0]}\n  "
                 "This is a fault in Overlay, not in the model; please report it."
             )
         placement = find_placement(self._model, configuration)
