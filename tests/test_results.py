@@ -83,6 +83,14 @@ def test_every_figure_is_measured_and_saved(outcome):
     assert [name for name in unmeasured if not name.startswith("queues.")] == []  # it has no limits
 
 
+def test_every_figure_of_an_event_can_be_expected(outcome):
+    result, out = outcome
+    names = set(figure_names(load(out.parent / "scenario.toml").events))
+    for event, figures in result["events"].items():
+        for key in figures.keys() - {"do", "at_s", "every_s"}:
+            assert {f"events.{event}.{key}", f"events.{event}.{key}.max"} & names
+
+
 def test_expectations_are_judged(outcome):
     verdicts = outcome[0]["expect"]
     assert verdicts["nodes"] == {"min": 40, "max": 40, "value": 40, "met": True}

@@ -26,7 +26,10 @@ _OF_RUN = (
 )
 _OF_QUEUE = ("served", "dropped", *_each("delay_s", "p50", "p99", "max"))
 _OF_FAULT = ("heal_s", "lowest")
-_OF_WORKLOAD = ("count", "recall", "datagrams_per_op", *_each("latency_s", "p50", "p99", "max"))
+_OF_WORKLOAD = (
+    *("count", "left_out", "recall", "datagrams_per_op"),
+    *_each("latency_s", "p50", "p99", "max"),
+)
 _OF_FIND = (*_OF_WORKLOAD, "overhead", "busiest", "wrong")
 _OF_AGGREGATE = (*_OF_WORKLOAD, "complete", "checked", "wrong", "workload")
 _OF_STANDING = (
@@ -39,8 +42,15 @@ _OF_ALERT = (
     *_each("raise_s", "p50", "p99", "max"),
 )
 _OF_POLICIES = ("compliant", *_each("reported", *STATES))
-_OF_SIGNING = ("hosts", "complied", "all_comply_s", *_each("comply_s", "p50", "p99", "max"))
-_OF_DRIFT = (*_OF_SIGNING, *(f"unsettled.{after}.measured" for after in UNSETTLED_AFTER))
+_OF_SIGNING = (
+    *("hosts", "left_out", "complied", "all_comply_s"),
+    *_each("comply_s", "p50", "p99", "max"),
+)
+_OF_DRIFT = (
+    *_OF_SIGNING,
+    "operators",
+    *(f"unsettled.{after}.measured" for after in UNSETTLED_AFTER),
+)
 
 
 def figure_names(events: Iterable[Event], standing: Iterable[StandingQuery] = ()) -> Iterator[str]:
