@@ -164,6 +164,8 @@ class _Changes(AsyncIterator[Record | None]):
 
 
 def to_bytes(value: str | bytes) -> bytes:
+    if not isinstance(value, str | bytes):
+        raise InputError(f"a value is text or bytes, not {type(value).__name__}; try json.dumps")
     try:
         return value.encode(errors="surrogateescape") if isinstance(value, str) else value
     except UnicodeEncodeError as error:

@@ -113,6 +113,11 @@ async def test_bad_arguments_are_input_errors(mock_clock):
                 await node.put("key", "value", ttl)
         with pytest.raises(InputError, match="Unicode"):
             await node.put("key", "\ud800")
+        with pytest.raises(InputError, match="a value is text or bytes, not int"):
+            await node.put("key", 5)
+        for key in (0, b"key"):
+            with pytest.raises(InputError, match="the key must be text"):
+                await node.get(key)
         with pytest.raises(InputError, match="column"):
             await node.find("cores >")
         with pytest.raises(InputError, match="number or text"):

@@ -134,12 +134,14 @@ def newest(entries: Iterable[Entry]) -> Entry | None:
 
 
 def check_key(key: str) -> None:
+    check_name("key", key)
     if not key:
         raise InputError("a key cannot be empty")
-    check_name("key", key)
 
 
 def check_name(what: str, name: str) -> None:
+    if not isinstance(name, str):
+        raise InputError(f"the {what} must be text, not {type(name).__name__}; convert it")
     if len(name) > NAME_CHARACTERS_MAX:
         raise InputError(
             f"the {what} has {len(name):,} characters; shorten it to {NAME_CHARACTERS_MAX:,}"
