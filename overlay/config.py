@@ -10,13 +10,13 @@ A table in an array is known by its `name`, in overrides and errors alike: `even
 import math
 import os
 import re
-import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import msgspec
+import tomli
 from msgspec.structs import FieldInfo
 
 from overlay.core.errors import InputError
@@ -24,6 +24,7 @@ from overlay.core.runtime import SECOND, Duration
 from overlay.duration import parse_duration
 from overlay.textfile import MEBIBYTE, read_text
 from overlay.tomltext import NESTING_MAX, parse_toml
+from overlay.tomltext import BadKey as BadKey
 from overlay.wording import printable, quote, suggest
 
 T = TypeVar("T")
@@ -43,14 +44,6 @@ _PLAIN_WORDS = {
     "`bool`": "true or false",
     "`array`": "an array",
 }
-
-
-class BadKey(ValueError):
-    """A fault at `key`, which is dotted and relative to the table that is being checked."""
-
-    def __init__(self, key: str, cause: str) -> None:
-        super().__init__(cause)
-        self.key = tuple(key.split("."))
 
 
 class _Placed(InputError):
@@ -197,7 +190,7 @@ def _parse_assignment(assignment: str) -> tuple[Key, object]:
 def parse_value(text: str) -> object:
     """A TOML value, or else the bare text."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        return tomli.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
         return text
 

@@ -1,34 +1,43 @@
 """Parses the TOML that a user wrote. Every failure is an InputError with its place and a fix."""
 
 import re
-import tomllib
 import unicodedata
 from typing import Any
+
+import tomli
 
 from overlay.core.errors import InputError
 from overlay.wording import quote
 
 NESTING_MAX = 64
 
-# Sought before parsing, as tomllib's time and memory grow with the square of a key's parts.
+# Sought before parsing, as the parser's time and memory grow with the square of a key's parts.
 _DEEP_KEY = re.compile(
-    rf"""(?: ^ [ \t]*+ \[*+ | [{{,] )
+    rf"""[\n{{,] [ \t]*+ \[*+
         (?: [ \t]*+ (?: [\w-]++ | "(?:[^"\\\n]|\\.)*+" | '[^'\n]*+' ) [ \t]*+ \.
         ){{{NESTING_MAX}}}""",
-    re.VERBOSE | re.MULTILINE,
+    re.VERBOSE,
 )
 _PLACE = re.compile(r"\(at line (\d+), column (\d+)\)$")
+
+
+class BadKey(ValueError):
+    """A fault at `key`, which is dotted and relative to the table that is being checked."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(cause)
+        self.key = tuple(key.split("."))
 
 
 def parse_toml(text: str, origin: str, advice: str) -> dict[str, Any]:
     """`advice` is the usual fix for this kind of file."""
     too_deep = f"arrays or tables are nested too deeply; the limit is {NESTING_MAX} levels"
-    if key := _DEEP_KEY.search(text):
+    if key := _DEEP_KEY.search(f"\n{text}"):
         line = text.count("\n", 0, key.start()) + 1
         raise InputError(f"{origin}: line {line}: {too_deep}")
     try:
-        text.encode()  # tomllib lets a lone surrogate through
-        data = tomllib.loads(text)
+        text.encode()  # the parser lets a lone surrogate through
+        data = tomli.loads(text)  # tomllib, compiled: three times as fast
     except ValueError as error:
         fix = _stray_character(text, str(error)) or advice
         raise InputError(f"{origin}: not valid TOML: {error}; {fix}") from None
@@ -50,7 +59,7 @@ def _levels(data: dict[str, Any]) -> int:
 
 
 def _stray_character(text: str, complaint: str) -> str | None:
-    """The fix, if tomllib stopped at a character that an editor does not show."""
+    """The fix, if the parser stopped at a character that an editor does not show."""
     if not (place := _PLACE.search(complaint)):
         return None
     line, column = map(int, place.groups())

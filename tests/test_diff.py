@@ -50,3 +50,11 @@ def test_many_edits_in_a_long_file_show_only_themselves():
     new = [line if number % 20 else f"new {line}" for number, line in enumerate(old)]
     marks = [line[0] for line in unified_diff(old, new, "f")][2:]
     assert marks.count("@") == marks.count("-") == marks.count("+") == 250
+
+
+def test_a_long_file_with_no_unique_line_is_compared_a_window_at_a_time():
+    old = [f"{number % 700}\n" for number in range(3 * 700)]
+    new = [*old[:100], "new\n", *old[100:1900], *old[1901:]]
+    diff = list(unified_diff(old, new, "f"))
+    assert [line for line in diff[2:] if line[0] in "+-"] == ["+new\n", "-500\n"]
+    assert patched(old, diff) == new

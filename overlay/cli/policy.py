@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from overlay.cli import policy_local
+from overlay.cli import LazyGroup
 from overlay.cli.common import Output, client_command, hosts, json_option, show, table
 from overlay.client import Client
 from overlay.core.errors import NotFound
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 FILE = click.Path(path_type=Path)
 SIGNER_DIGITS_SHOWN = 8
+_LOCAL = ("check", "apply", "backups", "restore")
 _COUNTS = ("kept", "repaired", "failed", "refusing", "behind", "waiting", "unmatched")
 _NOT_COMPLYING = ("failed", "refusing", "behind")
 _TO_UNDO = "see `overlay policy backups` on each host."
@@ -57,7 +58,7 @@ share_option = click.option(
 )
 
 
-@click.group(commands=policy_local.COMMANDS)
+@click.group(cls=LazyGroup, elsewhere={name: f"{__name__}_local:{name}" for name in _LOCAL})
 def command() -> None:
     """Check and apply policies on this host, or publish them to the fleet."""
 
@@ -95,9 +96,9 @@ def publish(client: Client, file: Path, share: float, key: Path | None) -> Outpu
     from overlay.policy.fleet.texts import consistent_policy
     from overlay.textfile import read_text
 
-    text = read_text(file, POLICY_BYTES_MAX)
-    consistent_policy(text, str(file))  # a bad file is reported at once, node or no node
-    return _submit(client, _signer(client, key).publish(text, str(file), share))
+    # First, so that a bad file is reported with or without a key and a node.
+    policy = consistent_policy(read_text(file, POLICY_BYTES_MAX), str(file))
+    return _submit(client, _signer(client, key).publish_checked(policy, str(file), share))
 
 
 @command.command()

@@ -80,7 +80,7 @@ def apply(
     elif options["dry_run"]:
         summary += "; this was a dry run, so nothing was changed"
     document = counts | {"dry_run": options["dry_run"], "diff": diff, "failures": failures}
-    failure = "\n".join(map(printable, failures)) or None
+    failure = "\n  ".join(map(printable, failures)) or None
     show(Output(document, f"{diff}{summary}.\n".encode(), failure), as_json)
 
 
@@ -119,9 +119,6 @@ def restore(backup: str, as_json: bool, state_dir: Path | None) -> None:
         directory = state_dir or statedir.default_state_dir()
         done = asdict(put_back(directory, which))
     show(Output(done, [f"{done['path']} is as it was before {_when(done)}."]), as_json)
-
-
-COMMANDS = [check, apply, backups, restore]
 
 
 def _running_node(state_dir: Path | None) -> Client | None:

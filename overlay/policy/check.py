@@ -1,22 +1,23 @@
 """Finds the pairs of assertions that do not commute on some host.
 
 Only pairs that could meet are compared: they are gathered by what they touch, and then joined on
-the exact values in their `where` and their selection. Identical assertions count as one.
+the exact values in their `where` and their selection. Identical operators are never compared.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import combinations, combinations_with_replacement, islice, product
+from itertools import islice
 from typing import Any, NamedTuple
 
 from overlay.core import errors
-from overlay.expr import And, Comparison, Condition, Not, Or
-from overlay.policy.commute import clash, key_addresses
+from overlay.expr import EVERY_HOST, And, Comparison, Condition, Expression, Not, Or
+from overlay.policy.commute import clash
 from overlay.policy.hosts import Pins, can_hold, pins
+from overlay.policy.join import Entry, join
+from overlay.policy.keys import addresses
 from overlay.policy.model import (
     Assertion,
     AttributeOperator,
     CommandOperator,
-    KeyEdit,
     Operator,
     PathOperator,
     Policy,
@@ -38,17 +39,21 @@ class Conflict(NamedTuple):
 
 
 class _Claim(NamedTuple):
-    """An operator on the hosts that have certain exact values, and meet a condition."""
+    """An operator on the hosts that meet all its conditions, and have certain exact values."""
 
     rank: int
     assertion: Assertion
     operator: Operator
-    condition: Condition
-    pinned: Pins
+    where: Expression
+    scope: Expression
+    """The `where` of its policy."""
+    unnamed: Condition = EVERY_HOST.condition
+    """Leaves out the hosts that `by_host` names."""
+    pinned: Pins = {}
 
 
-_Keyed = list[tuple[dict[Any, Any], _Claim]]
 _Pairs = Iterator[tuple[_Claim, _Claim]]
+_Entry = Entry[_Claim]
 
 
 def conflicts(policies: Sequence[Policy]) -> list[Conflict]:
@@ -60,7 +65,7 @@ def conflicts(policies: Sequence[Policy]) -> list[Conflict]:
         if p.rank == q.rank or (p.rank, q.rank) in found:
             continue
         reason = clash(p.operator, q.operator)
-        if reason and can_hold(And((p.condition, q.condition)), p.pinned | q.pinned):
+        if reason and _share_a_host(p, q):
             found[p.rank, q.rank] = Conflict(p.assertion, q.assertion, printable(reason))
             if len(found) == CONFLICTS_MAX:
                 break
@@ -78,118 +83,108 @@ def require_consistent(policy: Policy) -> None:
         raise errors.Conflict("\n  ".join(lines))
 
 
+def _share_a_host(p: _Claim, q: _Claim) -> bool:
+    """The later conditions may list thousands of hosts, so the earlier are first tried alone."""
+    wheres, scopes = (p.where.condition, q.where.condition), (p.scope.condition, q.scope.condition)
+    stages = wheres, (*wheres, *scopes), (*wheres, *scopes, p.unnamed, q.unnamed)
+    return all(can_hold(And(stage), p.pinned | q.pinned) for stage in stages)
+
+
 def _claims(policies: Sequence[Policy]) -> Iterator[_Claim]:
+    """Identical assertions count as one."""
     scoped = [(policy.where, assertion) for policy in policies for assertion in policy.assertions]
     seen: set[Hashable] = set()
     for rank, (scope, assertion) in enumerate(scoped):
-        operator, where = assertion.operator, assertion.where
-        identity = (scope.text, where and where.text, repr(operator))
-        if identity in seen:
+        operator, where = assertion.operator, assertion.where or EVERY_HOST
+        said = repr(operator) if isinstance(operator, AttributeOperator) else operator
+        if (identity := (scope.text, where.text, said)) in seen:
             continue
         seen.add(identity)
-        condition = And((scope.condition, where.condition)) if where else scope.condition
         if isinstance(operator, AttributeOperator) and operator.by_host:
             for host, value in operator.by_host.items():
                 own = AttributeOperator(operator.name, value, {})
-                yield _Claim(rank, assertion, own, condition, {"name": host})
+                yield _Claim(rank, assertion, own, where, scope, pinned={"name": host})
             named = Or(tuple(Comparison("name", "==", host) for host in operator.by_host))
-            operator, condition = operator._replace(by_host={}), And((condition, Not(named)))
-        for pinned in pins(condition):
-            yield _Claim(rank, assertion, operator, condition, pinned)
+            yield _Claim(rank, assertion, operator._replace(by_host={}), where, scope, Not(named))
+        else:
+            yield _Claim(rank, assertion, operator, where, scope)
 
 
 def _candidates(claims: Iterable[_Claim]) -> _Pairs:
     paths: dict[str, list[_Claim]] = {}
     others: dict[tuple[bool, str], list[_Claim]] = {}
+    obstacles: dict[str, list[_Claim]] = {}  # to the paths below
     for claim in claims:
         operator = claim.operator
         if isinstance(operator, PathOperator):
             paths.setdefault(operator.path, []).append(claim)
+            if not operator.is_directory:
+                obstacles.setdefault(operator.path, []).append(claim)
         else:
             is_command = isinstance(operator, CommandOperator)
             others.setdefault((is_command, operator.name), []).append(claim)
     for group in others.values():
-        yield from _join(_by_host(group))
+        yield from join(_by_host(group, _have_one_scope(group)))
+    below: dict[str, list[_Claim]] = {}
     for path, group in paths.items():
         if len(group) > 1:
-            yield from _on_one_path(group)
+            yield from _on_one_path(_by_host(group, _have_one_scope(group)))
         while path := path.rpartition("/")[0]:
-            if path in paths:
-                yield from _join(_by_host(paths[path]), _by_host(group))
+            if path in obstacles:
+                below.setdefault(path, []).extend(group)
+    for path, group in below.items():
+        is_one_scope = _have_one_scope(obstacles[path] + group)
+        yield from join(_by_host(obstacles[path], is_one_scope), _by_host(group, is_one_scope))
 
 
-def _on_one_path(claims: list[_Claim]) -> _Pairs:
+def _on_one_path(entries: list[_Entry]) -> _Pairs:
     """Edits meet each other only through a record, a key, their syntax or the file's access."""
-    whole = []
-    removals: _Keyed = []
-    settings: _Keyed = []
-    manners: dict[Hashable, list[_Claim]] = {}
-    keys: dict[tuple[str, ...], _Keyed] = {}
-    for claim in claims:
-        operator = claim.operator
+    whole: list[_Entry] = []
+    edits: list[_Entry] = []
+    removals: list[_Entry] = []
+    settings: list[_Entry] = []
+    manners: dict[Hashable, _Entry] = {}
+    keys: dict[Hashable, list[_Entry]] = {}
+    for entry in entries:
+        pinned, operator, claim = entry
         assert isinstance(operator, PathOperator)
         edit = operator.edit
+        (edits if edit else whole).append(entry)
         if not edit:
-            whole.append(claim)
             continue
         manner = (edit.syntax, edit.removes, operator.mode, operator.owner, operator.group)
-        manners.setdefault(manner, []).append(claim)
+        hosts = (claim.scope.text, claim.where.text, *pinned.items())
+        manners.setdefault((manner, hosts), Entry(pinned, manner, claim))
         if isinstance(edit, RecordEdit):
-            keyed: dict[Any, Any] = {**claim.pinned, **dict(edit.selection)}
-            (removals if edit.removes else settings).append((keyed, claim))
-        elif isinstance(edit, KeyEdit):
-            steps = enumerate(edit.section)
-            keyed = {(n, step.having[0]): step.having[1] for n, step in steps if step.having}
-            for address in key_addresses(edit):
-                keys.setdefault(address, []).append((keyed | claim.pinned, claim))
-    yield from _join(_by_host(whole))
-    for group in manners.values():
-        yield from _join(_by_host(whole), _by_host(group))
-    for first, second in combinations(manners.values(), 2):
-        yield from _join(_by_host(_one_a_scope(first)), _by_host(_one_a_scope(second)))
-    yield from _join(settings)
-    yield from _join(settings, removals)
-    for sharing in keys.values():
-        yield from _join(sharing)
-
-
-def _one_a_scope(claims: list[_Claim]) -> list[_Claim]:
-    return list({(repr(claim.pinned), claim.condition): claim for claim in claims[::-1]}.values())
-
-
-def _by_host(claims: list[_Claim]) -> _Keyed:
-    return [(claim.pinned, claim) for claim in claims]
-
-
-def _join(left: _Keyed, right: _Keyed | None = None) -> _Pairs:
-    """The pairs, across two lists or within one, whose values agree on the keys that they share."""
-    if right is None and len(left) < 2:
-        return
-    shapes = _by_shape(left).items()
-    if right is None:
-        meetings: Any = combinations_with_replacement(shapes, 2)
-    else:
-        meetings = product(shapes, _by_shape(right).items())
-    for (first_keys, first), (second_keys, second) in meetings:
-        shared = list(first_keys & second_keys)
-        buckets = _by_values(first, shared)
-        if first is second:
-            for bucket in buckets.values():
-                yield from combinations(bucket, 2)
+            values: dict[Any, Any] = {**pinned, **dict(edit.selection)}
+            (removals if edit.removes else settings).append(Entry(values, operator, claim))
         else:
-            for values, bucket in _by_values(second, shared).items():
-                yield from product(buckets.get(values, ()), bucket)
+            steps = enumerate(edit.section)
+            values = {(n, step.having[0]): step.having[1] for n, step in steps if step.having}
+            own, *choosing = addresses(edit)
+            keys.setdefault(own, []).append(Entry(values | pinned, operator, claim))
+            for address in choosing:  # two that only read a key do not meet through it
+                keys.setdefault(address, []).append(Entry(values | pinned, None, claim))
+    yield from join(whole)
+    yield from join(whole, edits)
+    yield from join(list(manners.values()))
+    yield from join(settings)
+    yield from join(settings, removals)
+    for sharing in keys.values():
+        yield from join(sharing)
 
 
-def _by_shape(keyed: _Keyed) -> dict[frozenset[Any], _Keyed]:
-    shapes: dict[frozenset[Any], _Keyed] = {}
-    for values, claim in keyed:
-        shapes.setdefault(frozenset(values), []).append((values, claim))
-    return shapes
+def _have_one_scope(claims: list[_Claim]) -> bool:
+    return len({claim.scope.text for claim in claims}) == 1
 
 
-def _by_values(keyed: _Keyed, keys: list[Any]) -> dict[tuple[Any, ...], list[_Claim]]:
-    buckets: dict[tuple[Any, ...], list[_Claim]] = {}
-    for values, claim in keyed:
-        buckets.setdefault(tuple([values[key] for key in keys]), []).append(claim)
-    return buckets
+def _by_host(claims: list[_Claim], is_one_scope: bool) -> list[_Entry]:
+    """Each claim, once for each set of exact values. A scope that all share tells none apart."""
+    entries = []
+    for claim in claims:
+        operator, where = claim.operator, claim.where.condition
+        label = operator.value if isinstance(operator, AttributeOperator) else operator
+        condition = where if is_one_scope else And((claim.scope.condition, where))
+        for pinned in [claim.pinned] if claim.pinned else pins(condition):
+            entries.append(Entry(pinned, label, claim._replace(pinned=pinned)))
+    return entries

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from overlay.policy.keys import addresses
 from overlay.policy.model import (
     AttributeOperator,
     CommandOperator,
@@ -10,8 +11,7 @@ from overlay.policy.model import (
     PathOperator,
     RecordEdit,
 )
-from overlay.policy.records import new_record, selects
-from overlay.policy.sections import FORMATS, canonical
+from overlay.policy.records import disagree, new_record, selects
 from overlay.policy.settle import Content
 from overlay.policy.system import Failure
 
@@ -36,7 +36,7 @@ def _nested(outer: PathOperator, inner: PathOperator) -> str | None:
         return (
             f"one decides where {outer.path} leads and the other goes through it; use the real path"
         )
-    if not inner.requires_presence or (outer.kind == "directory" and not outer.absent):
+    if outer.is_directory or not inner.requires_presence:
         return None
     wanted = "absent" if outer.absent else "to be a file"
     return f"one wants {outer.path} {wanted}, and the other needs it as a directory"
@@ -95,11 +95,11 @@ def _edits(p: RecordEdit | KeyEdit, q: RecordEdit | KeyEdit) -> str | None:
 def _records(p: RecordEdit, q: RecordEdit) -> str | None:
     """An edit keeps the fields that select for it, so disjoint selections never meet."""
     first, second = dict(p.selection), dict(q.selection)
-    if any(second.get(field, value) != value for field, value in p.selection):
+    if disagree(p.selection, q.selection):
         return None
-    if any(field in second.keys() - first.keys() for field, _ in p.make):
+    if any(field in second and field not in first for field, _ in p.make):
         return _MOVES
-    if any(field in first.keys() - second.keys() for field, _ in q.make):
+    if any(field in first and field not in second for field, _ in q.make):
         return _MOVES
     if q.make and not p.make:
         p, q = q, p
@@ -122,7 +122,7 @@ def _make_against(make: RecordEdit, other: RecordEdit) -> str | None:
             return "one wants the record absent, and the other present"
         return None
     if other.make:
-        differ = any(dict(other.make).get(field, value) != value for field, value in make.make)
+        differ = disagree(make.make, other.make)
     else:
         assert others
         differ = selects(make.selection, others) and not selects(make.make, others)
@@ -137,24 +137,12 @@ def _make_against(make: RecordEdit, other: RecordEdit) -> str | None:
     return None
 
 
-def key_addresses(edit: KeyEdit) -> list[tuple[str, ...]]:
-    """The key that an edit changes, then those that choose its sections."""
-    format = FORMATS[edit.syntax.format]
-    names = [canonical(format, step.name) for step in edit.section]
-    choosing = [
-        (*names[:depth], canonical(format, step.having[0]))
-        for depth, step in enumerate(edit.section, 1)
-        if step.having
-    ]
-    return [(*names, canonical(format, edit.key)), *choosing]
-
-
 def _keys(p: KeyEdit, q: KeyEdit) -> str | None:
     for first, second in zip(p.section, q.section, strict=False):
         one, other = first.having, second.having
         if one and other and one[0] == other[0] and one[1] != other[1]:
             return None
-    (p_key, *p_choosing), (q_key, *q_choosing) = key_addresses(p), key_addresses(q)
+    (p_key, *p_choosing), (q_key, *q_choosing) = addresses(p), addresses(q)
     if p_key in q_choosing or q_key in p_choosing:
         return "one changes the key by which the other chooses its section"
     if p_key != q_key or p.value == q.value:

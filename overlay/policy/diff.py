@@ -1,13 +1,16 @@
 """Unified diffs of large files with many edits.
 
 Alone, `difflib` scans the rest of the file again for each edit. So lines that occur once on each
-side are paired first, as in patience diff, and `difflib` sees only what lies between them.
+side are paired first, as in patience diff, and `difflib` sees only what lies between them, a
+window at a time.
 """
 
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
+
+WINDOW_LINES = 500
 
 
 def unified_diff(old: Sequence[str], new: Sequence[str], path: str) -> Iterator[str]:
@@ -43,32 +46,41 @@ class _AnchoredMatcher(SequenceMatcher[str]):
 
 def _matches(old: Sequence[str], new: Sequence[str]) -> Iterator[Match]:
     """In order. The last is empty, and lies at the end of both."""
-    old_start = new_start = 0
-    for anchor in [*_anchors(old, new), Match(len(old), len(new), 0)]:
-        old_gap, new_gap = old[old_start : anchor.a], new[new_start : anchor.b]
-        if old_gap == new_gap:
-            yield Match(old_start, new_start, len(old_gap))
-        else:
-            for each in SequenceMatcher(None, old_gap, new_gap).get_matching_blocks()[:-1]:
-                yield Match(old_start + each.a, new_start + each.b, each.size)
-        yield anchor
-        old_start, new_start = anchor.a + 1, anchor.b + 1
+    a = b = size = 0  # the run of anchors so far
+    for old_place, new_place in [*_anchors(old, new), (len(old), len(new))]:
+        if old[a + size : old_place] != new[b + size : new_place]:
+            yield Match(a, b, size)
+            yield from _between(old, new, range(a + size, old_place), range(b + size, new_place))
+            a, b = old_place, new_place
+        size = old_place - a + 1
+    yield Match(a, b, size - 1)
+    yield Match(len(old), len(new), 0)
 
 
-def _anchors(old: Sequence[str], new: Sequence[str]) -> list[Match]:
-    """The most lines that occur once on each side, and in the same order."""
-    in_old, in_new = _unique(old), _unique(new)
-    places = {in_new[line]: place for line, place in in_old.items() if line in in_new}
+def _between(old: Sequence[str], new: Sequence[str], left: range, right: range) -> Iterator[Match]:
+    """Each window starts where the last match of the one before it ends."""
+    while left and right:
+        a, b = left.start, right.start
+        windows = old[a : a + len(left[:WINDOW_LINES])], new[b : b + len(right[:WINDOW_LINES])]
+        *found, ends = SequenceMatcher(None, *windows).get_matching_blocks()
+        yield from (Match(a + each.a, b + each.b, each.size) for each in found)
+        last = found[-1] if found else ends
+        left, right = left[last.a + last.size :], right[last.b + last.size :]
+
+
+def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """The places of the most lines that occur once on each side, and in the same order."""
+    in_new = _unique(new)
+    pairs = [(place, in_new[line]) for line, place in _unique(old).items() if line in in_new]
     tops: list[int] = []  # for each length, the least place in `new` at which such a chain ends
-    previous: dict[int, int | None] = {}
-    for place in places:
-        length = bisect_left(tops, place)
-        previous[place] = tops[length - 1] if length else None
+    lengths = []
+    for _, place in pairs:
+        lengths.append(length := bisect_left(tops, place))
         tops[length : length + 1] = [place]
-    chain, end = [], tops[-1] if tops else None
-    while end is not None:
-        chain.append(Match(places[end], end, 1))
-        end = previous[end]
+    chain: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == len(tops) - len(chain) - 1:
+            chain.append(pair)
     return chain[::-1]
 
 

@@ -20,10 +20,12 @@ from overlay.policy.model import (
     RecordEdit,
     Step,
 )
-from overlay.policy.records import is_field, selects, split
+from overlay.policy.placing import order_matters
+from overlay.policy.records import disagree, is_field, selects, split
 from overlay.policy.sections import DEPTH_MAX, FORMATS
 from overlay.policy.system import Kind
-from overlay.policy.table import BadKey, Table, as_text
+from overlay.policy.table import Table, as_text
+from overlay.tomltext import BadKey
 from overlay.wording import printable, quote, suggest
 
 FIELDS_MAX = 10_000
@@ -42,7 +44,7 @@ _STEP = re.compile(r"(.+?)\s*\[\s*([^\s=\]]+)\s*=\s*(.*?)\s*\]")
 
 def read_operator(table: Table) -> tuple[str, Operator]:
     """The operator, and what it is about in a few words."""
-    if not any(subject in table.data for subject in _SUBJECTS):
+    if table.data.keys().isdisjoint(_SUBJECTS):
         table.only(*_SUBJECTS, *_FILE, *_RECORD, *_KEY, "content", "target", "probe", "repair")
     match table.one_of("ensure", *_SUBJECTS):
         case "file":
@@ -85,15 +87,20 @@ def _file(table: Table) -> tuple[str, PathOperator]:
 def _path(
     table: Table, kind: Kind, content: str | None = None, edit: RecordEdit | KeyEdit | None = None
 ) -> tuple[str, PathOperator]:
-    path = table.absolute(kind, table.required(kind))
-    if path == "/":
-        raise BadKey(kind, "the root directory cannot be managed; name a path under it")
+    path = _location(table, kind)
     absent = table.flag("absent") and not edit
     for key in ("content", "mode", "owner", "group"):
         if absent and key in table.data:
             raise BadKey(key, f"an absent {kind} has no {key}; remove one of the two")
     access = _mode(table), _account(table, "owner"), _account(table, "group")
     return f"{kind} {path}", PathOperator(path, kind, absent, content, edit, *access)
+
+
+def _location(table: Table, kind: Kind) -> str:
+    path = table.absolute(kind, table.required(kind))
+    if path == "/":
+        raise BadKey(kind, "the root directory cannot be managed; name a path under it")
+    return path
 
 
 def _mode(table: Table) -> int | None:
@@ -133,8 +140,9 @@ def _record_edit(table: Table) -> RecordEdit:
     separator = None if separator == " " else separator
     comment = "#" if comment is None else comment
     columns = Columns(separator, comment, table.flag("header"), _adds_at_end(table))
-    names = table.texts("fields")
-    if len(set(names)) < len(names):
+    listed = table.texts("fields")
+    names = {name: field for field, name in enumerate(listed)}
+    if len(names) < len(listed):
         raise BadKey("fields", "a name appears twice; give each field its own")
     selection = _fields(table, "record", names, columns)
     match table.one_of("record", "line", "make", "absent"):
@@ -149,7 +157,7 @@ def _record_edit(table: Table) -> RecordEdit:
             return RecordEdit(columns, selection, line)
         case "make":
             make = _fields(table, "make", names, columns)
-            if any(dict(selection).get(field, value) != value for field, value in make):
+            if disagree(selection, make):
                 raise BadKey(
                     "make",
                     "changing a field that selects the record is stateful, as the next run would "
@@ -160,11 +168,11 @@ def _record_edit(table: Table) -> RecordEdit:
             return RecordEdit(columns, selection)
 
 
-def _fields(table: Table, key: str, names: list[str], columns: Columns) -> Fields:
+def _fields(table: Table, key: str, names: dict[str, int], columns: Columns) -> Fields:
     fields: dict[int, str] = {}
     for name, given in table.entries(key, '1 = "tftp"').items():
         if name in names:
-            field = names.index(name)
+            field = names[name]
         elif re.fullmatch("[0-9]{1,9}", name) and 0 < int(name) <= FIELDS_MAX:
             field = int(name) - 1
         else:
@@ -214,7 +222,7 @@ def _adds_at_end(table: Table) -> bool:
     position = table.text("position")
     if position not in (None, "sorted", "end"):
         raise BadKey("position", f'{quote(position)} is not known; write "sorted" or "end"')
-    return position == "end"
+    return position == "end" if position else order_matters(_location(table, "file"))
 
 
 def _step(text: str) -> Step:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from overlay.policy.model import KeyEdit, Layout, Step
-from overlay.policy.placing import BLANKS, line_ending, place
+from overlay.policy.placing import BLANKS, SCRIPT_MARK, line_ending, place
 from overlay.policy.sections import (
     FORMATS,
     Item,
@@ -21,6 +21,21 @@ from overlay.policy.sections import (
     remark_start,
 )
 from overlay.policy.system import Failure
+
+Address = tuple[str, ...]
+"""The names of a key's sections, and its own, as they are compared."""
+
+
+def addresses(edit: KeyEdit) -> list[Address]:
+    """The key that an edit changes, then those that choose its sections."""
+    format = FORMATS[edit.syntax.format]
+    names = [canonical(format, step.name) for step in edit.section]
+    choosing = [
+        (*names[:depth], canonical(format, step.having[0]))
+        for depth, step in enumerate(edit.section, 1)
+        if step.having
+    ]
+    return [(*names, canonical(format, edit.key)), *choosing]
 
 
 def reads_back(edit: KeyEdit) -> bool:
@@ -36,16 +51,24 @@ def reads_back(edit: KeyEdit) -> bool:
 
 
 class Keys:
+    """Edits only note what is added and removed. Each section is put in order once, in `render`."""
+
     def __init__(self, text: str, layout: Layout) -> None:
         self._layout = layout
         self._format = FORMATS[layout.format]
         self._newline = line_ending(text)
+        self._adds_at_end = layout.adds_at_end or text.startswith(SCRIPT_MARK)
         self._root = parse(text, layout)
+        self._lacks_separators = _lacks_separators(self._root)
+        self._by_value: dict[tuple[tuple[Step, ...], str], dict[str, list[Section]]] = {}
+        """The sections that some steps lead to, by what they have for a key."""
+        self._choosing: set[Address] = set()
+        """The keys on which that depends."""
 
     def render(self) -> str:
         pieces: list[str] = []
         previous: Item = ""
-        for item, text in _in_order(self._root):
+        for item, text in self._in_order(self._root):
             if pieces and not isinstance(item, str) and item.is_new:
                 if pieces[-1][-1] != "\n":
                     pieces.append(self._newline)
@@ -58,14 +81,18 @@ class Keys:
 
     def apply(self, edit: KeyEdit) -> bool:
         """Make the assertion true, and say whether that took a change."""
-        key = canonical(self._format, edit.key)
+        address, *choosing = addresses(edit)
+        key = address[-1]
+        self._choosing.update(choosing)
         sections = self._find(edit.section, create=not edit.removes)
+        if not sections and not edit.removes:
+            raise Failure("no such section, and one that is chosen by a key is never made")
         mark = self._layout.separator.strip()
         if any(key in section.unsplit for section in sections):
             raise Failure(
                 f"the file has {edit.key} with no {mark} after it; set `format` or `separator`"
             )
-        if not edit.section and not edit.removes and _lacks_separators(self._root):
+        if not edit.section and not edit.removes and self._lacks_separators:
             raise Failure(f"no key in the file has {mark} after it; set `format` or `separator`")
         if edit.value is not None and not self._format.closing:
             # Sections that repeat a name and do not nest are parts of one.
@@ -79,38 +106,41 @@ class Keys:
                 changed |= self._set(settings[0], edit.value)
                 surplus, settings[1:] = settings[1:], []
             else:
-                section.settings[key] = [self._add_setting(section, edit.key, edit.value)]
+                ending = self._format.terminator + self._newline
+                section.added.append(new := Setting("", edit.key, "", edit.value, "", ending, True))
+                section.settings[key] = [new]
                 changed, surplus = True, []
             for setting in surplus:
-                at = section.items.index(setting)
-                section.items[at : at + 1] = filter(None, [setting.remains])
-                changed = True
+                changed = setting.is_removed = True
+        if changed and address in self._choosing:
+            self._by_value.clear()
         return changed
 
     def _find(self, steps: tuple[Step, ...], create: bool) -> list[Section]:
         """Sections are made only below the last one that is chosen by a key."""
-        sections = [self._root]
-        for depth, step in enumerate(steps):
-            name = canonical(self._format, step.name)
-            if create and not any(later.having for later in steps[depth:]):
-                for parent in sections:
-                    if name not in parent.sections:
-                        parent.sections[name] = [self._add_section(parent, step.name)]
-            children = (child for parent in sections for child in parent.sections.get(name, ()))
-            sections = [child for child in children if self._is_chosen(child, step)]
-        if create and not sections:
-            raise Failure("no such section, and one that is chosen by a key is never made")
-        return sections
+        if not steps:
+            return [self._root]
+        above, (name, having) = steps[:-1], steps[-1]
+        if having:
+            return self._chosen((*above, Step(name)), *having)
+        parents, known_as = self._find(above, create), canonical(self._format, name)
+        for parent in parents:
+            if create and known_as not in parent.sections:
+                parent.added.append(new := Section(name, "", is_new=True))
+                parent.sections[known_as] = [new]
+        return [child for parent in parents for child in parent.sections.get(known_as, ())]
 
-    def _is_chosen(self, section: Section, step: Step) -> bool:
-        if not step.having:
-            return True
-        key, value = step.having
-        settings = section.settings.get(canonical(self._format, key))
-        return bool(settings and settings[0].has(value))
+    def _chosen(self, steps: tuple[Step, ...], key: str, value: str) -> list[Section]:
+        if (steps, key) not in self._by_value:
+            index = self._by_value[steps, key] = {}
+            for section in self._find(steps, create=False):
+                for first in section.settings.get(canonical(self._format, key), [])[:1]:
+                    for reading in first.readings():
+                        index.setdefault(reading, []).append(section)
+        return self._by_value[steps, key].get(value, [])
 
     def _set(self, setting: Setting, value: str) -> bool:
-        if setting.has(value):
+        if value in setting.readings():
             return False
         if not value or remark_start(self._format, value) < len(value):
             setting.remark = ""  # it could no longer be told from the value
@@ -118,69 +148,65 @@ class Keys:
         setting.value = value
         return True
 
-    def _add_setting(self, section: Section, key: str, value: str) -> Setting:
-        items, gap = section.items, self._layout.separator
-        end, last = _last_setting(section)
-        if last:
-            gap = (
-                re.sub(r"\s+", lambda blanks: "\t" if blanks[0][0] == "\t" else " ", last.gap)
-                or gap
-            )
-        else:
-            breaks = (n for n, item in enumerate(items) if not is_comment(item))
-            end = next(breaks, len(items))
-        ending = self._format.terminator + self._newline
-        gap = gap if value else gap.rstrip(BLANKS)
-        setting = Setting(self._indent(section), key, gap, value, "", ending)
-        setting.is_new = True
-        if not self._layout.adds_at_end:
-            end = place(items, end, [key], _key_rank)
-        items.insert(end, setting)
-        return setting
+    def _in_order(self, section: Section) -> Iterator[tuple[Item, str]]:
+        """The pieces of its text, each with the item that it begins."""
+        yield section, section.opening
+        for item in self._arranged(section):
+            if isinstance(item, Section):
+                yield from self._in_order(item)
+            else:
+                yield item, item if isinstance(item, str) else item.render()
+        yield section.closing, section.closing
 
-    def _add_section(self, parent: Section, name: str) -> Section:
-        indent = self._indent(parent) if self._format.closing else ""
-        section = Section(name, indent + self._format.opening.replace("%", name) + self._newline)
-        if closing := self._format.closing.replace("%", name.split()[0]):
+    def _arranged(self, section: Section) -> list[Item]:
+        """Its items, without those that were removed, and with the new ones in place."""
+        items: list[Item] = list(filter(None, map(_what_is_left, section.items)))
+        if not section.added:
+            return items
+        places = [n for n, item in enumerate(items) if isinstance(item, Setting)]
+        old = [item for item in items if isinstance(item, Setting)]
+        indent = old[-1].indent if old else self._first_indent(section)
+        gap = next((_narrowed(each.gap) for each in reversed(old) if each.value[:1].strip()), "")
+        settings: list[Item] = []
+        sections: list[Item] = []
+        for new in section.added:
+            if isinstance(new, Section):
+                self._frame(new, indent if self._format.closing else "")
+                sections.append(new)
+            elif not new.is_removed:
+                new.indent, new.gap = indent, gap or self._layout.separator
+                new.gap = new.gap if new.value else new.gap.rstrip(BLANKS)
+                settings.append(new)
+        breaks = (n for n, item in enumerate(items) if not is_comment(item))
+        end = places[-1] + 1 if places else next(breaks, len(items))
+        place(items, end, settings, _key_rank, self._adds_at_end)
+        place(items, len(items), sections, _section_rank, self._adds_at_end)
+        return items
+
+    def _frame(self, section: Section, indent: str) -> None:
+        section.opening = indent + self._format.opening.replace("%", section.name) + self._newline
+        if closing := self._format.closing.replace("%", section.name.split()[0]):
             section.closing = indent + closing + self._newline
-        section.is_new = True
-        end = len(parent.items)
-        if not self._layout.adds_at_end:
-            end = place(parent.items, end, _section_rank(section), _section_rank)
-        parent.items.insert(end, section)
-        return section
 
-    def _indent(self, section: Section) -> str:
-        if last := _last_setting(section)[1]:
-            return last.indent
+    def _first_indent(self, section: Section) -> str:
         if section is self._root:
             return ""
         return section.opening.removesuffix(section.opening.lstrip(BLANKS)) + self._format.indent
 
 
-def _in_order(item: Item) -> Iterator[tuple[Item, str]]:
-    """The file's pieces of text, each with the item that it begins."""
-    if isinstance(item, Section):
-        yield item, item.opening
-        for child in item.items:
-            yield from _in_order(child)
-        yield item.closing, item.closing
-    else:
-        yield item, item if isinstance(item, str) else item.render()
+def _what_is_left(item: Item) -> Item:
+    return item.remains if isinstance(item, Setting) and item.is_removed else item
+
+
+def _narrowed(gap: str) -> str:
+    """Without the padding that lined its value up with others."""
+    return re.sub(r"\s+", lambda blanks: "\t" if blanks[0][0] == "\t" else " ", gap)
 
 
 def _lacks_separators(section: Section) -> bool:
     """Then the file is in another format, and a new key would break it."""
     settings = (item for item in section.items if isinstance(item, Setting))
     return any(map(str.isidentifier, section.unsplit)) and not any(each.gap for each in settings)
-
-
-def _last_setting(section: Section) -> tuple[int, Setting | None]:
-    """It, and the index after it."""
-    for index in reversed(range(len(section.items))):
-        if isinstance(item := section.items[index], Setting):
-            return index + 1, item
-    return 0, None
 
 
 def _key_rank(item: Item) -> list[str]:

@@ -82,11 +82,13 @@ class MemoryFileSystem:
 class Draft(MemoryFileSystem):
     """Shows another file system with the changes made so far, and never writes to it."""
 
-    __slots__ = ("_beneath",)
+    __slots__ = ("_beneath", "_drafted")
 
     def __init__(self, beneath: FileSystem) -> None:
         super().__init__()
         self._beneath = beneath
+        self._drafted: dict[str, set[str]] = {}
+        """The names that were given a state, by directory."""
 
     def inspect(self, path: str) -> Entry | None:
         if path in self.states:
@@ -103,7 +105,8 @@ class Draft(MemoryFileSystem):
 
     def names(self, path: str) -> list[str]:
         old = [] if self._is_new(path) else self._beneath.names(path)
-        return super().names(path) + [n for n in old if posixpath.join(path, n) not in self.states]
+        names = sorted(self._drafted.get(path, set()).union(old))
+        return [name for name in names if self.states.get(posixpath.join(path, name), True)]
 
     def set_access(self, path: str, access: Access) -> None:
         entry = self.inspect(path)
@@ -121,3 +124,5 @@ class Draft(MemoryFileSystem):
 
     def _store(self, path: str, state: State) -> None:
         self.states[path] = state
+        directory, name = posixpath.split(path)
+        self._drafted.setdefault(directory, set()).add(name)

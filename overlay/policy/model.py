@@ -75,6 +75,10 @@ class PathOperator(NamedTuple):
     group: str | int | None = None
 
     @property
+    def is_directory(self) -> bool:
+        return self.kind == "directory" and not self.absent
+
+    @property
     def sets_owners(self) -> bool:
         return self.owner is not None or self.group is not None
 

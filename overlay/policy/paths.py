@@ -38,6 +38,8 @@ class Paths:
         self._files = files
         self._entries: dict[str, Entry | None] = {}
         self._resolved: dict[tuple[str, bool], _Real] = {}
+        self._settled: dict[str, tuple[State | None, list[PathOperator]]] = {}
+        """States that are known to satisfy operators, which spares the next pass their parsing."""
 
     def forget(self) -> None:
         """Something else may have changed the file system."""
@@ -76,7 +78,7 @@ class Paths:
             if operator.kind == "link" and operator.content:
                 target = posixpath.join(posixpath.dirname(path), operator.content)
                 _permit(task.grant, self._resolve(target).path)
-            if operator.kind == "directory" and not operator.absent:
+            if operator.is_directory:
                 _permit(task.grant, next(iter(self._missing_parents(path)), path))
         for link in links:
             self._trust(link, path)
@@ -109,7 +111,12 @@ class Paths:
         except (Failure, OSError) as error:
             yield from (failed(task.assertion, error) for task in tasks)
             return
+        if self._settled.get(path) == (before, operators):
+            yield from (Outcome(task.assertion, "kept") for task in tasks)
+            return
         settled = settle(before, operators)
+        if settled.repaired and not settled.failures and not settled.fighting:
+            self._settled[path] = settled.state, operators
         failures: dict[int, Exception] = {n: Failure(why) for n, why in settled.failures.items()}
         if settled.state != before:
             try:

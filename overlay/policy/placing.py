@@ -1,48 +1,58 @@
-"""Where a new line goes, so that the order in which lines are added leaves no trace.
+"""Where new lines go, so that the order in which they are added leaves no trace.
 
 Adding at the very end would not commute. A new item instead takes its sorted place within the
 ascending run that closes the list. Doing so never moves the start of that run, so any items added
 in any order, in one run of the operators or in many, end in the same places. Where a file's
-order has a meaning, `position = "end"` gives that up between runs, and passes no line.
+order has a meaning, that is given up between runs, and a new item passes no old one.
 """
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from heapq import merge
 from typing import TypeVar
 
 T = TypeVar("T")
 BLANKS = " \t"
+SCRIPT_MARK = "#!"
 
-_LINE = re.compile(r"(?!\Z)(.*?)(\r?\n|\Z)")
+# In each of these the first match wins, or the last, or a line builds on those above it.
+_ORDERED_NAMES = (
+    "/etc/hosts /hosts.allow /hosts.deny /resolv.conf /sudoers /doas.conf /pg_hba.conf "
+    "/pg_ident.conf /ld.so.conf .rules /rules.v4 /rules.v6 /.gitignore /.htaccess /fstab /crypttab "
+    "/crontab /network/interfaces /etc/environment /etc/profile /.profile /.bash_profile bashrc .sh"
+)
+_ORDERED_DIRECTORIES = (
+    "/sudoers.d /pam.d /etc/security /cron.d /crontabs /interfaces.d /etc/default /etc/sysconfig"
+)
+_NAMES, _DIRECTORIES = tuple(_ORDERED_NAMES.split()), tuple(_ORDERED_DIRECTORIES.split())
+_LINE = re.compile(r".*\n|.+")
+
+
+def order_matters(path: str) -> bool:
+    """Whether it is one of the well-known files whose order has a meaning."""
+    return path.endswith(_NAMES) or path.rpartition("/")[0].endswith(_DIRECTORIES)
 
 
 def place(
-    items: Sequence[T],
-    end: int,
-    new: Sequence[str],
-    rank: Callable[[T], Sequence[str]],
-    ascending: int = 0,
-) -> int:
-    """The index, at most `end`, for an item of rank `new`. An empty rank ends the run.
-
-    The caller may know that the last `ascending` items before `end` are in order.
-    """
-    start = end - ascending
-    end = bisect_right(items, tuple(new), start, end, key=lambda item: tuple(rank(item)))
-    if end > start:
-        return end
-    following = tuple(rank(items[start])) if ascending else None
-    while end and (own := tuple(rank(items[end - 1]))) > tuple(new):
-        if following is not None and own > following:
-            break
-        end, following = end - 1, own
-    return end
+    items: list[T], end: int, new: Iterable[T], rank: Callable[[T], list[str]], at_end: bool
+) -> None:
+    """Insert the new items at `end`, or in the run that it closes. An empty rank ends a run."""
+    new = sorted(new, key=lambda item: (not (own := rank(item)), own))
+    start = end
+    if new and not at_end and (least := rank(new[0])):
+        following = None
+        while start and (own := rank(items[start - 1])) > least and own <= (following or own):
+            start, following = start - 1, own
+    items[start:end] = merge(items[start:end], new, key=rank)
 
 
-def split_lines(text: str) -> list[tuple[str, str]]:
-    """Each line and its ending. Unlike str.splitlines, a form feed or a lone CR ends nothing."""
+def split_lines(text: str) -> list[str]:
+    """With their endings. Unlike str.splitlines, a form feed or a lone CR ends nothing."""
     return _LINE.findall(text)
+
+
+def without_ending(line: str) -> str:
+    return line[:-1].removesuffix("\r") if line[-1:] == "\n" else line
 
 
 def line_ending(text: str) -> str:

@@ -1,6 +1,7 @@
 """Reads a policy from TOML. Every fault is an InputError with the line, the cause and a fix."""
 
 import re
+from itertools import accumulate
 from typing import Any
 
 from overlay.core.errors import InputError
@@ -8,18 +9,20 @@ from overlay.expr import EVERY_HOST, Expression, parse
 from overlay.policy import POLICY_BYTES_MAX
 from overlay.policy.forms import read_operator
 from overlay.policy.model import Assertion, AttributeOperator, Policy
-from overlay.policy.table import BadKey, Table
-from overlay.tomltext import parse_toml
+from overlay.policy.table import Table
+from overlay.tomltext import BadKey, parse_toml
 from overlay.wording import printable, quote
 
 ASSERTIONS_MAX = 50_000
 
+_KEY_CHARACTERS_SHOWN = 60
 _NAME = re.compile(r"\w[\w.-]{0,63}")
-_HEADER_OR_TEXT = re.compile(
-    r'''(?P<header> ^ [ \t]* \[\[ [ \t]* ["']?ensure["']? [ \t]* \]\] )
-      | """ (?: [^"\\] | \\. | "(?!"") )*+ "{3,5} | \'{3} .*? \'{3,5}
-      | " (?: [^"\\] | \\. )*+ " | ' [^']* ' | \# [^\n]*''',
-    re.VERBOSE | re.MULTILINE | re.DOTALL,
+_UP_TO_A_HEADER = re.compile(
+    r'''(?: [^"'\#\n]++ | \# [^\n]*+ | \n (?! [ \t]* \[\[ [ \t]* ["']?ensure["']? [ \t]* \]\] )
+          | """ (?: [^"\\]++ | \\. | "(?!"") )*+ "{3,5} | \'{3} .*? \'{3,5}
+          | " (?: [^"\\]++ | \\. )*+ " | ' [^']*+ '
+        )*+ (\n?)''',
+    re.VERBOSE | re.DOTALL,
 )
 
 
@@ -32,8 +35,7 @@ def parse_policy(text: str, origin: str, base: str | None = None) -> Policy:
         top.only("name", "where", "ensure")
         name, where, tables = _name(top), _where(top) or EVERY_HOST, _tables(top)
     except BadKey as error:
-        place = _place(origin, _key_line(text, error.key, 1, None))
-        raise InputError(f"{place}: {error}") from None
+        raise _refusal(_place(origin, _key_line(text, error, 1, None)), error) from None
     lines: list[int | None] = [*starts, None] if len(starts) == len(tables) else []
     assertions = []
     for number, data in enumerate(tables, 1):
@@ -43,8 +45,8 @@ def parse_policy(text: str, origin: str, base: str | None = None) -> Policy:
             assertions.append(_assertion(Table(data, base), name, where, number, place))
         except BadKey as error:
             if start:
-                place = _place(origin, _key_line(text, error.key, start, end) or start)
-            raise InputError(f"{place}: {error}") from None
+                place = _place(origin, _key_line(text, error, start, end) or start)
+            raise _refusal(place, error) from None
     return Policy(name, where, tuple(assertions), text)
 
 
@@ -99,22 +101,23 @@ def _assertion(table: Table, policy: str, scope: Expression, number: int, place:
     return Assertion(policy, number, place, printable(subject), operator, where, needs, template)
 
 
+def _refusal(place: str, error: BadKey) -> InputError:
+    key = printable(".".join(error.key)[:_KEY_CHARACTERS_SHOWN])
+    return InputError(f"{place}: {key}: {error}")
+
+
 def _place(origin: str, line: int | None) -> str:
     return f"{origin}: line {line}" if line else origin
 
 
 def _table_lines(text: str) -> list[int]:
-    """The line of each [[ensure]], which tomllib does not keep."""
-    lines, line, counted = [], 1, 0
-    for match in _HEADER_OR_TEXT.finditer(text):
-        if match.lastgroup:
-            line += text.count("\n", counted, match.start())
-            counted = match.start()
-            lines.append(line)
-    return lines
+    """The line of each [[ensure]], which the parser does not keep."""
+    stretches = (match[0] for match in _UP_TO_A_HEADER.finditer(f"\n{text}") if match[1])
+    return list(accumulate(stretch.count("\n") for stretch in stretches))
 
 
-def _key_line(text: str, key: str, start: int, end: int | None) -> int | None:
-    assignment = re.compile(rf"""[ \t\[]*["']?{re.escape(key)}["']?[ \t]*[=.\]]""")
+def _key_line(text: str, error: BadKey, start: int, end: int | None) -> int | None:
+    key = re.escape(".".join(error.key))
+    assignment = re.compile(rf"""[ \t\[]*["']?{key}["']?[ \t]*[=.\]]""")
     lines = enumerate(text.split("\n")[start - 1 : end and end - 1], start)
     return next((number for number, line in lines if assignment.match(line)), None)

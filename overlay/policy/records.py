@@ -4,21 +4,37 @@ Rendering gives back every byte that no edit asked to change. An edit that fails
 """
 
 import re
-from contextlib import suppress
 from functools import lru_cache
 
 from overlay.policy.model import Columns, Fields, RecordEdit
-from overlay.policy.placing import BLANKS, line_ending, place, split_lines
+from overlay.policy.placing import (
+    BLANKS,
+    SCRIPT_MARK,
+    line_ending,
+    place,
+    split_lines,
+    without_ending,
+)
 from overlay.policy.system import Failure
 
+SCANS_MAX = 16
+"""Selections that only search the lines' text. With more, or a vague one, an index is quicker."""
+
 _WORD = re.compile(r"[^ \t]+")
-_Index = dict[tuple[str, ...], list["_Row"]]
+_Index = dict[tuple[str, ...], list[int]]
 
 
 def split(columns: Columns, line: str) -> list[str]:
     """The values of a line's fields. A comment or a blank line has none."""
-    values = [match[1 if columns.separator else 0] for match in _matches(columns, line)]
-    return list(map(_unquote, values)) if columns.separator else values
+    start, comment = line.lstrip(BLANKS), columns.comment
+    if not start or (comment and start.startswith(comment)):
+        return []
+    if columns.separator:
+        return list(map(_unquote, _field_pattern(columns.separator).findall(line)))
+    words = _WORD.findall(line)
+    if comment and comment in line:
+        return words[: next((n for n, word in enumerate(words) if word.startswith(comment)), None)]
+    return words
 
 
 def is_field(columns: Columns, value: str) -> bool:
@@ -28,6 +44,12 @@ def is_field(columns: Columns, value: str) -> bool:
 
 def selects(selection: Fields, values: list[str]) -> bool:
     return all(values[field : field + 1] == [value] for field, value in selection)
+
+
+def disagree(first: Fields, second: Fields) -> bool:
+    """Whether they give some field different values."""
+    values = dict(first)
+    return any(values.get(field, value) != value for field, value in second)
 
 
 def new_record(edit: RecordEdit) -> list[str] | None:
@@ -42,126 +64,119 @@ def new_record(edit: RecordEdit) -> list[str] | None:
     return [given[field] for field in range(len(given))]
 
 
-class _Row:
-    __slots__ = ("ending", "text", "values")
-
-    def __init__(self, text: str, ending: str, values: list[str]) -> None:
-        self.text, self.ending, self.values = text, ending, values
-
-
 class Records:
+    """A line is known by its number, so a removed one stays as "", and new ones follow the old.
+
+    They take their places only in `render`. A line is split only when it may be selected.
+    """
+
     def __init__(self, text: str, columns: Columns) -> None:
         self._columns = columns
         self._newline = line_ending(text)
-        self._rows = [_Row(line, end, split(columns, line)) for line, end in split_lines(text)]
+        # Neither a script nor a line that a backslash continues may be broken into.
+        is_ordered = text.startswith(SCRIPT_MARK) or f"\\{self._newline}" in text
+        self._adds_at_end = columns.adds_at_end or is_ordered
+        self._lines = split_lines(text)
+        self._head = ""
+        """The header, with all that is above it."""
+        if columns.header:
+            end = next((n for n, line in enumerate(self._lines, 1) if self._values(line)), 0)
+            self._head, self._lines = "".join(self._lines[:end]), self._lines[end:]
+        self._old_count = len(self._lines)
+        self._scans = 0
         self._indexes: dict[tuple[int, ...], _Index] = {}
-        self._ascending = 0
-        """So many rows at the end are known to be in order, which spares each new one a scan."""
-        if columns.header and (header := next((r for r in self._rows if r.values), None)):
-            header.values = []
+        """By the fields that select. A line stays listed under values that it no longer has."""
 
     def render(self) -> str:
-        return "".join([row.text + row.ending for row in self._rows])
+        lines = list(filter(None, self._lines[: self._old_count]))
+        new = filter(None, self._lines[self._old_count :])
+        place(lines, len(lines), new, self._rank, self._adds_at_end)
+        *above, last = [self._head, *lines]
+        ended = [line if not line or line[-1] == "\n" else line + self._newline for line in above]
+        return "".join([*ended, last])
 
     def apply(self, edit: RecordEdit) -> bool:
         """Make the assertion true, and say whether that took a change."""
-        rows = self._select(edit.selection)
-        if not rows and not edit.removes:
+        numbers = self._select(edit.selection)
+        if not numbers and not edit.removes:
             self._add(edit)
             return True
-        texts: list[str | None] = [None] * len(rows)
-        if edit.line is not None:
-            if len(rows) > 1:
-                rows.sort(key=self._rows.index)
-            texts[0] = edit.line
-        elif edit.make:
-            texts = [self._made(row, edit.make) for row in rows]
-        changes = [(row, text) for row, text in zip(rows, texts, strict=True) if row.text != text]
-        for row, text in changes:
-            self._rewrite(row, text)
+        lines = dict.fromkeys(numbers, "")
+        for number in numbers if edit.make else numbers[:1] if edit.line else ():
+            text = without_ending(old := self._lines[number])
+            lines[number] = (edit.line or self._made(text, edit.make)) + old[len(text) :]
+        changes = [(number, line) for number, line in lines.items() if line != self._lines[number]]
+        for number, line in changes:
+            self._lines[number] = line
+            self._index(number)
         return bool(changes)
 
-    def _select(self, selection: Fields) -> list[_Row]:
+    def _select(self, selection: Fields) -> list[int]:
+        candidates = self._candidates(selection)
+        return [n for n in candidates if selects(selection, self._values(self._lines[n]))]
+
+    def _candidates(self, selection: Fields) -> list[int]:
+        """In order, the lines that are selected, and maybe others."""
         fields, values = zip(*selection, strict=True)
+        if self._scans < SCANS_MAX and fields not in self._indexes:
+            self._scans += 1
+            clue = max('"'.join(values).split('"'), key=len)  # the file may double a quote
+            found = [number for number, line in enumerate(self._lines) if clue in line]
+            if len(found) <= len(self._lines) // SCANS_MAX + 1:
+                return found
         if fields not in self._indexes:
             index = self._indexes[fields] = {}
-            for row in self._rows:
-                index.setdefault(_project(row, fields), []).append(row)
-        return list(self._indexes[fields].get(values, ()))
+            for number, line in enumerate(self._lines):
+                index.setdefault(_project(self._values(line), fields), []).append(number)
+        return sorted(set(self._indexes[fields].get(values, ())))
+
+    def _index(self, number: int) -> None:
+        if values := self._values(self._lines[number]):
+            for fields, index in self._indexes.items():
+                index.setdefault(_project(values, fields), []).append(number)
 
     def _add(self, edit: RecordEdit) -> None:
         values = new_record(edit)
         if values is None:
             raise Failure("no record is selected, and `make` does not give all fields of a new one")
-        if self._columns.header and not any(split(self._columns, row.text) for row in self._rows):
+        if self._columns.header and not self._head:
             raise Failure("the file has no header line")
-        row = _Row(
-            edit.line or (self._columns.separator or " ").join(values), self._newline, values
-        )
-        at = len(self._rows)
-        if not self._columns.adds_at_end:
-            at = place(self._rows, at, _rank(row), _rank, self._ascending)
-            self._ascending = max(self._ascending, len(self._rows) - at) + 1
-        if at and not self._rows[at - 1].ending:
-            self._rows[at - 1].ending = self._newline
-        self._rows.insert(at, row)
-        self._index(row)
+        text = edit.line or (self._columns.separator or " ").join(values)
+        self._lines.append(text + self._newline)
+        self._index(len(self._lines) - 1)
 
-    def _rewrite(self, row: _Row, text: str | None) -> None:
-        with suppress(ValueError):  # a row above the known order leaves it whole
-            at = self._rows.index(row, len(self._rows) - self._ascending)
-            self._ascending = len(self._rows) - at - 1
-        for fields, index in self._indexes.items():
-            index[_project(row, fields)].remove(row)
-        if text is None:
-            self._rows.remove(row)
-        else:
-            row.text, row.values = text, split(self._columns, text)
-            self._index(row)
-
-    def _index(self, row: _Row) -> None:
-        for fields, index in self._indexes.items():
-            index.setdefault(_project(row, fields), []).append(row)
-
-    def _made(self, row: _Row, make: Fields) -> str:
-        text, wanted, separator = row.text, list(row.values), self._columns.separator
+    def _made(self, text: str, make: Fields) -> str:
+        values, separator = split(self._columns, text), self._columns.separator
+        pattern, group = (_field_pattern(separator), 1) if separator else (_WORD, 0)
+        spans = [match.span(group) for match in pattern.finditer(text)][: len(values)]
+        pieces, done = [], 0
         for field, value in make:
-            if wanted[field : field + 1] == [value]:
-                continue
-            if field > len(wanted):
+            if field > len(values):
                 raise Failure(f"a selected record has no field {field}, so none can follow it")
-            spans = [match.span(1 if separator else 0) for match in _matches(self._columns, text)]
-            if field < len(spans):
-                text = text[: spans[field][0]] + value + text[spans[field][1] :]
-            else:
-                text = text[: spans[-1][1]] + (separator or " ") + value + text[spans[-1][1] :]
-            wanted[field : field + 1] = [value]
-        if text != row.text and split(self._columns, text) != wanted:
+            if values[field : field + 1] != [value]:
+                start, end = spans[field] if field < len(spans) else (spans[-1][1],) * 2
+                pieces += [text[done:start], "" if field < len(spans) else separator or " ", value]
+                done, values[field : field + 1] = end, [value]
+        text = "".join(pieces) + text[done:]
+        if split(self._columns, text) != values:
             raise Failure("the new value would change how the record's other fields are read")
         return text
 
+    def _values(self, line: str) -> list[str]:
+        return split(self._columns, without_ending(line))
 
-def _rank(row: _Row) -> list[str]:
-    """A path in the second field leads, so that in fstab a mount follows the one that holds it."""
-    path = "".join(row.values[1:2])
-    return row.values and [path if path.startswith("/") else "", *row.values]
+    def _rank(self, line: str) -> list[str]:
+        """A path in the second field leads, so that a mount follows the one that holds it.
+
+        An indented line has no rank, as it often goes on from the one above it.
+        """
+        values = [] if line[0] in BLANKS else self._values(line)
+        path = "".join(values[1:2])
+        return values and [path if path.startswith("/") else "", *values]
 
 
-def _project(row: _Row, fields: tuple[int, ...]) -> tuple[str, ...]:
-    return tuple([row.values[field] for field in fields]) if fields[-1] < len(row.values) else ()
-
-
-def _matches(columns: Columns, line: str) -> list[re.Match[str]]:
-    start = line.lstrip(BLANKS)
-    if not start or (columns.comment and start.startswith(columns.comment)):
-        return []
-    if columns.separator:
-        return list(_field_pattern(columns.separator).finditer(line))
-    words = list(_WORD.finditer(line))
-    if columns.comment and columns.comment in line:
-        remarks = (n for n, word in enumerate(words) if word[0].startswith(columns.comment))
-        return words[: next(remarks, None)]
-    return words
+def _project(values: list[str], fields: tuple[int, ...]) -> tuple[str, ...]:
+    return tuple([values[field] for field in fields]) if fields[-1] < len(values) else ()
 
 
 @lru_cache(maxsize=16)

@@ -1,12 +1,12 @@
 """What a run of the operators found and did."""
 
-import io
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from overlay.core.attributes import Value
 from overlay.policy.diff import unified_diff
 from overlay.policy.model import Assertion, AttributeOperator
+from overlay.policy.placing import split_lines
 from overlay.policy.system import Access, Kind, LostRace, Refusal
 from overlay.wording import printable
 
@@ -114,4 +114,4 @@ def _file_content(state: State | None) -> bytes:
 
 
 def _lines(content: bytes) -> list[str]:
-    return [line.decode(errors="backslashreplace") for line in io.BytesIO(content)]
+    return split_lines(content.decode(errors="backslashreplace"))

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from overlay.policy.model import Layout
-from overlay.policy.placing import BLANKS, split_lines
+from overlay.policy.placing import BLANKS, split_lines, without_ending
 from overlay.policy.system import Failure
 
 DEPTH_MAX = 64
@@ -46,30 +47,38 @@ _STATEMENT = re.compile(
 )
 
 
+@dataclass(slots=True, eq=False)
 class Setting:
     """In the file it is `indent + key + gap + value + remark + ending`."""
 
-    def __init__(self, indent: str, key: str, gap: str, value: str, remark: str, ending: str):
-        self.indent, self.key, self.gap = indent, key, gap
-        self.value, self.remark, self.ending = value, remark, ending
-        self.is_new = False
-        self.has_heading = False
-        """A comment stands just above it. A section's first key never counts: it may be new."""
-        self.remains = ""
-        """The end of a line that it shares, which outlasts it."""
+    indent: str
+    key: str
+    gap: str
+    value: str
+    remark: str
+    ending: str
+    is_new: bool = False
+    is_removed: bool = False
+    has_heading: bool = False
+    """A comment stands just above it. A section's first key never counts: it may be new."""
+    remains: str = ""
+    """The end of a line that it shares, which outlasts it."""
 
-    def has(self, value: str) -> bool:
-        return value in (self.value, (self.value + self.remark).rstrip(BLANKS))
+    def readings(self) -> set[str]:
+        """Its value, and the same with what may only look like a comment."""
+        return {self.value, (self.value + self.remark).rstrip(BLANKS)}
 
     def render(self) -> str:
         return self.indent + self.key + self.gap + self.value + self.remark + self.ending
 
 
 class Section:
-    def __init__(self, name: str, opening: str, closing: str = "") -> None:
-        self.name, self.opening, self.closing = name, opening, closing
-        self.is_new = False
+    def __init__(self, name: str, opening: str, is_new: bool = False) -> None:
+        self.name, self.opening, self.closing = name, opening, ""
+        self.is_new = is_new
         self.items: list[Item] = []
+        self.added: list[Setting | Section] = []
+        """Those that have no place among the items yet."""
         self.settings: dict[str, list[Setting]] = {}
         self.sections: dict[str, list[Section]] = {}
         self.unsplit: set[str] = set()
@@ -86,6 +95,8 @@ class _Closing(NamedTuple):
 
 def canonical(format: Format, name: str) -> str:
     """A key or a section's name as it is compared: spacing, quotes and maybe case are ignored."""
+    if name.isidentifier():  # as most are
+        return name.lower() if format.ignores_case else name
     first, *others = name.replace('"', "").split() or [""]
     return " ".join([first.lower() if format.ignores_case else first, *others])
 
@@ -132,36 +143,48 @@ def parse(text: str, layout: Layout) -> Section:
 def _lines(text: str, layout: Layout) -> Iterator[Item | _Closing]:
     format = FORMATS[layout.format]
     opens, closes = re.compile(format.opens), re.compile(format.closes)
-    last: Setting | None = None
-    for line, ending in split_lines(text):
+    parts = _setting_pattern(layout)
+    lines = split_lines(text)[::-1]
+    while lines:
+        line = without_ending(whole := lines.pop())
         bare = line.strip(BLANKS)
-        if last and _continues(last, line, layout):
-            last.value += last.remark + last.ending + line
-            last.remark, last.ending = "", ending
-            continue
-        last = None
         if not bare or bare.startswith(format.comments):
-            yield line + ending
+            yield whole
         elif opening := opens.fullmatch(bare):
-            yield Section(opening[1], line + ending)
+            yield Section(opening[1], whole)
         elif closes.fullmatch(bare):
-            yield _Closing(line + ending)
+            yield _Closing(whole)
         else:
-            indent, key, gap, rest = _split_setting(line, layout)
+            indent, key, gap, rest = _split_setting(line, parts)
             cut = remark_start(format, rest)
-            yield (last := Setting(indent, key, gap, rest[:cut], rest[cut:], ending))
+            setting = Setting(indent, key, gap, rest[:cut], rest[cut:], whole[len(line) :])
+            if lines and (line[-1] == "\\" or lines[-1][0] in BLANKS):
+                _take_continuation(setting, lines, layout)
+            yield setting
+
+
+def _take_continuation(setting: Setting, lines: list[str], layout: Layout) -> None:
+    """Move into its value the lines that go on from it. The next line is the last in the list."""
+    pieces = [setting.value]
+    while lines and _continues(setting, pieces[-1], line := without_ending(lines[-1]), layout):
+        pieces += [setting.remark, setting.ending, line]
+        setting.remark, setting.ending = "", lines.pop()[len(line) :]
+    setting.value = "".join(pieces)
 
 
 def dangles(setting: Setting, layout: Layout) -> bool:
     """Whether its last backslash would take in any line that was put after it."""
-    return not FORMATS[layout.format].terminator and _continues(setting, "", layout)
+    return not FORMATS[layout.format].terminator and _continues(setting, setting.value, "", layout)
 
 
-def _continues(setting: Setting, line: str, layout: Layout) -> bool:
-    """After a backslash; or, in INI, indented further and not plainly a key of its own."""
-    has_backslash = setting.value.endswith("\\") and not setting.remark
+def _continues(setting: Setting, tail: str, line: str, layout: Layout) -> bool:
+    """After a backslash; or, in INI, indented further and not plainly a key of its own.
+
+    `tail` is the end of the value so far.
+    """
+    has_backslash = tail.endswith("\\") and not setting.remark
     bare, mark = line.lstrip(BLANKS), layout.separator.strip()
-    if layout.format != "ini" or not mark or (has_backslash and setting.value.endswith(" \\")):
+    if layout.format != "ini" or not mark or (has_backslash and tail.endswith(" \\")):
         return has_backslash
     if not bare or bare[0] in "#;[":
         return False
@@ -173,7 +196,7 @@ def _continues(setting: Setting, line: str, layout: Layout) -> bool:
 
 
 def _statements(text: str) -> Iterator[Item | _Closing]:
-    at = 0
+    at, parts = 0, _setting_pattern(Layout("nginx", " "))
     while at < len(text):
         if filler := _FILLER.match(text, at):
             at = filler.end()
@@ -191,7 +214,7 @@ def _statements(text: str) -> Iterator[Item | _Closing]:
             yield Section(body, indent + body + ending)
         elif mark == ";":
             words = body.rstrip()
-            _, key, gap, value = _split_setting(words, Layout("nginx", " "))
+            _, key, gap, value = _split_setting(words, parts)
             setting = Setting(indent, key, gap, value, "", body[len(words) :] + ending)
             setting.remains = text[statement.end() : at] if shares_line else ""
             yield setting
@@ -199,8 +222,8 @@ def _statements(text: str) -> Iterator[Item | _Closing]:
             yield _Closing(indent + body + ending)
 
 
-def _split_setting(line: str, layout: Layout) -> tuple[str, ...]:
-    match = _setting_pattern(layout).fullmatch(line)
+def _split_setting(line: str, parts: re.Pattern[str]) -> tuple[str, ...]:
+    match = parts.fullmatch(line)
     assert match
     return match.groups()
 

@@ -146,7 +146,7 @@ def _iterate(state: State | None, operators: Sequence[PathOperator], order: list
 def _precedence(operator: PathOperator) -> tuple[int, str]:
     """Whole content, then removals, then the edits that may add lines."""
     edit = operator.edit
-    return (0 if not edit else 1 if edit.removes else 2), repr(tuple(edit or operator)[1:])
+    return (0 if not edit else 1 if edit.removes else 2), repr(edit or operator[1:])
 
 
 def _check_handover(operator: PathOperator, access: Access) -> None:

@@ -4,7 +4,8 @@ import posixpath
 from typing import Any
 
 from overlay.policy.templates import mark, stray_braces
-from overlay.wording import printable, quote, suggest
+from overlay.tomltext import BadKey
+from overlay.wording import quote, suggest
 
 PATH_BYTES_MAX = 4095
 
@@ -22,12 +23,6 @@ _BORROWED = {
     "state": "what is named is present, unless it has absent = true",
 }
 """Keys that users bring from other tools."""
-
-
-class BadKey(ValueError):
-    def __init__(self, key: str, cause: str) -> None:
-        super().__init__(f"{printable(key[:60])}: {cause}")
-        self.key = key
 
 
 class Table:
@@ -95,7 +90,8 @@ class Table:
             raise BadKey(key, "a path cannot use attributes; use assertions with `where` instead")
         if len(path.encode()) > PATH_BYTES_MAX:
             raise BadKey(key, f"a path may have {PATH_BYTES_MAX:,} bytes")
-        return "/" + posixpath.normpath(posixpath.join(self._base or "/", path)).lstrip("/")
+        whole = path if path.startswith("/") else f"{self._base}/{path}"
+        return "/" + posixpath.normpath(whole).lstrip("/")
 
 
 def as_text(key: str, value: object, lines: bool = False) -> str:

@@ -7,11 +7,8 @@ from pathlib import Path
 
 from overlay.core.attributes import Value
 from overlay.core.errors import Conflict, InputError
-from overlay.host.policy.backups import Backups
-from overlay.host.policy.disk import Disk
 from overlay.policy import POLICY_BYTES_MAX
 from overlay.policy.check import conflicts
-from overlay.policy.converge import converge
 from overlay.policy.model import AttributeOperator, Policy
 from overlay.policy.reader import parse_policy
 from overlay.policy.report import Report
@@ -53,8 +50,15 @@ def apply(
 
     Changes to attributes are only reported, as it takes a node to keep them.
     """
+    # Imported late, as a check needs none of them.
+    from overlay.host.policy.backups import Backups
+    from overlay.host.policy.disk import Disk
+    from overlay.policy.converge import converge
+
     if found := conflicts(policies):
-        raise Conflict("\n".join([*map(str, found), "Nothing was changed."]))
+        raise Conflict(
+            "\n  ".join(["nothing was changed, as assertions conflict:", *map(str, found)])
+        )
     backups = Backups(state_dir or default_state_dir()) if backup else None
     with closing(Disk(backups, root=root)) as disk:
 

@@ -22,6 +22,7 @@ from overlay.policy.fleet.release import (
     verify,
 )
 from overlay.policy.fleet.texts import consistent_policy
+from overlay.policy.model import Policy
 from overlay.wording import quote, suggest
 
 
@@ -39,8 +40,11 @@ class Signer:
 
     def publish(self, text: str, source: str, share: float = 1.0) -> Parcel:
         """Refuses a policy in conflict with itself. `source` names the file in messages."""
-        name = consistent_policy(text, source).name
-        pieces = _cut(text, source)
+        return self.publish_checked(consistent_policy(text, source), source, share)
+
+    def publish_checked(self, policy: Policy, source: str, share: float) -> Parcel:
+        """For a caller that has the result of `consistent_policy` already."""
+        name, pieces = policy.name, _cut(policy.text, source)
         edition = Edition(self._next_version(name), tuple(map(digest_of, pieces)))
         latest = self._latest.get(name)
         if latest is None:
@@ -92,8 +96,7 @@ class Signer:
 
 
 def _cut(text: str, source: str) -> tuple[bytes, ...]:
-    encoded = text.encode()
-    packed = zlib.compress(encoded)
-    if len(encoded) > POLICY_BYTES_MAX or len(packed) > PIECES_MAX * PIECE_BYTES:
+    packed = zlib.compress(text.encode())
+    if len(packed) > PIECES_MAX * PIECE_BYTES:
         raise InputError(f"{source}: a policy may take {POLICY_BYTES_MAX >> 20} MiB; split it")
     return tuple(packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES))
