@@ -21,13 +21,13 @@ class Faults:
     def __init__(
         self,
         event: events.Fault,
-        rank: int,
+        priority: int,
         fleet: Fleet,
         timeline: Timeline,
         population: Population,
     ) -> None:
         self._event = event
-        self._rank = rank
+        self._priority = priority
         self._fleet = fleet
         self._timeline = timeline
         self._population = population
@@ -36,7 +36,7 @@ class Faults:
     def begin(self) -> None:
         actions = self._plan()
         times = evenly(self._fleet.engine.now, self._event.over, len(actions))
-        self._timeline.follow(zip(times, actions, strict=True), self._rank)
+        self._timeline.follow(zip(times, actions, strict=True), self._priority)
 
     def _plan(self) -> list[Action]:
         fleet, event = self._fleet, self._event
@@ -108,7 +108,8 @@ def main_root(fleet: Fleet) -> list[Host]:
 
 
 def _count_if_root(host: Host) -> int | None:
-    return host.node.tree.fleet_size() or 0 if host.node.tree.is_root else None
+    tree = host.node.tree
+    return (tree.fleet_size() or 0) if tree.is_root else None
 
 
 def _how_many(total: int, count: int | None, fraction: float | None) -> int:

@@ -145,8 +145,8 @@ class _Run:
     def _play_to_end(self, progress: Progress | None) -> bool:
         """False if `progress` interrupts it, on any rank."""
         self._population.schedule()
-        for rank, event in enumerate(self._scenario.events):
-            self._schedule(rank, event)
+        for priority, event in enumerate(self._scenario.events):
+            self._schedule(priority, event)
         pages = HugePages()
         for step in range(1, PROGRESS_STEPS + 1):
             self._timeline.run_until(self._scenario.duration * step // PROGRESS_STEPS)
@@ -155,20 +155,20 @@ class _Run:
                 return False
         return True
 
-    def _schedule(self, rank: int, event: events.Event) -> None:
-        stage = rank, self._fleet, self._timeline
+    def _schedule(self, priority: int, event: events.Event) -> None:
+        stage = priority, self._fleet, self._timeline
         begin: Callable[[], None]
         if isinstance(event, events.Fault):
             begin = partial(self._begin_fault, event.name, Faults(event, *stage, self._population))
         elif self._operator and isinstance(event, PolicyEvent):
-            begin = partial(self._operator.begin, event, rank)
+            begin = partial(self._operator.begin, event, priority)
         else:
             assert isinstance(event, events.Workload)
             begin = Workload(
                 event, *stage, self._operations, self._ledger, self._matches, self._answers
             ).begin
         starts = event.starts(self._scenario.duration)
-        self._timeline.follow(((when, begin) for when in starts), rank)
+        self._timeline.follow(((when, begin) for when in starts), priority)
 
     def _begin_fault(self, name: str, faults: Faults) -> None:
         self._size.note_fault(name)
@@ -242,10 +242,11 @@ def _network(scenario: Scenario) -> Network:
     else:
         assert latency.uniform
         delays = UniformDelays(scenario.seed, *latency.uniform)
-    links = None
-    if topology := scenario.network.topology:
-        links = random_links(scenario.seed, topology.random) if topology.random else None
-        links = grid(topology.grid) if topology.grid else links
+    links, topology = None, scenario.network.topology
+    if topology and topology.grid:
+        links = grid(topology.grid)
+    elif topology and topology.random:
+        links = random_links(scenario.seed, topology.random)
     return Network(scenario.seed, delays, scenario.network.loss, links)
 
 

@@ -1,7 +1,7 @@
 """The order in which a scenario acts on a fleet and looks at it.
 
-Actions run between the engine's events. Those due at the same time run by rank, however they came
-to be scheduled, which keeps a scenario's events in file order and the observers after them.
+Actions run between the engine's events. Those due at the same time run by priority, lowest first,
+however they came to be scheduled. So a scenario's events keep file order, and observers come last.
 Every rank takes every action, having first read the journal up to that moment.
 """
 
@@ -15,7 +15,7 @@ from sys import maxsize
 from emulator.engine import Engine
 
 BACKGROUND = -1
-"""The rank of joins, churn and metrics. An event's rank is its place in the file."""
+"""The priority of joins, churn and metrics. An event's priority is its place in the file."""
 OBSERVERS = maxsize
 
 Action = Callable[[], object]
@@ -32,14 +32,14 @@ class Timeline:
         """Randomness that depends on the seed and the purpose, and on nothing that nodes do."""
         return Random(repr((self._engine.seed, *purpose)))
 
-    def at(self, when: int, rank: int, action: Action) -> None:
-        heappush(self._due, (when, rank, next(self._serials), action))
+    def at(self, when: int, priority: int, action: Action) -> None:
+        heappush(self._due, (when, priority, next(self._serials), action))
 
-    def follow(self, steps: Iterable[Step], rank: int) -> None:
+    def follow(self, steps: Iterable[Step], priority: int) -> None:
         """Take steps whose times never fall. Each is drawn only when the one before is done."""
         steps = iter(steps)
         if step := next(steps, None):
-            self.at(step[0], rank, partial(self._take, step[1], steps, rank))
+            self.at(step[0], priority, partial(self._take, step[1], steps, priority))
 
     def run_until(self, until: int) -> None:
         due, engine = self._due, self._engine
@@ -53,9 +53,9 @@ class Timeline:
             engine.run_until(until)
             engine.journal.catch_up()
 
-    def _take(self, action: Action, rest: Iterator[Step], rank: int) -> None:
+    def _take(self, action: Action, rest: Iterator[Step], priority: int) -> None:
         action()
-        self.follow(rest, rank)
+        self.follow(rest, priority)
 
 
 def evenly(start: int, over: int, turns: int) -> Iterator[int]:

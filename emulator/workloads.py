@@ -23,7 +23,7 @@ class Workload:
     def __init__(
         self,
         event: events.Workload,
-        rank: int,
+        priority: int,
         fleet: Fleet,
         timeline: Timeline,
         observer: OperationObserver,
@@ -32,7 +32,7 @@ class Workload:
         answers: AnswerObserver,
     ) -> None:
         self._event = event
-        self._rank = rank
+        self._priority = priority
         self._fleet = fleet
         self._timeline = timeline
         self._follow = partial(observer.follow, event.name)
@@ -61,7 +61,7 @@ class Workload:
             count = event.count
             actions = repeat(self._ask, count)
         times = evenly(self._fleet.engine.now, event.over, count)
-        self._timeline.follow(zip(times, actions, strict=True), self._rank)
+        self._timeline.follow(zip(times, actions, strict=True), self._priority)
 
     def _origins(self) -> Sequence[Host]:
         if isinstance(self._event, events.Aggregate) and self._event.who:
