@@ -4,8 +4,8 @@ from functools import partial
 
 from emulator.fleet import Fleet
 from emulator.hardware import FlawedMachine, Flaws
+from emulator.limits import Limits
 from emulator.observers.custom import CustomObserver
-from emulator.processing import Limits
 from emulator.scenario import Scenario
 from emulator.timeline import Timeline
 from emulator.trace import Trace
