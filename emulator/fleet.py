@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from emulator.deployment import name_the_tree, settings_of_host
 from emulator.engine import Engine, address_of
 from emulator.hosts import Host
-from emulator.network import Network
+from emulator.network import Network, Side
 from emulator.ranks import Ranks
 from overlay.core.attributes import Attributes, Value
 from overlay.core.contact import Address
@@ -237,43 +237,25 @@ class Fleet:
         """Whether `other` is up, and the two can hold a conversation, if only through others."""
         network = self.engine.network
         if network.links:
-            return other.up and other in self._islands.get(host, ())
+            return other.machine.index in self._islands.get(host.machine.index, ())
         return other.up_since is not None and (
             not network.cuts or network.connected(host.machine.index, other.machine.index)
         )
 
     def live_count(self, host: Host) -> int:
         """How many hosts this one reaches, itself included."""
-        if self.engine.network.links:
-            return len(self._islands.get(host, ()))
-        if not self.engine.network.cuts:
-            return len(self._up)
-        return self._live_by_side[self._side(host)]
+        network, number = self.engine.network, host.machine.index
+        if network.links:
+            return len(self._islands.get(number, ()))
+        return self._live_by_side[network.side_of(number)] if network.cuts else len(self._up)
 
     @cached_property
-    def _live_by_side(self) -> Counter[tuple[bool, ...]]:
-        return Counter(map(self._side, self._up))
+    def _live_by_side(self) -> Counter[Side]:
+        return Counter(self.engine.network.side_of(host.machine.index) for host in self._up)
 
     @cached_property
-    def _islands(self) -> dict[Host, set[Host]]:
-        """For each live host, those to which a path of live hosts and uncut links leads."""
-        network, hosts = self.engine.network, self.numbered
-        assert network.links
-        islands: dict[Host, set[Host]] = {}
-        for first in (host for host in self._up if host not in islands):
-            islands[first] = island = {first}
-            frontier = [first.machine.index]
-            for number in frontier:
-                for other in network.links.of[number]:
-                    host = hosts[other]
-                    if host.up and host not in island and network.connected(number, other):
-                        island.add(host)
-                        islands[host] = island
-                        frontier.append(other)
-        return islands
-
-    def _side(self, host: Host) -> tuple[bool, ...]:
-        return tuple(host.machine.index in cut.inside for cut in self.engine.network.cuts)
+    def _islands(self) -> dict[int, set[int]]:
+        return self.engine.network.islands({host.machine.index for host in self._up})
 
     @cached_property
     def _named_settings(self) -> Settings:

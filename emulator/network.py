@@ -5,7 +5,7 @@ does not depend on the order of the questions, nor on which process asks. (The h
 integers is the same in every process.)
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from random import Random
 from typing import Protocol
@@ -15,6 +15,9 @@ from overlay.core.runtime import MILLISECOND
 DELAY_MIN = MILLISECOND // 2
 """Lets parts of one run proceed apart for this long without missing a datagram."""
 _PRIME = 2**31 - 1
+
+Side = tuple[bool, ...]
+"""For each cut, whether a machine is inside it."""
 
 
 class Delays(Protocol):
@@ -122,6 +125,24 @@ class Network:
     def connected(self, one: int, other: int) -> bool:
         """Whether two machines can hold a conversation."""
         return not any(cut.blocks(one, other) or cut.blocks(other, one) for cut in self.cuts)
+
+    def side_of(self, machine: int) -> Side:
+        return tuple(machine in cut.inside for cut in self.cuts)
+
+    def islands(self, live: Set[int]) -> dict[int, set[int]]:
+        """For each live machine, those to which a path of live machines and uncut links leads."""
+        assert self.links
+        islands: dict[int, set[int]] = {}
+        for first in (machine for machine in live if machine not in islands):
+            islands[first] = island = {first}
+            frontier = [first]
+            for machine in frontier:
+                for other in self.links.of[machine]:
+                    if other in live and other not in island and self.connected(machine, other):
+                        island.add(other)
+                        islands[other] = island
+                        frontier.append(other)
+        return islands
 
     def drops(self, source: int, destination: int, serial: int) -> bool:
         """Whether the source's datagram with this serial number is lost on this link."""
