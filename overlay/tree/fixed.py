@@ -13,7 +13,7 @@ from overlay.core.contact import Contact, id_of
 from overlay.core.membership import Membership
 from overlay.core.messages import Ping
 from overlay.core.runtime import SECOND, Alarm
-from overlay.tree.census import Census
+from overlay.tree.members import MemberSearch
 from overlay.tree.messages import Redirect
 from overlay.tree.rooted import Rooted
 from overlay.tree.settings import TreeSettings
@@ -99,7 +99,7 @@ class Fixed(Rooted):
             vertex.outdated = True
 
     def _locate(self, host: int, on_found: OnHost) -> None:
-        Census(self._membership, host, 0, on_found).start(self._endpoint.me)
+        MemberSearch(self._membership, host, 0, on_found).start(self._endpoint.me)
 
     def _seek(self) -> None:
         if not (self._seeking or self._vertex.parent or self._vertex.is_root):

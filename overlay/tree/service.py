@@ -12,7 +12,9 @@ from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.tree.deadlines import echo_timeout
 from overlay.tree.echo import Echoes, Visit
 from overlay.tree.filters import Filters
+from overlay.tree.fixed import Fixed
 from overlay.tree.functions import COUNT, Aggregate, Summary
+from overlay.tree.gap import Gap
 from overlay.tree.goals import Bounded, Filtered
 from overlay.tree.gossip import Gossip, require_linear
 from overlay.tree.outline import Outliner
@@ -21,12 +23,13 @@ from overlay.tree.push import Push
 from overlay.tree.room import ROOM_BYTES
 from overlay.tree.selection import GROUPS_MAX, Question, compile_question
 from overlay.tree.settings import EchoOrder, TreeSettings
-from overlay.tree.shapes import make_shape
+from overlay.tree.shape import Shape
 from overlay.tree.spreading import Editing, Spreader
 from overlay.tree.standing import Entry, Register, StandingQuery
 from overlay.tree.totals import Answer, HeldTotals
 from overlay.tree.vertex import Vertices
 from overlay.tree.voluntary import VoluntaryEchoes
+from overlay.tree.zones import Zones
 
 STALE_PERIODS = 20
 """Totals descend a level a period, so older ones than this have lost their root."""
@@ -60,7 +63,7 @@ class Tree:
         )
         self._keep_standing([])
         self.standing.on_change.append(self._keep_standing)
-        shape = make_shape(membership, self.vertices, self.totals, settings)
+        shape = _make_shape(membership, self.vertices, self.totals, settings)
         endpoint = membership.endpoint
         pattern = {"pull": Pull, "voluntary": Voluntary}.get(settings.pattern, Push)
         pattern(endpoint, shape, self.vertices, self.totals, settings)
@@ -260,6 +263,15 @@ class _Asking(Operation[Answer]):
             self.finish(_answer(visit.aggregate, summary, age, complete))
         except OverlayError as error:
             self.fail(error)
+
+
+def _make_shape(
+    membership: Membership, vertices: Vertices, totals: HeldTotals, settings: TreeSettings
+) -> Shape:
+    if settings.shape in ("zones", "none"):
+        return Zones(membership, vertices, settings)
+    kind = Gap if settings.shape == "gap" else Fixed
+    return kind(membership, vertices, totals, settings)
 
 
 def _answer(

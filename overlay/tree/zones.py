@@ -15,8 +15,8 @@ from functools import partial
 from overlay.core.contact import ID_BITS, Contact, id_of, leads_willingly
 from overlay.core.membership import Membership
 from overlay.core.table import BUCKET_SIZE, Entry
-from overlay.tree.census import Census
 from overlay.tree.leaders import LeaderSearch
+from overlay.tree.members import MemberSearch
 from overlay.tree.messages import Redirect
 from overlay.tree.settings import TreeSettings
 from overlay.tree.shape import OnHost, View, hold_time
@@ -116,7 +116,7 @@ class Zones:
     def inspect(self, vertex: Vertex, silent_since: int) -> None:
         for place, slot in list(vertex.slots.items()):
             if slot.heard_at <= silent_since:
-                self._take_census(vertex, place, slot)
+                self._check_slot(vertex, place, slot)
 
     def view(self, place: int) -> View | None:
         """Any member can answer for a zone: what it lacks in slots, it finds by lookup."""
@@ -185,8 +185,8 @@ class Zones:
         return [place_of(each, prefix_bits_of(zone) + bits) for each in (table.own_key, *members)]
 
     def _find_member(self, zone: int, on_found: OnHost, *hints: Contact) -> None:
-        census = Census(self._membership, key_of(zone), free_bits_of(zone), on_found)
-        census.start(self._endpoint.me, *hints)
+        search = MemberSearch(self._membership, key_of(zone), free_bits_of(zone), on_found)
+        search.start(self._endpoint.me, *hints)
 
     def _find_leader(self, zone: int, on_done: OnFound, *hints: Contact) -> None:
         LeaderSearch(self._membership, key_of(zone), free_bits_of(zone), on_done).start(*hints)
@@ -218,14 +218,14 @@ class Zones:
         elif vertex.warming:
             self.filled(vertex)
 
-    def _take_census(self, vertex: Vertex, place: int, slot: Slot) -> None:
+    def _check_slot(self, vertex: Vertex, place: int, slot: Slot) -> None:
         if slot not in self._inspecting:
             self._inspecting.add(slot)
             now = self._endpoint.runtime.now
-            on_done = partial(self._on_census, vertex, place, slot, now)
+            on_done = partial(self._on_slot_checked, vertex, place, slot, now)
             self._find_member(place, on_done, *filter(None, [slot.child]))
 
-    def _on_census(
+    def _on_slot_checked(
         self, vertex: Vertex, place: int, slot: Slot, began: int, member: Contact | None
     ) -> None:
         self._inspecting.remove(slot)
@@ -264,4 +264,4 @@ class Zones:
                 self.redirect(vertex, None)
             for place, slot in list(vertex.slots.items()):
                 if slot.child == contact:
-                    self._take_census(vertex, place, slot)
+                    self._check_slot(vertex, place, slot)

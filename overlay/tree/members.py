@@ -8,7 +8,7 @@ from overlay.core.wire import Message
 from overlay.tree.shape import OnHost
 
 
-class Census(Lookup):
+class MemberSearch(Lookup):
     """The range holds the ids that differ from `key` in its last `free_bits` bits at most.
 
     It takes two outsiders to say that the range is empty.
