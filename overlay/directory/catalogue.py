@@ -23,16 +23,18 @@ from zlib import crc32
 import msgspec
 import trio
 
+from overlay.concurrency import for_each
 from overlay.core.errors import Conflict, InputError, OverlayError, Unreachable
 from overlay.dht.records import ABSENT, VALUE_BYTES_MAX, Version
 from overlay.directory.backend import Backend
-from overlay.directory.concurrency import for_each
 from overlay.wording import quote
 
 CHANGE_DEADLINE_S = 60
 HINT_MARGIN_MIN_S = 2 * CHANGE_DEADLINE_S
 HINT_MARGIN_S = 600
 """By this much a new hint outlives its record, so that most renewals leave the index alone."""
+CALLS_AT_ONCE = 128
+"""With more, replies queue at the asker until they count as late, and a query takes longer."""
 STAMP_BYTES = 6
 DIGEST_BYTES = 12
 
@@ -87,8 +89,8 @@ class Catalogue(Generic[T]):
             if item is not None and term in self._terms(item):
                 found[id] = item
 
-        await for_each(range(self._shards), gather)
-        await for_each(hinted, confirm)
+        await for_each(range(self._shards), gather, CALLS_AT_ONCE)
+        await for_each(hinted, confirm, CALLS_AT_ONCE)
         return [found[id] for id in sorted(found)]
 
     async def change(
@@ -111,7 +113,7 @@ class Catalogue(Generic[T]):
                     raise
                 needed = self._hints(id, new)
                 touched += needed
-                await for_each(needed, partial(self._secure, stamp, ttl_s))
+                await for_each(needed, partial(self._secure, stamp, ttl_s), CALLS_AT_ONCE)
                 with suppress(Conflict):
                     await self._commit(id, new, ttl_s, version)
                     break
@@ -167,7 +169,10 @@ class Catalogue(Generic[T]):
     async def _drop(self, hints: list[Hint], keep: list[Hint]) -> None:
         with suppress(OverlayError):  # a hint left behind costs a query one read, and no more
             spent = sorted({*hints} - {*keep})
-            await for_each(spent, lambda hint: self._backend.delete(hint.key, sub=hint.sub))
+            await for_each(spent, self._delete, CALLS_AT_ONCE)
+
+    async def _delete(self, hint: Hint) -> None:
+        await self._backend.delete(hint.key, sub=hint.sub)
 
     def _hints(self, id: str, row: Row[T] | None) -> list[Hint]:
         shard = crc32(id.encode()) % self._shards

@@ -66,7 +66,7 @@ class Agent(Driver):
         self._foreign: dict[str, KeySpace] = {}
         self.handle = Handle(self, self._foreign)
         self.key_holder = KeyHolder(ring, self.keyring_path, node.endpoint, self.runtime)
-        self.keys = Keys(self, self.key_holder)
+        self.keys = Keys(self, self.handle, self.key_holder)
         self.seeds = Seeds(node, reach_of(udp), [parse_host_port(each) for each in settings.seeds])
         self.sources = Sources(node.attributes, state)
         self.sources.update(Source.SENSORS, {"address": parse_host_port(self.address).host})

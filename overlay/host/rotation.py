@@ -5,12 +5,12 @@ They stay while a host is missing, because it could not come back without them.
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import trio
 
+from overlay.concurrency import for_each
 from overlay.core.contact import Contact, hash_id, id_of
 from overlay.core.endpoint import Caller
 from overlay.core.errors import Conflict, InputError, OverlayError, Unreachable
@@ -94,9 +94,9 @@ class _Order(Operation[KeyReport], Caller):
 class Keys:
     """The fleet's keys. Results name them by fingerprint alone."""
 
-    def __init__(self, driver: Driver, holder: KeyHolder) -> None:
+    def __init__(self, driver: Driver, handle: Handle, holder: KeyHolder) -> None:
         self._driver = driver
-        self._handle = Handle(driver)
+        self._handle = handle
         self._holder = holder
         self._rotating = trio.Lock()
 
@@ -158,19 +158,16 @@ class Keys:
     async def _tell_all(self, order: Message) -> _Round:
         found = await self._handle.find()
         result = _Round({}, {}, found.complete)
-        names = (host.name for host in found.hosts)
-        async with trio.open_nursery() as nursery:
-            for _ in range(ORDERS_AT_ONCE):
-                nursery.start_soon(self._tell_each, names, order, result)
+        names = [host.name for host in found.hosts]
+        await for_each(names, partial(self._tell, order, result), ORDERS_AT_ONCE)
         return result
 
-    async def _tell_each(self, names: Iterator[str], order: Message, result: _Round) -> None:
-        for name in names:
-            try:
-                report = await self._driver.complete(partial(_Order, name=name, order=order))
-            except OverlayError as error:
-                result.failures[name] = str(error)
-            else:
-                result.reports[name] = report
-                if report.error:
-                    result.failures[name] = report.error
+    async def _tell(self, order: Message, result: _Round, name: str) -> None:
+        try:
+            report = await self._driver.complete(partial(_Order, name=name, order=order))
+        except OverlayError as error:
+            result.failures[name] = str(error)
+        else:
+            result.reports[name] = report
+            if report.error:
+                result.failures[name] = report.error

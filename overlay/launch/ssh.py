@@ -13,6 +13,7 @@ import msgspec
 import trio
 from msgspec import Struct, structs
 
+from overlay.concurrency import for_each
 from overlay.launch.hostlist import ListedHost
 from overlay.launch.process import STOP_S_MAX, Report
 from overlay.launch.remote import Order
@@ -68,16 +69,12 @@ class Launcher(Struct):
 
     async def _ask_all(self, hosts: Sequence[ListedHost], order: Order) -> list[Report]:
         reports: dict[str, Report] = {}
-        queue = iter(hosts)
 
-        async def work() -> None:
-            for host in queue:
-                reports[host.name] = await self._ask(host, order)
-                self.on_report(reports[host.name])
+        async def ask(host: ListedHost) -> None:
+            reports[host.name] = await self._ask(host, order)
+            self.on_report(reports[host.name])
 
-        async with trio.open_nursery() as nursery:
-            for _ in range(SESSIONS_MAX):
-                nursery.start_soon(work)
+        await for_each(hosts, ask, SESSIONS_MAX)
         return [reports[host.name] for host in hosts]
 
     async def _ask(self, host: ListedHost, order: Order) -> Report:

@@ -1,4 +1,4 @@
-"""Many calls on the DHT at once, within a bound."""
+"""Many async calls at once, within a bound."""
 
 from collections.abc import Awaitable, Callable, Collection
 from typing import TypeVar
@@ -7,13 +7,12 @@ import trio
 
 from overlay.core.errors import OverlayError
 
-CALLS_AT_ONCE_MAX = 128
-"""With more, replies queue at the asker until they count as late, and a query takes longer."""
-
 T = TypeVar("T")
 
 
-async def for_each(items: Collection[T], call: Callable[[T], Awaitable[object]]) -> None:
+async def for_each(
+    items: Collection[T], call: Callable[[T], Awaitable[object]], at_once: int
+) -> None:
     """The first failure cancels the other calls, and is raised as itself."""
     waiting = iter(items)
     failures: list[OverlayError] = []
@@ -27,7 +26,7 @@ async def for_each(items: Collection[T], call: Callable[[T], Awaitable[object]])
             nursery.cancel_scope.cancel()
 
     async with trio.open_nursery() as nursery:
-        for _ in range(min(len(items), CALLS_AT_ONCE_MAX)):
+        for _ in range(min(len(items), at_once)):
             nursery.start_soon(work)
     if failures:
         raise failures[0]
