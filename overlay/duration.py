@@ -30,3 +30,8 @@ def parse_duration(value: object) -> Duration:
             'or text such as "250ms", "30s", "5m" or "48h"'
         )
     return Duration(round(microseconds))
+
+
+def decode_hook(kind: type, value: object) -> object:
+    """For msgspec: builds a Duration, or any other type that takes one argument, such as a Path."""
+    return parse_duration(value) if kind is Duration else kind(value)

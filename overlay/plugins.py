@@ -19,8 +19,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from overlay.core.errors import InputError
-from overlay.core.runtime import Duration
-from overlay.duration import parse_duration
+from overlay.duration import decode_hook
 from overlay.node import Service
 from overlay.settings import Plugin
 from overlay.wording import quote, suggest
@@ -93,7 +92,7 @@ def _arguments(
         if not (parameter := known.get(name, others)):
             raise InputError(f"{key}.{name}: unknown key; {suggest(name, known)}")
         try:
-            arguments[name] = msgspec.convert(value, _kind(parameter, scope), dec_hook=_build)
+            arguments[name] = msgspec.convert(value, _kind(parameter, scope), dec_hook=decode_hook)
         except msgspec.ValidationError as error:
             raise InputError(f"{key}.{name}: {error}") from None
         except NameError as error:
@@ -111,7 +110,3 @@ def _kind(parameter: Parameter, scope: dict[str, Any]) -> Any:
         return Any
     holder = SimpleNamespace(__annotations__={"kind": parameter.annotation})
     return get_type_hints(holder, scope, include_extras=True)["kind"]
-
-
-def _build(kind: type, value: object) -> object:
-    return parse_duration(value) if kind is Duration else kind(value)

@@ -72,3 +72,11 @@ def test_waiting_on_a_dead_node_fails(fleet):
 def test_a_name_is_taken_once(fleet):
     with pytest.raises(InputError, match="node-3"):
         fleet.add("node-3")
+
+
+@pytest.mark.parametrize(
+    ("value", "advice"), [(10**400, "too large"), ("\udc80", "Unicode")], ids=["number", "text"]
+)
+def test_an_attribute_that_cannot_be_sent_is_refused(value, advice):
+    with pytest.raises(InputError, match=advice):
+        Fleet().add("a", {"x": value})

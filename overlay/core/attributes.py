@@ -70,9 +70,12 @@ def parse_assignment(text: str) -> tuple[str, Value]:
 
 
 def _fit_for_wire(value: Value) -> Value:
-    if isinstance(value, int):
+    if not isinstance(value, int):
+        return value
+    try:
         return int(value) if -(2**63) <= value < 2**63 else float(value)
-    return value
+    except OverflowError:
+        raise InputError("an attribute's number is too large; give it as text") from None
 
 
 def check_size(values: Mapping[str, Value]) -> None:
@@ -80,5 +83,9 @@ def check_size(values: Mapping[str, Value]) -> None:
     if len(values) > ATTRIBUTES_MAX:
         raise InputError(f"a host may have {ATTRIBUTES_MAX} attributes, not {len(values)}")
     texts = "".join([*values, *[value for value in values.values() if isinstance(value, str)]])
-    if (size := len(texts.encode())) > ATTRIBUTE_BYTES_MAX:
+    try:
+        size = len(texts.encode())
+    except UnicodeEncodeError:
+        raise InputError("an attribute is not valid Unicode; write it in UTF-8") from None
+    if size > ATTRIBUTE_BYTES_MAX:
         raise InputError(f"a host's attributes may take {ATTRIBUTE_BYTES_MAX} bytes, not {size}")

@@ -16,7 +16,7 @@ from overlay.config import BadKey, Document
 from overlay.core.attributes import NAME_BYTES_MAX, Attributes, Value
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
-from overlay.duration import parse_duration
+from overlay.duration import decode_hook
 from overlay.host.addresses import HTTP_PORT, OVERLAY_PORT, is_wildcard, parse_host_port
 from overlay.host.exporters import ExporterSettings, check_period
 from overlay.host.kademlia.settings import KademliaSettings, check_networks
@@ -88,7 +88,7 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
         _check_tree(self.overlay.tree)
         try:
             Attributes(self.name, self.attributes)
-        except (InputError, UnicodeError) as error:
+        except InputError as error:
             raise BadKey("attributes", str(error)) from None
 
 
@@ -140,7 +140,7 @@ def load_settings(
 def settings_from_keywords(keywords: Mapping[str, Any]) -> HostSettings:
     """From Python values, in which a dict stands for a table."""
     try:
-        return msgspec.convert(keywords, HostSettings, dec_hook=_build)
+        return msgspec.convert(keywords, HostSettings, dec_hook=_decode_with_plans)
     except msgspec.ValidationError as error:
         raise InputError(f"bad settings: {error}") from None
 
@@ -148,12 +148,10 @@ def settings_from_keywords(keywords: Mapping[str, Any]) -> HostSettings:
 def _read_variable(variable: str, text: str, annotation: Any) -> object:
     value = text.replace(",", " ").split() if get_origin(annotation) in (tuple, list) else text
     try:
-        return msgspec.convert(value, annotation, strict=False, dec_hook=_build)
+        return msgspec.convert(value, annotation, strict=False, dec_hook=_decode_with_plans)
     except msgspec.ValidationError as error:
         raise InputError(f"{variable}: {error}; correct it, or use the settings file") from None
 
 
-def _build(kind: type, value: object) -> object:
-    if kind is Plan:
-        return read_plan(Path(str(value)))
-    return parse_duration(value) if kind is Duration else kind(value)
+def _decode_with_plans(kind: type, value: object) -> object:
+    return read_plan(Path(str(value))) if kind is Plan else decode_hook(kind, value)
