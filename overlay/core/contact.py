@@ -30,12 +30,13 @@ FLAGS = 20
 ADDRESS = slice(21, CONTACT_BYTES)
 
 WILL_NOT_LEAD = 0x01
-"""A flag."""
+"""Among the flags: the host has set `tree.lead` to false."""
 
 Contact: TypeAlias = Annotated[bytes, Meta(min_length=CONTACT_BYTES, max_length=CONTACT_BYTES)]
 Address: TypeAlias = bytes
 
 T = TypeVar("T", bytes, int)
+_MAPPED_IPV4 = bytes(10) + b"\xff\xff"
 _unpack_id = Struct(">Q").unpack_from
 
 
@@ -74,9 +75,8 @@ def leads_willingly(contact: Contact) -> bool:
 
 def pack_address(host: str, port: int) -> Address:
     ip = ip_address(host)
-    return (ip.packed if ip.version == 6 else bytes(10) + b"\xff\xff" + ip.packed) + port.to_bytes(
-        2
-    )
+    prefix = _MAPPED_IPV4 if ip.version == 4 else b""
+    return prefix + ip.packed + port.to_bytes(2)
 
 
 def unpack_address(address: Address) -> tuple[str, int]:

@@ -34,7 +34,9 @@ FAILURE_MEMORY = 10 * SECOND
 DOUBTED_MAX = 256
 _STAMP_MASK = 2**32 - 1
 _NO_STAMP = _STAMP_MASK + 1
+"""Replaces the stamp of a datagram that waited through a stall, and so measures nothing."""
 _ANY_BOOT = bytes(ADDRESS.start)
+"""Before an address, it makes a contact that no node has, so whoever is there sends a welcome."""
 
 M = TypeVar("M", bound=Message)
 
@@ -206,7 +208,7 @@ class Endpoint:
             # Read the backlog first: asking again now would keep a starved host's timers late.
             request.stalled, request.due = True, self.runtime.now + PATIENCE
             self.runtime.call_at(request.due, request.on_timer)
-        elif request.stalled:
+        elif request.stalled:  # the backlog is read, and held no reply
             request.stalled = False
             request.sent -= 1
             self._try(request)
@@ -216,7 +218,7 @@ class Endpoint:
                 self._doubt(request.peer, self._doubted.get(request.peer))
                 request.caller.on_slow(request.peer)
         elif 1 < request.tries < TRIES_MAX and request.peer not in self._doubted:
-            request.tries += 1
+            request.tries += 1  # it was heard since the last try, so it lives
             self._doubt(request.peer, None)
             self._try(request)
         else:

@@ -21,6 +21,7 @@ PARALLELISM = 3
 FIRST_PAGE = 8
 SHORT_PAGE = 2
 INFORMANTS = 2
+"""So many of the nearest nodes that answer are asked for further pages."""
 REQUESTS_MAX = 512
 
 
@@ -40,6 +41,7 @@ class Candidate(Struct, order=True, gc=False):
     state: State = NEW
     page: int = FIRST_PAGE
     told: int = 0
+    """How many entries it has given, which its next page skips."""
     horizon: int | None = None
     """The distance beyond which it knows more than it has told."""
 
@@ -150,6 +152,11 @@ class Lookup(Caller):
         self.endpoint.request(peer, self.question(candidate.page, candidate.told), self)
 
     def _advance(self) -> None:
+        """Go down the ranking, ask those whose turn has come, and finish if none is awaited.
+
+        Until the nearest has answered, only the first `parallelism` places are worth asking. Once
+        it has, we have *arrived*, and all `width` are. A slow candidate takes no place.
+        """
         if self.done:
             return
         answered: list[Candidate] = []
@@ -157,7 +164,7 @@ class Lookup(Caller):
         places = parallelism
         place = 0
         waiting = False
-        reach = 1 << 8 * self.table.key_bytes
+        reach = 1 << 8 * self.table.key_bytes  # beyond any distance, until `width` have answered
         arrived = False
         for candidate in self._ranking:
             state = candidate.state
@@ -189,7 +196,7 @@ class Lookup(Caller):
     def _turn_pages(self, answered: list[Candidate], reach: int) -> bool:
         """Ask again those informants that may know nodes within `reach`, once it is settled."""
         if self._in_flight and reach >> 8 * self.table.key_bytes:
-            return False
+            return False  # the replies in flight may yet settle it
         turned = False
         for candidate in answered[:INFORMANTS]:
             if candidate.horizon is not None and candidate.horizon < reach:

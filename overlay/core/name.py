@@ -39,7 +39,7 @@ class Name(Caller):
             return
         self._rival = rival
         if rival[ADDRESS] == me[ADDRESS]:
-            self.on_timeout(rival)
+            self._outlive_rival()  # we have its address, so it is gone
         else:
             self._endpoint.hello(rival[ADDRESS], self)
 
@@ -54,7 +54,7 @@ class Name(Caller):
     def on_reply(self, peer: Contact, reply: Message) -> None:
         me = self._endpoint.me
         if peer[ID] != me[ID] or peer[BOOT] == me[BOOT] or peer < me:
-            self.on_timeout(peer)
+            self._outlive_rival()
             return
         self.lost = Conflict(
             f"a live node at {contacts.format_address(peer[ADDRESS])} already has this name; "
@@ -63,6 +63,9 @@ class Name(Caller):
         self.on_lost(self.lost)
 
     def on_timeout(self, peer: Contact) -> None:
+        self._outlive_rival()
+
+    def _outlive_rival(self) -> None:
         assert self._rival
         self._highest = max(self._highest, contacts.incarnation_of(self._rival))
         self._rival = None

@@ -75,7 +75,7 @@ class Exchange(Caller):
         compared, self._reach = self._reach, self._census.to_hold()
         if summary.digest is None:
             self._finish()
-        elif compared.counts != self._reach.counts:
+        elif compared.counts != self._reach.counts:  # its digest is of a reach that has since moved
             self.summary = None
             self._endpoint.request(self.peer, Compare(self._reach.counts), self)
         elif summary.digest == self._shared_digest():

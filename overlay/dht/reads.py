@@ -76,6 +76,7 @@ class Shortcut(Caller):
     def __init__(self, reading: Reading[T], peers: list[Contact]) -> None:
         self._reading = reading
         self._waiting = len(peers)
+        """The search starts as this reaches zero. Late replies take it below, and start none."""
         question = reading.question(0, 0)
         for peer in peers:
             reading.endpoint.request(peer, question, self)

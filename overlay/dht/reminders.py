@@ -27,12 +27,15 @@ class Reminders(Caller):
             self._tries[peer] = 0
         elif len(self._tries) < PEERS_MAX:
             self._tries[peer] = 0
-            self.on_timeout(peer)
+            self._try_later(peer)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
         del self._tries[peer]
 
     def on_timeout(self, peer: Contact) -> None:
+        self._try_later(peer)
+
+    def _try_later(self, peer: Contact) -> None:
         tries, runtime = self._tries[peer], self._endpoint.runtime
         if tries == len(PAUSES):
             del self._tries[peer]

@@ -72,7 +72,7 @@ class Subscriptions:
             if len(self._by_age) >= SUBSCRIPTIONS_MAX:
                 return
             if self._on_change not in self._store.on_change:
-                self._store.on_change.append(self._on_change)
+                self._store.on_change.append(self._on_change)  # most nodes never need it
             subscription = Subscription(self._endpoint, self._store, sender, request)
             self._by_slot.setdefault(request.slot, {})[subscription] = None
         subscription.until = self._endpoint.runtime.now + LEASE

@@ -48,13 +48,14 @@ class NodeProcess:
     def spawn(self, arguments: Sequence[str], in_child: Callable[[], None] | None = None) -> None:
         """Start it in a session of its own, deaf to this terminal and to OVERLAY_* variables."""
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        inherited = [name for name in os.environ if not name.startswith("OVERLAY_")]
         with (self.directory / LOG_FILE).open("ab") as log:
             self.child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "overlay", "node", *self.own_arguments, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={key: text for key, text in os.environ.items() if key[:8] != "OVERLAY_"},
+                env={name: os.environ[name] for name in inherited},
                 start_new_session=True,
                 preexec_fn=in_child,
             )
@@ -64,10 +65,8 @@ class NodeProcess:
         deadline = time.monotonic() + START_S_MAX
         while (report := self.report()).pid != self.child.pid:
             if self.ended:
-                kind = (
-                    InputError if self.child.returncode == InputError.exit_status else OverlayError
-                )
-                raise kind(self._last_words())
+                bad_input = self.child.returncode == InputError.exit_status
+                raise (InputError if bad_input else OverlayError)(self._last_words())
             if time.monotonic() > deadline:
                 raise OverlayError(f"not ready after {START_S_MAX} s; see its {LOG_FILE}")
             time.sleep(POLL_S)
@@ -100,7 +99,6 @@ class NodeProcess:
     def _pid(self) -> int | None:
         with suppress(FileNotFoundError):
             if statedir.read_listening(self.directory):
-                return int(
-                    json.loads((self.directory / statedir.LISTENING_FILE).read_text())["pid"]
-                )
+                record = json.loads((self.directory / statedir.LISTENING_FILE).read_text())
+                return int(record["pid"])
         return None

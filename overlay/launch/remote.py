@@ -33,9 +33,9 @@ def obey(order: Order) -> Report:
         if order.action == "stop":
             node.stop()
         report = node.report()
-        return (
-            _start(node, order) if (order.action, report.state) == ("start", "stopped") else report
-        )
+        if order.action == "start" and report.state == "stopped":
+            return _start(node, order)
+        return report
     except (OverlayError, OSError) as error:
         return Report(order.name, "failed", str(node.directory), error=str(error))
 

@@ -78,9 +78,12 @@ class _Polling(Caller):
             raise Malformed("a poll expects a report")
         if isinstance(reply, Report) and not self._gatherer.vertex.closed:
             self._exchange.on_report(peer, reply)
-        self.on_timeout(peer)
+        self._stop_waiting()
 
     def on_timeout(self, peer: Contact) -> None:
+        self._stop_waiting()
+
+    def _stop_waiting(self) -> None:
         if self._slot in self._gatherer.awaited:
             self._gatherer.give_up_on(self._slot)
 

@@ -116,8 +116,7 @@ class Beat:
         self._on_tick()
 
     def _note_oversleep(self, overslept: int) -> None:
-        self._lateness -= -(-self._lateness // MEMORY_TICKS)
-        self._oversleep -= -(-self._oversleep // MEMORY_TICKS)
+        self._lateness, self._oversleep = _faded(self._lateness), _faded(self._oversleep)
         if self._oversleep < overslept <= self._period // 2:  # any more is a pause
             self._oversleep = overslept
         self._reckon_patience()
@@ -125,6 +124,11 @@ class Beat:
     def _reckon_patience(self) -> None:
         patience = max(2 * self._lateness, 2 * self._oversleep, self._leaders_patience)
         self.patience = min(patience, self._period // 2) if patience > MARGIN else 0
+
+
+def _faded(delay: int) -> int:
+    """A tick later. It is rounded down, so that it reaches zero."""
+    return delay * (MEMORY_TICKS - 1) // MEMORY_TICKS
 
 
 class Budget:

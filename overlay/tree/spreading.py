@@ -94,6 +94,7 @@ class Spreader(Caller, Generic[E]):
         self._register = register
         self._links: dict[Contact, _Link] = {}
         self._retry: Alarm | None = None
+        """None until the register first changes. Until then there is nothing to spread."""
         self._patient_until = self._runtime.now
         register.on_change.append(self._on_change)
         self._endpoint.serve(offer, self._on_offer, holding)

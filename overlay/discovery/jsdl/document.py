@@ -125,5 +125,7 @@ class _Builder:
 
 def _split(name: str) -> tuple[str, str, str]:
     """The namespace, local name and prefix."""
-    namespace, local, prefix, *_ = [*name.split(" "), ""] if " " in name else ["", name, ""]
+    if " " not in name:
+        return "", name, ""
+    namespace, local, prefix, *_ = *name.split(" "), ""  # expat leaves out an empty prefix
     return namespace, local, prefix

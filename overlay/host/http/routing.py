@@ -82,9 +82,19 @@ class Routes(list[Route]):
             result = signature.return_annotation
             if streams := get_origin(result) is AsyncIterator:
                 (result,) = get_args(result)
-            types = in_path, rest, result
-            manner = while_joining, afterwards, body_bytes_max
-            self.append(Route(method, path, function, *manner, *types, streams))
+            route = Route(
+                method,
+                path,
+                function,
+                while_joining,
+                afterwards,
+                body_bytes_max,
+                in_path,
+                arguments=rest,
+                result=result,
+                streams=streams,
+            )
+            self.append(route)
             return function
 
         return register
