@@ -1,20 +1,15 @@
+from functools import partial
 from random import Random
 
 import pytest
 
-from emulator.fleet import Fleet
-from emulator.network import Network
 from emulator.observers.cost import Cost, Tracer
 from overlay.core.errors import InputError
 from overlay.tree import selection
 from overlay.tree.selection import Question
+from tests import fleets
 
-
-def settled(count, seed=1, loss=0.0):
-    fleet = Fleet(seed, network=Network(seed, loss=loss))
-    fleet.join(count, over_s=3, attributes=lambda n: {"x": n, "rack": "abc"[n % 3]})
-    fleet.run_for(15)
-    return fleet
+settled = partial(fleets.settled, attributes=fleets.in_racks)
 
 
 def ask(fleet, *question, origin=-1):

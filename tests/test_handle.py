@@ -1,7 +1,7 @@
 """Trio programs on emulated nodes, in virtual time."""
 
 import gc
-from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
 import trio
@@ -11,15 +11,9 @@ from emulator.pump import pumping
 from overlay.core.lookup import Lookup
 from overlay.core.operation import Operation
 from overlay.handle import ABSENT, Conflict, InputError, Unreachable
+from tests.fleets import with_handles
 
-
-@asynccontextmanager
-async def settled(count):
-    fleet = Fleet(seed=7)
-    hosts = fleet.join(count, over_s=2, attributes=lambda number: {"cores": number})
-    async with pumping(fleet) as pump:
-        await trio.sleep(12)
-        yield fleet, hosts, [pump.handle(host) for host in hosts]
+settled = partial(with_handles, seed=7, over_s=2, wait_s=12, attributes=lambda n: {"cores": n})
 
 
 async def test_trio_and_the_fleet_keep_one_time(mock_clock):

@@ -2,26 +2,16 @@
 
 import random
 from collections import Counter
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from itertools import count
 
 import pytest
 import trio
 
-from emulator.fleet import Fleet
-from emulator.pump import pumping
 from overlay.core.errors import InputError, OverlayError, Unreachable
 from overlay.directory.errors import JobExists, NoSuchJob
 from overlay.directory.jobs import INDEX_SHARDS, Job, Jobs
-
-
-@asynccontextmanager
-async def settled(size=6):
-    fleet = Fleet(seed=3)
-    hosts = fleet.join(size, over_s=1)
-    async with pumping(fleet) as pump:
-        await trio.sleep(10)
-        yield fleet, hosts, [pump.handle(host) for host in hosts]
+from tests.fleets import with_handles
 
 
 async def ids(jobs, name, value):
@@ -66,7 +56,7 @@ def at_write(number, action):
 
 
 async def test_add_and_remove_a_job(mock_clock):
-    async with settled() as (_, hosts, (one, other, *_)):
+    async with with_handles() as (_, hosts, (one, other, *_)):
         await one.jobs.add("JOB", {"Manager": "jbmng", "user": "me"})
         assert await other.jobs.get("JOB") == Job("JOB", {"manager": "jbmng", "user": "me"})
         await other.jobs.remove("JOB")
@@ -78,7 +68,7 @@ async def test_add_and_remove_a_job(mock_clock):
 
 
 async def test_add_update_and_remove_attributes(mock_clock):
-    async with settled() as (_, hosts, (one, other, *_)):
+    async with with_handles() as (_, hosts, (one, other, *_)):
         await one.jobs.add("JOB")
         await one.jobs.add_attribute("JOB", "att1", "67")
         await one.jobs.add_attribute("JOB", "att2", "997")
@@ -95,7 +85,7 @@ async def test_add_update_and_remove_attributes(mock_clock):
 
 
 async def test_jobs_are_found_by_value(mock_clock):
-    async with settled() as (_, _, (one, other, *_)):
+    async with with_handles() as (_, _, (one, other, *_)):
         given = {"a/1": {"n": 67}, "b": {"n": "67"}, "c": {"n": "067"}, "d": {"m": 67, "n=6": 7}}
         for id, attributes in given.items():
             await one.jobs.add(id, attributes)
@@ -107,7 +97,7 @@ async def test_jobs_are_found_by_value(mock_clock):
 
 
 async def test_each_namespace_has_a_directory_of_its_own(mock_clock):
-    async with settled() as (_, _, (one, other, *_)):
+    async with with_handles() as (_, _, (one, other, *_)):
         await (await one.namespaces.create("grid", replicas=2)).jobs.add("JOB", {"user": "me"})
         await one.jobs.add("JOB", {"user": "you"})
         assert await ids((await other.namespaces.join("grid")).jobs, "user", "me") == ["JOB"]
@@ -116,7 +106,7 @@ async def test_each_namespace_has_a_directory_of_its_own(mock_clock):
 
 
 async def test_the_back_end_puts_gets_and_removes_values_and_sub_keys(mock_clock):
-    async with settled() as (_, _, (one, other, *_)):
+    async with with_handles() as (_, _, (one, other, *_)):
         for sub in ("", "a", "b"):
             await one.put("key", b"value", sub=sub)
             assert (await other.record("key", sub=sub)).data == b"value"
@@ -130,7 +120,7 @@ async def test_the_back_end_puts_gets_and_removes_values_and_sub_keys(mock_clock
 
 
 async def test_a_job_is_found_for_as_long_as_its_namespace_keeps_it(mock_clock):
-    async with settled(2) as (_, hosts, (one, _)):
+    async with with_handles(2) as (_, hosts, (one, _)):
         jobs = one.namespace("brief", ttl=500).jobs
         await jobs.add("JOB", {"user": "me", "step": 0})
         for step in (1, 2, 3):
@@ -144,7 +134,7 @@ async def test_a_job_is_found_for_as_long_as_its_namespace_keeps_it(mock_clock):
 
 
 async def test_one_of_several_concurrent_adds_succeeds(mock_clock):
-    async with settled(25) as (_, _, nodes):
+    async with with_handles(25) as (_, _, nodes):
         winners = []
 
         async def add(id, number):
@@ -161,7 +151,7 @@ async def test_one_of_several_concurrent_adds_succeeds(mock_clock):
 
 
 async def test_concurrent_changes_lose_nothing_and_leave_no_litter(mock_clock):
-    async with settled() as (_, hosts, nodes):
+    async with with_handles() as (_, hosts, nodes):
         await nodes[0].jobs.add("JOB", {"state": "a"})
 
         async def meddle(number):
@@ -196,7 +186,7 @@ async def assert_index_agrees(jobs, id):
 
 @pytest.mark.parametrize("change", CHANGES)
 async def test_queries_stay_exact_wherever_a_writer_dies(mock_clock, change):
-    async with settled() as (fleet, hosts, nodes):
+    async with with_handles() as (fleet, hosts, nodes):
         states = set()
         for writes in range(3):
             id = f"job{writes}"
@@ -215,7 +205,7 @@ async def test_queries_stay_exact_wherever_a_writer_dies(mock_clock, change):
 
 @pytest.mark.parametrize("writes", range(3))
 async def test_a_slow_writer_does_not_undo_a_value_that_came_back(mock_clock, writes):
-    async with settled() as (_, _, (slow, quick, *_)):
+    async with with_handles() as (_, _, (slow, quick, *_)):
         await quick.jobs.add("JOB", {"state": "JOB old"})
 
         async def overtake():
@@ -227,7 +217,7 @@ async def test_a_slow_writer_does_not_undo_a_value_that_came_back(mock_clock, wr
 
 
 async def test_both_sides_of_a_partition_may_add_and_one_job_remains(mock_clock):
-    async with settled() as (fleet, hosts, nodes):
+    async with with_handles() as (fleet, hosts, nodes):
         fleet.partition(*hosts[:3])
         await trio.sleep(90)
         await nodes[0].jobs.add("JOB", {"state": "JOB old"})
@@ -238,7 +228,7 @@ async def test_both_sides_of_a_partition_may_add_and_one_job_remains(mock_clock)
 
 
 async def test_the_next_change_restores_a_hint_that_was_lost(mock_clock):
-    async with settled() as (_, hosts, (one, *_)):
+    async with with_handles() as (_, hosts, (one, *_)):
         await one.jobs.add("JOB", {"user": "me"})
         (hint,) = hints(hosts[0])
         await one.delete(hint.key, sub=hint.sub)
@@ -247,7 +237,7 @@ async def test_the_next_change_restores_a_hint_that_was_lost(mock_clock):
 
 
 async def test_a_popular_value_is_spread_over_many_keys(mock_clock):
-    async with settled(2) as (_, hosts, (one, other)):
+    async with with_handles(2) as (_, hosts, (one, other)):
         async with trio.open_nursery() as nursery:
             for number in range(320):
                 nursery.start_soon(one.jobs.add, f"job{number}", {"user": "me"})
@@ -258,7 +248,7 @@ async def test_a_popular_value_is_spread_over_many_keys(mock_clock):
 
 
 async def test_bad_jobs_are_refused_and_write_nothing(mock_clock):
-    async with settled(1) as (_, hosts, (node,)):
+    async with with_handles(1) as (_, hosts, (node,)):
         for id, attributes, advice in (
             ("x" * 513, {}, "up to 512"),
             ("\ud800", {}, "Unicode"),

@@ -1,4 +1,4 @@
-from contextlib import asynccontextmanager
+from functools import partial
 from random import Random
 
 import pytest
@@ -6,18 +6,11 @@ import trio
 from msgspec.structs import replace
 
 from emulator.fleet import Fleet
-from emulator.pump import pumping
 from overlay.dht.records import HOSTS, make_slot
 from overlay.settings import Settings
+from tests.fleets import with_handles
 
-
-@asynccontextmanager
-async def settled(count, seed=1):
-    fleet = Fleet(seed, Settings(roster=True))
-    hosts = fleet.join(count, over_s=2)
-    async with pumping(fleet) as pump:
-        await trio.sleep(15)
-        yield fleet, hosts, pump.handle(hosts[0])
+settled = partial(with_handles, seed=1, over_s=2, wait_s=15, roster=True)
 
 
 async def states(node):
@@ -27,7 +20,7 @@ async def states(node):
 
 
 async def test_hosts_are_missing_until_they_return_or_are_forgotten(mock_clock):
-    async with settled(40) as (fleet, hosts, node):
+    async with settled(40) as (fleet, hosts, (node, *_)):
         assert await states(node) == {}
         fleet.kill(hosts[1], hosts[2])
         fleet.leave(hosts[3])
@@ -50,7 +43,7 @@ async def test_hosts_are_missing_until_they_return_or_are_forgotten(mock_clock):
 
 @pytest.mark.parametrize("seed", range(3))
 async def test_a_mass_failure_is_listed_in_full(mock_clock, seed):
-    async with settled(60, seed) as (fleet, hosts, node):
+    async with settled(60, seed=seed) as (fleet, hosts, (node, *_)):
         victims = Random(seed).sample(hosts[1:], 20)
         fleet.kill(*victims)
         await trio.sleep(15)
@@ -59,7 +52,7 @@ async def test_a_mass_failure_is_listed_in_full(mock_clock, seed):
 
 
 async def test_the_smaller_side_of_a_partition_knows_that_it_is_cut_off(mock_clock):
-    async with settled(20) as (fleet, hosts, node):
+    async with settled(20) as (fleet, hosts, (node, *_)):
         fleet.partition(*hosts[-4:])
         await trio.sleep(120)
         assert [host.node.cut_off for host in hosts] == [False] * 16 + [True] * 4

@@ -7,7 +7,7 @@ from overlay.core.errors import InputError
 from overlay.directory.errors import NoSuchService
 from overlay.directory.services import TTL_S, Service, Services
 from overlay.namespaces import Deferred
-from tests.test_jobs import settled
+from tests.fleets import with_handles
 
 
 async def hosts_of(node, *query):
@@ -15,7 +15,7 @@ async def hosts_of(node, *query):
 
 
 async def test_services_are_found_by_name_and_attributes(mock_clock):
-    async with settled(4) as (_, _, nodes):
+    async with with_handles(4) as (_, _, nodes):
         await nodes[0].services.register("osd", 32640, {"Free_GiB": 10})
         await nodes[1].services.register("osd", 1, {"free_gib": 1})
         await nodes[1].services.register("osd", 32641, {"free_gib": 900}, address="fd00::1")
@@ -35,7 +35,7 @@ async def test_services_are_found_by_name_and_attributes(mock_clock):
 
 
 async def test_a_service_is_listed_exactly_while_its_host_runs(mock_clock):
-    async with settled(3) as (fleet, hosts, (server, client, _)):
+    async with with_handles(3) as (fleet, hosts, (server, client, _)):
         await server.services.register("db", 5432)
         for _ in range(20):  # past the lifetime of its first hints
             await trio.sleep(37)
@@ -52,7 +52,7 @@ async def test_a_service_is_listed_exactly_while_its_host_runs(mock_clock):
 
 
 async def test_bad_services_are_refused(mock_clock):
-    async with settled(1) as (_, _, (node,)):
+    async with with_handles(1) as (_, _, (node,)):
         for change, advice in (
             ({"name": "*"}, "service's name"),
             ({"port": 65536}, "1 to 65535"),
@@ -78,7 +78,7 @@ class SlowToAcknowledge(Deferred):
 async def test_the_listing_follows_the_offer_when_one_replaces_another(
     mock_clock, patience_s, port
 ):
-    async with settled(1) as (_, _, (node,)):
+    async with with_handles(1) as (_, _, (node,)):
         backend = SlowToAcknowledge(lambda: node.namespaces.join("services"))
         services = Services(backend, node._driver)
         await services.register("db", 1)

@@ -1,5 +1,6 @@
 """Standing queries in emulated fleets: how they spread, merge and stay within a message."""
 
+from functools import partial
 from random import Random
 
 import pytest
@@ -16,16 +17,13 @@ from overlay.tree.selection import Question
 from overlay.tree.settings import TreeSettings
 from overlay.tree.spreading import Offer
 from overlay.tree.standing import Entry, Register, StandingQuery
+from tests import fleets
 
 RACKS = StandingQuery("racks", "count()", by="rack")
 SUM = StandingQuery("sum", "sum(x)")
 
 
-def settled(count, seed=1, loss=0.0, **tree):
-    fleet = Fleet(seed, Settings(TreeSettings(**tree)), Network(seed, loss=loss))
-    fleet.join(count, over_s=2, attributes=lambda n: {"x": n, "rack": "abc"[n % 3]})
-    fleet.run_for(15)
-    return fleet
+settled = partial(fleets.settled, attributes=fleets.in_racks, over_s=2)
 
 
 def register(fleet, host, query):

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from emulator.fleet import Fleet
 from emulator.network import Network
 from overlay.core.errors import InputError
-from overlay.settings import Settings
 from overlay.tree.calls import parse_call
 from overlay.tree.functions import Aggregate, Summary
 from overlay.tree.ledger import Ledger
-from overlay.tree.settings import TreeSettings
+from tests.fleets import settled
 
 
 class Names(Summary, frozen=True):
@@ -36,13 +35,6 @@ class RollCall(Aggregate):
 
     def value(self, summary):
         return sorted(summary.names)
-
-
-def settled(count, seed=1, attributes=lambda _: {}, **tree):
-    fleet = Fleet(seed, Settings(tree=TreeSettings(**tree)))
-    fleet.join(count, over_s=3, attributes=attributes)
-    fleet.run_for(15)
-    return fleet
 
 
 def sizes(fleet):
