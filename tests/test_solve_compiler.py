@@ -91,6 +91,44 @@ def test_a_packing_is_repaired_to_meet_other_constraints():
     assert solved(fleet(60, 40, 40, rules))[0].status == "optimal"
 
 
+def test_machines_that_hold_sets_need_no_variable_for_each_pair():
+    outcome, _ = solved("""
+        class VM { var cpu as int; cpu == 3; } var vms as VM[1200]; var ms as Machine[900];
+        class Machine { var runs as ref VM[]; sum v in runs { v.cpu; } <= 7; }
+        forall v in vms { count(m in ms where v in m.runs) == 1; };
+        minimize count(m in ms where m.runs.size > 0);""")
+    assert (outcome.status, outcome.objective) == ("optimal", 600)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "a.host.rack != b.host.rack && b.host.rack != c.host.rack && a.host.rack != c.host.rack",
+        "a.host.rack == b.host.rack && a.host != b.host && a.host.rack != c.host.rack",
+    ],
+)
+def test_a_packing_is_rearranged_by_rack_at_little_cost(rule, monkeypatch):
+    monkeypatch.setattr("overlay.solve.compiler.encode.CELLS_MAX", 1000)  # no search of the whole
+    outcome, _ = solved(f"""
+        class Role {{ var host as ref Machine; }} var roles as ref Role[180];
+        class Machine {{ var rack as ref Rack; count(r in roles where r.host == this) <= 3; }}
+        class Rack {{ var ms as Machine[10]; forall m in ms {{ m.rack == this; }}; }}
+        class Service {{ var a as Role; var b as Role; var c as Role; {rule}; }}
+        var racks as Rack[8]; var services as Service[60]; var ms as ref Machine[80]; {FEWEST}""")
+    assert outcome.bound == 60 <= outcome.objective <= 63
+
+
+def test_the_least_peak_load_is_packed_and_proved():
+    sizes = [10 + n * n * 7 % 90 for n in range(200)]
+    outcome, _ = solved(
+        """class M { sum r in all where r.host == this { r.size; } <= peak; } var ms as M[20];
+        class R { var host as ref M; var size as int; } var all as R[200];
+        var peak as int; minimize peak;"""
+        + "".join(f"all[{n}].size == {size};" for n, size in enumerate(sizes))
+    )
+    assert (outcome.status, outcome.objective) == ("optimal", -(-sum(sizes) // 20))
+
+
 @pytest.mark.parametrize(
     ("text", "status", "objective"),
     [

@@ -123,6 +123,8 @@ RULES = [
     "big.host == smalls[0].host;",
     "smalls[0].host == smalls[1].host && smalls[1].host == big.host;",
     "!ms[1].on;",
+    "big.host.room == smalls[0].host.room && big.host != smalls[0].host;",
+    "forall n in {2, 3} { count(r in roles where r.host.room == n) <= 1; };",
 ]
 GOALS = [
     "",
@@ -132,6 +134,7 @@ GOALS = [
     "maximize count(m in ms where count(r in roles where r.host == m) == 0);",
     "maximize sum r in roles { r.size + r.host.room; };",
     f"minimize sum m in ms {{ abs({LOAD} - 2); }};",
+    f"var peak as 0..3; forall m in ms {{ {LOAD} <= peak; }}; minimize peak;",
 ]
 
 
@@ -164,15 +167,29 @@ def holdings(rng):
         "rs[2] in ms[0].runs;",
         "!(rs[1] in ms[1].runs);",
         "ms[0].runs.size > ms[1].runs.size;",
+        "ms[0].runs subset {rs[0], rs[2]};",
+        "forall m in ms { forall a in m.runs where a != rs[0] { 3 / a.size < m.runs.size; }; };",
+        "var pick as ref M; pick.runs.size == 2; exists r in pick.runs { r.size > 0; };",
+        "var pick as ref R; pick in ms[1].runs; pick != rs[1];",
+        "change { ms[0].runs subset ~ms[0].runs; }",
+    ]
+    once = [
+        *["forall r in rs { count(m in ms where r in m.runs) == 1; };"] * 3,
+        "forall r in R { 1 == sum m in M { bool2int(r in m.runs); }; };",
+        "forall r in rs { count(m in ms where r in m.runs) <= 1; };",
+        "forall r in rs { count(m in ms where r in m.runs) >= 1; };",
+        "forall r in rs where r.size > 0 { count(m in ms where r in m.runs) == 1; };",
+        "forall r in rs { count(m in ms where r in m.runs && r.size > 0) == 1; };",
+        "forall r in rs { count(m in {ms[0]} where r in m.runs) == 1; };",
     ]
     goals = ["", "minimize count(m in ms where m.runs.size > 0);", "maximize ms[1].runs.size;"]
     return "\n".join(
         [
             "class R { var size as 0..3; } var rs as R[3]; var ms as M[2];",
-            "class M { var runs as ref R[]; "
+            f"class M {{ var runs as ref R[{rng.choice(['', '', '1..3', '0..2'])}]; "
             f"sum r in runs {{ r.size; }} <= {rng.randint(2, 6)}; }}",
             *(f"rs[{index}].size == {rng.randint(0, 3)};" for index in range(3)),
-            f"forall r in rs {{ count(m in ms where r in m.runs) {rng.choice('==><')}= 1; }};",
+            rng.choice(once),
             *rng.sample(rules, rng.randint(0, 2)),
             rng.choice(goals),
         ]

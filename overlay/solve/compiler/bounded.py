@@ -5,16 +5,17 @@ import math
 from collections.abc import Sequence
 
 from overlay.solve import packing
-from overlay.solve.compiler import assignment, cpsat, windows
+from overlay.solve.compiler import assignment, ceiling, cpsat, dive, windows
 from overlay.solve.compiler.assignment import Assignment
 from overlay.solve.compiler.domains import Contradiction
 from overlay.solve.compiler.effort import INFEASIBLE, Effort, Result, TooLarge
 from overlay.solve.compiler.flat import Flat, Relation
 from overlay.solve.compiler.linear import summands, value_of, variables
 from overlay.solve.compiler.patterns import Plan
-from overlay.solve.compiler.propagate import propagate
+from overlay.solve.compiler.propagate import propagate, propagated
 
 PACKING_SHARE = 0.8
+SQUEEZE_SHARE = 0.5
 """Of the time that is left."""
 PACKING_ITEMS_MIN = 25
 """CP-SAT proves fewer at once, so their first fit is not improved."""
@@ -25,17 +26,17 @@ COMPLETION_S = 3.0
 """What is packed by the time limit is still completed, within this."""
 
 
-def floor(flat: Flat, found: Assignment | None, effort: Effort) -> float:
+def floor(flat: Flat, found: Assignment | None, known: float, effort: Effort) -> float:
     """A quick bound on the cost of a propagated model, whose domains may be infinite."""
     least = flat.domains.span(flat.objective)[0]
     if not found:
         return least
     if found.overfull:
         return math.inf
-    if found.guessed or not found.faithful or not found.priced:
-        return max(least, found.base_cost)
-    packed = max(packing.lower_bound(found.problem), found.plan(effort).bound)
-    return max(least, found.base_cost + packed)
+    packed: float = 0
+    if found.priced and found.faithful and not found.guessed:
+        packed = max(packing.lower_bound(found.problem), found.plan(effort).bound)
+    return ceiling.floor(flat, max(least, known, found.base_cost + packed), effort)
 
 
 def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
@@ -46,8 +47,10 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
     except Contradiction:
         return INFEASIBLE
     found = assignment.find(flat)
-    best = best.with_bound(floor(flat, found, effort))
+    best = best.with_bound(floor(flat, found, best.bound, effort))
     effort.report(None, best.bound)
+    if found and not best.proved:
+        best = _squeeze(flat, found, effort, best)
     if found and not best.proved:
         best = _pack(flat, found, effort, best)
     if best.proved or effort.spent():
@@ -95,6 +98,18 @@ def _lighten(flat: Flat) -> None:
     propagate(flat)
 
 
+def _squeeze(flat: Flat, found: Assignment, effort: Effort, best: Result) -> Result:
+    """Completes the first packing that is found under a cap on the objective."""
+    share = effort.within(effort.left_s() * SQUEEZE_SHARE)
+    for capped, within in ceiling.tighter(flat, found, best.bound):
+        step = share.within(share.left_s() * SQUEEZE_SHARE)
+        if copies := next(packing.improve(within.problem, None, stop=step.spent), None):
+            return _complete(capped, within, copies, share, best)
+        if share.spent():
+            break
+    return best
+
+
 def _pack(flat: Flat, found: Assignment, effort: Effort, best: Result) -> Result:
     problem = found.problem
     previous = found.copies_of(effort.preferred) if effort.preferred else None
@@ -125,10 +140,17 @@ def _complete(
 ) -> Result:
     """Has CP-SAT check an assignment against the whole model, and decide the rest."""
     places = found.values_of(copies, compact=not effort.preferred)
+
+    def checked(places: dict[int, int]) -> Result:
+        if not (pinned := propagated(windows.confined(flat, places, set(), 1))):
+            return INFEASIBLE
+        return cpsat.run(pinned, effort.grace(COMPLETION_S).silent(), Result(), brief=True)
+
     result = Result()
     with contextlib.suppress(TooLarge):
-        pinned = windows.confined(flat, places, set(), 1)
-        result = cpsat.run(pinned, effort.grace(COMPLETION_S).silent(), Result(), brief=True)
+        result = checked(places)
+        if result.values is None and (moved := dive.rearranged(flat, found, places, effort)):
+            result = checked(moved)
         if best.values is None and result.values is None:
             result = _repair(flat, places, len(found.places), effort.silent())
     if result.cost < best.cost:

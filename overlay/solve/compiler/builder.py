@@ -237,10 +237,11 @@ class Builder:
         if key not in self._tables:
             made = entries()
             self.spend(len(made) // ENTRIES_PER_STEP)
-            spans = [self.domains.span(entry) for entry in set(made.values())]
+            distinct = set(made.values())
+            spans = list(map(self.domains.span, distinct))
             low = min((low for low, _ in spans), default=math.inf)
             high = max((high for _, high in spans), default=-math.inf)
-            self._tables[key] = Table(made, low, high)
+            self._tables[key] = Table(made, low, high, all(isinstance(e, int) for e in distinct))
         return self._tables[key]
 
     def mapped(self, tables: Sequence[Table], key: Hashable, rule: Callable[..., Term]) -> Table:
@@ -350,7 +351,7 @@ class Builder:
             if (pick := self._picks.get(variable)) and pick.selector != variable:
                 pools.setdefault(pick.table, []).append((pick, weight))
         for table, pool in pools.items():
-            if len(pool) >= POOL_MIN and all(isinstance(e, int) for e in table.entries.values()):
+            if table.constant and len(pool) >= POOL_MIN and len(pool) ** 2 > len(table.entries):
                 load = self.tally((of(pick.selector), weight) for pick, weight in pool)
                 # Measured from the least entry, so that bounds on the sum stay as tight.
                 least = int(table.low)

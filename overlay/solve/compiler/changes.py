@@ -10,16 +10,14 @@ from collections.abc import Iterable
 
 from msgspec import Struct, structs
 
-from overlay.solve.compiler import sets, widen
-from overlay.solve.compiler.builder import Builder
+from overlay.solve.compiler import widen
 from overlay.solve.compiler.domains import Contradiction
 from overlay.solve.compiler.effort import Effort, Result, TooLarge
 from overlay.solve.compiler.flat import Flat, Relation, Row
 from overlay.solve.compiler.linear import Term, bare, total, value_of
 from overlay.solve.compiler.propagate import revise
-from overlay.solve.compiler.sets import Members
-from overlay.solve.compiler.store import Store
-from overlay.solve.language.world import Class
+from overlay.solve.compiler.store import Store, number
+from overlay.solve.language.world import Class, Configuration
 
 GUESS_SHARE = 0.5
 """Of the time that is left."""
@@ -37,21 +35,14 @@ class Changes(Struct):
         return len(self.kept) - total(self.kept)
 
 
-def measure(store: Store, builder: Builder) -> list[Changes]:
+def measure(store: Store, previous: Configuration) -> list[Changes]:
     """The references, and the other variables."""
     moves, others = Changes(), Changes()
-    for variable, now, before in store.precedents():
+    for variable in sorted(previous, key=lambda variable: variable.index):
         changes = moves if isinstance(variable.type, Class) else others
-        if isinstance(now, Members):
-            assert isinstance(before, Members)
-            changes.kept.append(sets.equal(builder, now, before))
-        else:
-            assert isinstance(before, int)
-            name = bare(now)
-            assert name is not None
-            possible = builder.domains.allows(name, before)
-            changes.kept.append(builder.holds(now - before, Relation.EQUAL) if possible else 0)
-            changes.stays[name] = before, changes.kept[-1]
+        changes.kept.append(store.kept(variable))
+        if not isinstance(before := previous[variable], frozenset):
+            changes.stays[store.name(variable)] = number(before), changes.kept[-1]
     return [moves, others]
 
 

@@ -67,6 +67,8 @@ class Table(Struct, eq=False):
     entries: dict[int, Term]
     low: float
     high: float
+    constant: bool
+    """Whether every entry is."""
 
 
 class Pick(Struct):

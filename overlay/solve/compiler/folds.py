@@ -76,7 +76,7 @@ class Folds:
             not pick
             or count.context
             or len(members.inside) ** 2 <= len(pick.table.entries)
-            or any(isinstance(entry, Linear) for entry in pick.table.entries.values())
+            or not pick.table.constant
         ):
             return None
         key = fold, members, *(evaluator.value(part, scope) for part in count.context)

@@ -31,7 +31,8 @@ def search(
 
     class Listener(helper.SolutionCallback):
         def OnSolutionCallback(self) -> None:
-            send("solution", list(self.Response().solution))
+            respond: Callable[[], helper.CpSolverResponse] = self.Response
+            send("solution", list(respond().solution))
             if enough is not None and self.ObjectiveValue() <= enough:
                 self.StopSearch()
 

@@ -43,6 +43,15 @@ def propagate(flat: Flat) -> None:
     flat.rows = [row for row in flat.rows if not _entailed(row, domains)]
 
 
+def propagated(flat: Flat) -> Flat | None:
+    """The same model, propagated; or None if that shows it to have no solution."""
+    try:
+        propagate(flat)
+    except Contradiction:
+        return None
+    return flat
+
+
 def _entailed(row: Row, domains: Domains) -> bool:
     return domains.span(row.when)[1] == 0 or bool(_verdict(row, domains))
 
@@ -105,7 +114,8 @@ class Propagator:
             for term in constraint.terms():
                 for variable, _ in summands(term):
                     self._watchers[variable].append(index)
-        self._before: dict[int, tuple[float, float]] = {}
+        self.trail: dict[int, tuple[float, float]] = {}
+        """What has narrowed, with its bounds before."""
         self._changed: list[int] = []
 
     def watching(self, variables: Iterable[int]) -> list[int]:
@@ -123,9 +133,9 @@ class Propagator:
             self._changed = []
             constraint = self.constraints[index]
             if isinstance(constraint, Row):
-                revise(constraint, self._domains, self._narrow)
+                revise(constraint, self._domains, self.narrow)
             else:
-                _revise_function(constraint, self._domains, self._narrow)
+                _revise_function(constraint, self._domains, self.narrow)
             if self._changed:
                 narrowed = True
                 woken = [other for other in self.watching(self._changed) if other not in queued]
@@ -136,23 +146,27 @@ class Propagator:
     def probe(self, floors: dict[int, float]) -> dict[int, tuple[float, float]] | None:
         """The bounds that would follow from these lower bounds, or None if they cannot hold."""
         domains = self._domains
-        self._before = {}
         try:
             for variable, floor in floors.items():
-                self._narrow(variable, floor, math.inf)
+                self.narrow(variable, floor, math.inf)
             self.run(self.watching(floors), PROBE_VISITS_MAX)
-            return {v: (domains.low[v], domains.high[v]) for v in self._before}
+            return {v: (domains.low[v], domains.high[v]) for v in self.trail}
         except Contradiction:
             return None
         finally:
-            for variable, bounds in self._before.items():
-                domains.low[variable], domains.high[variable] = bounds
+            self.undo()
 
-    def _narrow(self, variable: int, low: float, high: float) -> None:
+    def narrow(self, variable: int, low: float, high: float) -> bool:
         before = self._domains.low[variable], self._domains.high[variable]
-        if self._domains.narrow(variable, low, high):
-            self._before.setdefault(variable, before)
+        if narrowed := self._domains.narrow(variable, low, high):
+            self.trail.setdefault(variable, before)
             self._changed.append(variable)
+        return narrowed
+
+    def undo(self) -> None:
+        while self.trail:
+            variable, bounds = self.trail.popitem()
+            self._domains.low[variable], self._domains.high[variable] = bounds
 
 
 def revise(row: Row, domains: Domains, narrow: Narrow) -> None:

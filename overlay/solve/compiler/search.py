@@ -15,8 +15,8 @@ from overlay.solve.compiler.conflict import shrink
 from overlay.solve.compiler.domains import Contradiction
 from overlay.solve.compiler.effort import Effort, OutOfTime, Result, TooLarge
 from overlay.solve.compiler.flat import Flat
+from overlay.solve.compiler.holdings import Holdings
 from overlay.solve.compiler.linear import Term, total, value_of
-from overlay.solve.compiler.partition import Partition
 from overlay.solve.compiler.propagate import propagate
 from overlay.solve.compiler.shapes import may_divide_by_zero
 from overlay.solve.compiler.store import Store
@@ -114,11 +114,12 @@ class _Search:
         self._shown = Progress()
         self._sign = -1 if model.maximize else 1
         builder = Builder(effort)
-        self._store = Store(model, previous or {}, builder)
+        holdings = Holdings(model)
+        self._store = Store(model, previous or {}, holdings, builder)
         translator = Translator(self._store, builder)
         try:
-            translator.constrain(model.constraints)
-            self._cost = translator.objective(model.goals) * self._sign
+            translator.constrain(holdings.restated(model.constraints))
+            self._cost = translator.objective(holdings.restated(model.goals)) * self._sign
         except TooLarge as error:
             place = translator.current.place if translator.current else None
             raise TooLarge(
@@ -129,15 +130,12 @@ class _Search:
         # In order of rank. None stands for the model's own objective.
         self._aims: list[Changes | None] = [None] if model.goals or previous is None else []
         if previous is not None and counting:
-            counted = changes.measure(self._store, builder)
+            counted = changes.measure(self._store, previous)
             self._changes = total(each.count() for each in counted)
             counted = [each for each in counted if each.kept] or counted[:1]
             self._aims = [*self._aims, *counted] if model.has_change else [*counted, *self._aims]
-        terms = [self._term(aim) for aim in self._aims]
-        self._flat = builder.finish(terms)
+        self._flat = builder.finish([self._term(aim) for aim in self._aims])
         affinity.merge(self._flat)
-        self._partition = Partition(self._flat)
-        self._partition.rewrite(self._store.holders(), terms)
 
     def _term(self, aim: Changes | None) -> Term:
         return aim.count() if aim else self._cost
@@ -174,7 +172,7 @@ class _Search:
         self._show(best.values)
         return Outcome(
             "optimal" if proved else "feasible",
-            self._store.configuration(self._partition.restore(best.values)),
+            self._store.configuration(best.values),
             self._shown.objective,
             self._signed(bound),
             self._shown.changes,

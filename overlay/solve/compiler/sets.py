@@ -1,12 +1,13 @@
 """Sets whose members may be undecided."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 
 from msgspec import Struct
 
 from overlay.solve.compiler.builder import Builder
 from overlay.solve.compiler.flat import Relation
-from overlay.solve.compiler.linear import Linear, Term, total
+from overlay.solve.compiler.linear import Linear, Term, of, total
 
 
 class Members(Struct, eq=False):
@@ -18,6 +19,33 @@ class Members(Struct, eq=False):
 
     def size(self) -> Term:
         return total(self.inside.values())
+
+
+class Holders:
+    """The sets of a Holding, as a reference from each element to the owner of its set."""
+
+    def __init__(self, builder: Builder, elements: Iterable[int], owners: frozenset[int]) -> None:
+        self._builder = builder
+        self.references = {element: builder.reference(owners) for element in elements}
+        self._members: dict[int, Members] = {}
+
+    @cached_property
+    def size(self) -> Callable[[int], Term]:
+        return self._builder.tally((of(reference), 1) for reference in self.references.values())
+
+    def holds(self, owner: int, element: int) -> Term:
+        return self._builder.holds(of(self.references[element]) - owner, Relation.EQUAL)
+
+    def members(self, owner: int) -> Members:
+        """Unrolled, which only an unusual use of the set needs."""
+        if owner not in self._members:
+            elements = self._builder.each(list(self.references))
+            self._members[owner] = Members({each: self.holds(owner, each) for each in elements})
+        return self._members[owner]
+
+    def equal(self, owner: int, elements: list[int]) -> Term:
+        as_many = self._builder.holds(self.size(owner) - len(elements), Relation.EQUAL)
+        return self._builder.all((as_many, *(self.holds(owner, each) for each in elements)))
 
 
 def contains(builder: Builder, members: Members, element: Term) -> Term:

@@ -16,7 +16,7 @@ from overlay.solve.compiler.domains import Contradiction
 from overlay.solve.compiler.effort import INFEASIBLE, Effort, Result, TooLarge
 from overlay.solve.compiler.flat import Flat, Operation
 from overlay.solve.compiler.linear import Term, constant, of, summands
-from overlay.solve.compiler.propagate import propagate
+from overlay.solve.compiler.propagate import propagated
 
 OPEN_FROM = 2**53
 """A bound beyond this is as bad as none: sums of such would overflow."""
@@ -28,12 +28,12 @@ DERIVED_MIN = 2**40
 
 def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
     """Improves on a solution or a bound. The model is not changed."""
-    if not (narrowed := _propagated(flat.copy())):
+    if not (narrowed := propagated(flat.copy())):
         return INFEASIBLE
     flat = narrowed
     if not _open(flat):
         return bounded.minimise(flat, effort, best)
-    best = best.with_bound(bounded.floor(flat, assignment.find(flat), effort))
+    best = best.with_bound(bounded.floor(flat, assignment.find(flat), best.bound, effort))
     effort.report(None, best.bound)
     first = min(max(BOX_MIN, 2 * _largest_number(flat)), WIDER_BOXES[-1])
     # Round a division, CP-SAT can creep through a box by ones, deaf to its limits and using memory.
@@ -69,18 +69,10 @@ def _doubt(best: Result) -> str:
     return f"{problem}; give each plain int a range"
 
 
-def _propagated(flat: Flat) -> Flat | None:
-    try:
-        propagate(flat)
-    except Contradiction:
-        return None
-    return flat
-
-
 def _better(flat: Flat, best: Result) -> Flat | None:
     if best.values is None:
         return flat
-    return _propagated(flat.capped(flat.objective, int(best.cost) - 1))
+    return propagated(flat.capped(flat.objective, int(best.cost) - 1))
 
 
 def _parts(flat: Flat) -> Iterator[Sequence[Term]]:
@@ -131,7 +123,7 @@ def _boxed(flat: Flat, low: int, high: int) -> Flat | None:
                     flat.domains.narrow(variable, floor, ceiling)
                 except Contradiction:
                     return None
-        if not _propagated(flat):
+        if not propagated(flat):
             return None
     return flat
 

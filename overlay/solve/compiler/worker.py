@@ -48,7 +48,8 @@ def search(request: tuple[object, ...], spent: Callable[[], bool]) -> News:
     if not child or child.process.poll() is not None:
         child = _Child()
     reuse_until = time.monotonic() + REUSE_S_MAX
-    kind, content = "", None
+    kind: str | None = None
+    content: Any = None
     try:
         while kind != "status" and not spent():
             try:

@@ -55,14 +55,14 @@ class Arrays:
     def __init__(self, problem: Problem) -> None:
         items, places = problem.items, problem.places
         self._item_kind = np.repeat(np.arange(len(items)), [item.count for item in items])
-        self._place_kind = np.repeat(np.arange(len(places)), [place.count for place in places])
+        self.place_kind = np.repeat(np.arange(len(places)), [place.count for place in places])
 
         vectors = [item.size for item in items] + [place.capacity for place in places]
         table = np.array(vectors, np.int64, ndmin=2).T
         self.sizes: Ints = table.take(self._item_kind, axis=1)
-        self.capacities: Ints = table.take(len(items) + self._place_kind, axis=1)
-        self.costs: Ints = np.array([place.cost for place in places], np.int64)[self._place_kind]
-        self.item_count, self.place_count = len(self._item_kind), len(self._place_kind)
+        self.capacities: Ints = table.take(len(items) + self.place_kind, axis=1)
+        self.costs: Ints = np.array([place.cost for place in places], np.int64)[self.place_kind]
+        self.item_count, self.place_count = len(self._item_kind), len(self.place_kind)
 
         ends = np.cumsum([item.count for item in items])
         self.copies = [
@@ -91,11 +91,11 @@ class Arrays:
 
     def allowed(self, item: int) -> Mask:
         """The places that may hold an item."""
-        return self._permits[int(self._rule[item]), :].take(self._place_kind)
+        return self._permits[int(self._rule[item]), :].take(self.place_kind)
 
     def admitted(self, place: int) -> Mask:
         """The items that a place may hold."""
-        return self._permits[:, self._place_kind[place]].take(self._rule)
+        return self._permits[:, self.place_kind[place]].take(self._rule)
 
     def rivals(self, item: int) -> Mask:
         """The other items that an item must be kept apart from."""
