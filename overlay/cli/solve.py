@@ -103,6 +103,7 @@ def command(
     require_extra("solve", "`overlay solve`")
     click.get_current_context().call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(GC_THRESHOLD)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that only spin
     from overlay.cli.solve_output import Watch, solution_output, verification_output
     from overlay.solve import Problem, read_program
 

@@ -15,7 +15,6 @@ from overlay.client import Client
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError, OverlayError
 from overlay.expr import EVERY_HOST, Expression, parse
-from overlay.inventory import Inventory
 from overlay.wording import quote
 
 FIND_ATTEMPTS_MAX = 8
@@ -89,5 +88,7 @@ class HostSources:
 
 
 def _select(file: Path, where: Expression) -> _Hosts:
+    from overlay.inventory import Inventory  # only a file of hosts pays for the import
+
     hosts = Inventory.read(file).hosts
     return {name: own for name, own in hosts.items() if where.matches({**own, "name": name})}

@@ -5,7 +5,8 @@ keyword only where no name could stand, so every ConfSolve model keeps its names
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import pairwise
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from overlay.solve.language.limits import INTEGER_MAX
 from overlay.solve.language.source import ModelError, Place, Source
 from overlay.wording import quote
 
+END = "$END"
 SPELLINGS = {
     "OPERATOR": "&& and || or -> <-> iff = == is != < <= > >= + * / mod subset union intersection",
     "MINUS": "-",
@@ -94,21 +96,32 @@ class Word(Struct, gc=False):
     place: Place
 
 
-def tokenize(source: Source) -> list[Word]:
-    tokens = list(_scan(source))
-    declared = {name.text for name, after in pairwise(tokens) if after.type in ("_AS", "IN")}
-    preferring = False
-    for at, token in enumerate(tokens):
-        kind = _UNRESERVED.get(token.text)
-        if kind and (preferring or kind != "_WEIGHT") and _is_keyword(kind, tokens, at, declared):
-            token.type = kind
+def tokenize(source: Source) -> Iterator[Word]:
+    """One at a time, as a large model has millions. The last is END."""
+
+    @cache
+    def declared() -> set[str]:
+        return {name.text for name, after in pairwise(_scan(source)) if after.type in ("_AS", "IN")}
+
+    words = _scan(source)
+    word = next(words)
+    after, before, preferring = next(words, word), "_SEMICOLON", False
+    while word.type != END:
+        second = next(words, after)
+        if (
+            (kind := _UNRESERVED.get(word.text))
+            and (preferring or kind != "_WEIGHT")
+            and _is_keyword(word.text, before, after.type, second.type, declared)
+        ):
+            word.type = kind
             preferring |= kind == "PREFER"
-    for name, after in pairwise(tokens):
         # With semicolons optional, this would otherwise read as two statements.
-        if name.type == "NAME" and after.type == "LPAREN" and name.place.end == after.place.start:
-            problem = f"there is no function {quote(name.text)}; use abs, bool2int, count or sum"
-            raise ModelError(name.place, problem)
-    return tokens
+        if word.type == "NAME" and after.type == "LPAREN" and word.place.end == after.place.start:
+            problem = f"there is no function {quote(word.text)}; use abs, bool2int, count or sum"
+            raise ModelError(word.place, problem)
+        yield word
+        before, word, after = word.type, after, second
+    yield word
 
 
 def _scan(source: Source) -> Iterator[Word]:
@@ -121,6 +134,7 @@ def _scan(source: Source) -> Iterator[Word]:
         elif kind == "OPERATOR":
             text = "!="
         elif kind == "END":
+            yield Word(END, "", Place(source, match.start(), match.start()))
             return
         elif kind != "NUMBER":
             fix = "values are integers; use a smaller unit" if text[0].isdigit() else "remove it"
@@ -132,10 +146,11 @@ def _scan(source: Source) -> Iterator[Word]:
         yield Word(kind, text, place)
 
 
-def _is_keyword(kind: str, tokens: list[Word], at: int, declared: set[str]) -> bool:
-    before = tokens[at - 1].type if at else "_SEMICOLON"
-    after, second, *_ = [token.type for token in tokens[at + 1 : at + 3]] + ["", ""]
-    match kind:
+def _is_keyword(
+    text: str, before: str, after: str, second: str, declared: Callable[[], set[str]]
+) -> bool:
+    """Of an unreserved word, by the types of the one before it and the two after."""
+    match _UNRESERVED[text]:
         case "FUNCTION" | "COUNT" | "IF":
             return before != "_DOT" and after == "LPAREN"
         case "QUANTIFIER":
@@ -152,5 +167,5 @@ def _is_keyword(kind: str, tokens: list[Word], at: int, declared: set[str]) -> b
             return before in _CLOSES_OPERAND and after in _OPENS_OPERAND
     # `prefer - x` is a subtraction only in a model that has a variable of that name.
     unsure = after in ("MINUS", "LBRACE")
-    opens = tokens[at].text not in declared if unsure else after in _OPENS_OPERAND
+    opens = text not in declared() if unsure else after in _OPENS_OPERAND
     return opens and (before in _BEFORE_STATEMENT or before == "_WHERE")

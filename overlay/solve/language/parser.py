@@ -1,14 +1,16 @@
 """From text to the statements of syntax.py. Nothing here recurses, however deep the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
+from importlib.util import cache_from_source
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
 from lark import Lark, Transformer, UnexpectedToken
 
 from overlay.solve.language import syntax
-from overlay.solve.language.lexer import SPELLINGS, Word, tokenize
+from overlay.solve.language.lexer import END, SPELLINGS, Word, tokenize
 from overlay.solve.language.source import ModelError, Place, Source
 from overlay.solve.language.tree import Op, Quantifier
 from overlay.solve.language.world import BOOL, INT, Int
@@ -41,38 +43,37 @@ Lines = tuple[list[syntax.Expression], Place]
 
 
 def parse(source: Source) -> list[syntax.Statement]:
-    words = tokenize(source)
-    if not words:
-        raise ModelError(Place(source, 0, 0), "the model is empty; check that this is the file")
     parser = _parser().parse_interactive("")
     feed: Callable[..., object] = parser.parser_state.feed_token
-    end = words[-1].place.end
-    words.append(Word("$END", "", Place(source, end, end)))
-    for at, word in enumerate(words):
+    for at, word in enumerate(tokenize(source)):
         try:
-            statements = feed(word, word.type == "$END")
+            statements = feed(word, word.type == END)
         except UnexpectedToken as error:
-            raise _syntax_error(words[: at + 1], set(error.expected)) from None
+            raise _syntax_error(islice(tokenize(source), at), word, set(error.expected)) from None
+    if at == 0:
+        raise ModelError(Place(source, 0, 0), "the model is empty; check that this is the file")
     return cast(list[syntax.Statement], statements)
 
 
 @cache
 def _parser() -> Lark:
+    """Its tables take long to build, so Lark keeps them beside the bytecode, if it may write."""
     grammar = Path(__file__).with_name("grammar.lark").read_text()
-    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Builder())
+    tables = Path(cache_from_source(__file__)).with_suffix(".tables")
+    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Builder(), cache=str(tables))
 
 
-def _syntax_error(words: list[Word], expected: set[str]) -> ModelError:
-    """Explains why the last of the words cannot follow the others."""
-    *earlier, word = words
+def _syntax_error(earlier: Iterable[Word], word: Word, expected: set[str]) -> ModelError:
+    """Explains why the word cannot follow the earlier ones."""
     opened: list[Word] = []
+    last = None
     for other in earlier:
+        last = other.type
         if other.text in _CLOSERS:
             opened.append(other)
         elif other.text in _CLOSERS.values():
             opened.pop()
     bracket = opened[-1] if opened else None
-    last = earlier[-1].type if earlier else None
     found = quote(word.text) if word.text else "end of the file"
     if bracket and not word.text:
         problem = f"this '{bracket.text}' is never closed; add '{_CLOSERS[bracket.text]}'"

@@ -1,9 +1,11 @@
 """The text of a model, places in it, and the error that points to one."""
 
+import unicodedata
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from overlay.core.errors import InputError
 from overlay.wording import printable
@@ -16,14 +18,14 @@ class Source:
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
-        self.text = text.replace("\r\n", "\n").replace("\r", "\n")
+        self.text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
 
     @cached_property
     def line_starts(self) -> list[int]:
         return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     """A stretch of a model. It prints as `file:line:column`, both counted from one."""
 
     source: Source

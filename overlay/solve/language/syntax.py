@@ -13,11 +13,11 @@ class Syntax(Struct, eq=False):
     place: Place
 
 
-class Name(Syntax):
+class Name(Syntax, gc=False):
     text: str
 
 
-class Plain(Syntax):
+class Plain(Syntax, gc=False):
     value: int | bool
 
 
@@ -68,7 +68,7 @@ class Declaration(Syntax):
     parameter: bool
 
 
-class Constraint(Syntax):
+class Constraint(Syntax, gc=False):
     expression: Expression
 
 

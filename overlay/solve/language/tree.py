@@ -54,7 +54,7 @@ class Quantifier(enum.Enum):
     """`count` is a sum of ones."""
 
 
-class _Node(Struct, eq=False, kw_only=True):
+class _Node(Struct, eq=False, kw_only=True, gc=False):
     type: Type
     """The kind of value only: its bounds and sizes promise nothing."""
     place: Place
@@ -99,7 +99,7 @@ class Fold(_Node):
 Expression: TypeAlias = Constant | Bound | Field | Previous | Apply | Fold
 
 
-class Statement(Struct, eq=False):
+class Statement(Struct, eq=False, gc=False):
     """A constraint, or a term of the objective, for each of `cls.objects` as `this`."""
 
     cls: Class

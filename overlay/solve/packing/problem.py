@@ -8,12 +8,15 @@ and not negative.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+Generator: TypeAlias = "np.random.Generator"  # quoted, as a first fit need not import it
 
 NOWHERE = -1
 
@@ -46,7 +49,9 @@ class Problem:
         return Arrays(self)
 
     def cost(self, assignment: Sequence[int] | Ints) -> int:
-        return int(self.arrays.costs[np.unique(np.asarray(assignment, int))].sum())
+        return int(
+            self.arrays.costs[np.flatnonzero(np.bincount(np.asarray(assignment, int)))].sum()
+        )
 
 
 class Arrays:

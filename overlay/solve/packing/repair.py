@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from overlay.solve.packing.problem import NOWHERE, Arrays, Ints, Mask
+from overlay.solve.packing.problem import NOWHERE, Arrays, Generator, Ints, Mask
 
 Floats = NDArray[np.floating]
 
@@ -29,9 +29,7 @@ REST_STEPS = (3, 7)
 class Repair:
     """One attempt to fit every item into the `opened` places, starting from `where`."""
 
-    def __init__(
-        self, arrays: Arrays, where: Ints, opened: Mask, random: np.random.Generator
-    ) -> None:
+    def __init__(self, arrays: Arrays, where: Ints, opened: Mask, random: Generator) -> None:
         self.steps = 0
         self._arrays, self._opened, self._random = arrays, opened, random
         holes = np.flatnonzero(opened)

@@ -9,7 +9,7 @@ import numpy as np
 
 from overlay.solve.packing.bound import lower_bound
 from overlay.solve.packing.greedy import place_what_fits
-from overlay.solve.packing.problem import NOWHERE, Arrays, Ints, Mask, Problem
+from overlay.solve.packing.problem import NOWHERE, Arrays, Generator, Ints, Mask, Problem
 from overlay.solve.packing.repair import Repair
 
 ATTEMPT_STEPS_PER_ITEM = 10
@@ -62,7 +62,7 @@ def improve(
 
 
 def _wander(
-    arrays: Arrays, where: Ints, moves: int, random: np.random.Generator, stop: Callable[[], bool]
+    arrays: Arrays, where: Ints, moves: int, random: Generator, stop: Callable[[], bool]
 ) -> None:
     """Move items at random among the places in use, wherever they fit.
 
@@ -82,9 +82,7 @@ def _wander(
                 held[place] += change
 
 
-def _cheaper_places(
-    arrays: Arrays, where: Ints, failures: int, random: np.random.Generator
-) -> Mask:
+def _cheaper_places(arrays: Arrays, where: Ints, failures: int, random: Generator) -> Mask:
     """Places that together cost less than those in use.
 
     The first try drops the place that does least for its cost, and later ones a few at random.
