@@ -46,7 +46,7 @@ class Repair:
         self._resume_rested_at = runtime.now
         self._put_off = False
         """We have resumed again and again, so the round that is due waits until it is needed."""
-        self._routine_in = 1 + runtime.random.randrange(ROUTINE_TICKS)
+        self._ticks = runtime.random.randrange(ROUTINE_TICKS)
 
         self._caught_up: Reach | None = None
         """Where we have been a replica since the last finished round began."""
@@ -142,24 +142,20 @@ class Repair:
 
     def _on_tick(self) -> None:
         self._last_tick = self._runtime.now
-        self._routine_in -= 1
-        if self._routine_in:
+        self._ticks += 1
+        turn, ticks = divmod(self._ticks, ROUTINE_TICKS)
+        if ticks or not (buckets := self._census.buckets()):
             return
-        self._routine_in = ROUTINE_TICKS
-        if self._store and (buckets := self._census.buckets()):
-            for some in (buckets[:-2], buckets[-2:]):  # the outer two decide what we keep
-                if some:
-                    self._due.setdefault(self._runtime.random.choice(some), None)
-            self._shed_due = any(self._census.to_hold().select(self._store, inside=False))
-            self._soon()
+        inner, outer = buckets[:-2], buckets[-2:]
+        # The outer two decide what we keep, so a stale count there could keep our store empty.
+        self._due.setdefault(outer[turn % len(outer)], None)
+        if self._store and inner:
+            self._due.setdefault(self._runtime.random.choice(inner), None)
+        self._shed_due = any(self._census.to_hold().select(self._store, inside=False))
+        self._soon()
 
     def _on_compare(self, sender: Contact, compare: Compare) -> Summary:
-        theirs, bucket = Reach(id_of(sender), compare.reach), self._table.bucket_of(id_of(sender))
-        if not self._store and not self._census.is_unknown(bucket):
-            # With nothing stored we make no routine exchanges, so only this corrects our count.
-            self._census.report(bucket, theirs.population(bucket))
-            self._vouched = None
-        wanted = theirs.select(self._store)
+        wanted = Reach(id_of(sender), compare.reach).select(self._store)
         return Summary(
             self._census.to_hold().counts,
             digest(wanted) if self._store else None,
