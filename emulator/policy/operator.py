@@ -35,9 +35,9 @@ class Operator:
         self._releases: dict[str, Release] = {}
         self._pieces: dict[bytes, bytes] = {}
 
-    def begin(self, event: policies.PolicyEvent, rank: int) -> None:
+    def begin(self, event: policies.PolicyEvent, priority: int) -> None:
         if isinstance(event, policies.Drift):
-            self._drift(event, rank)
+            self._drift(event, priority)
             return
         assert isinstance(event, policies.Signing)
         release = self._publish(event.sign(self._signer))
@@ -64,12 +64,12 @@ class Operator:
                 origin.node.policies.publish(Parcel(parcel.signed, pieces))
         return release
 
-    def _drift(self, event: policies.Drift, rank: int) -> None:
+    def _drift(self, event: policies.Drift, priority: int) -> None:
         hosts = choose(self._random, self._fleet.live, event.where, event.count, event.fraction)
         groups = [[host] for host in hosts] if event.over else [hosts]
         times = evenly(self._fleet.engine.now, event.over, len(groups))
         actions = (partial(self._tamper, event, group) for group in groups)
-        self._timeline.follow(zip(times, actions, strict=True), rank)
+        self._timeline.follow(zip(times, actions, strict=True), priority)
 
     def _tamper(self, event: policies.Drift, hosts: list[Host]) -> None:
         for files in (self._sites[host].files for host in hosts if host.here):

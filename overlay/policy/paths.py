@@ -9,15 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from overlay.core.attributes import Value
+from overlay.policy import FILE_BYTES_MAX, LINKS_MAX
 from overlay.policy.model import Assertion, PathOperator
 from overlay.policy.report import Change, Outcome, State, failed, unsettled
 from overlay.policy.settle import DEFAULT_MODES, settle
 from overlay.policy.system import Access, Entry, Failure, FileSystem, Grant, Refusal
 from overlay.policy.templates import fill
 from overlay.wording import quote
-
-FILE_BYTES_MAX = 64 << 20
-LINKS_MAX = 40
 
 
 class Task(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 from overlay.core.errors import InputError
 from overlay.expr import EVERY_HOST, Expression, parse
-from overlay.policy import POLICY_BYTES_MAX
+from overlay.policy import NAME_CHARACTERS_MAX, POLICY_BYTES_MAX
 from overlay.policy.forms import read_operator
 from overlay.policy.model import Assertion, AttributeOperator, Policy
 from overlay.policy.table import Table
@@ -16,7 +16,7 @@ from overlay.wording import printable, quote
 ASSERTIONS_MAX = 50_000
 
 _KEY_CHARACTERS_SHOWN = 60
-_NAME = re.compile(r"\w[\w.-]{0,63}")
+_NAME = re.compile(r"\w[\w.-]*")
 _UP_TO_A_HEADER = re.compile(
     r'''(?: [^"'\#\n]++ | \# [^\n]*+ | \n (?! [ \t]* \[\[ [ \t]* ["']?ensure["']? [ \t]* \]\] )
           | """ (?: [^"\\]++ | \\. | "(?!"") )*+ "{3,5} | \'{3} .*? \'{3,5}
@@ -64,8 +64,9 @@ def _name(top: Table) -> str:
     name = top.text("name")
     if name is None:
         raise BadKey("name", 'a policy needs one; add name = "base" at the top')
-    if not _NAME.fullmatch(name):
-        raise BadKey("name", f"{quote(name)} will not do; use up to 64 letters, digits and _ . -")
+    if len(name) > NAME_CHARACTERS_MAX or not _NAME.fullmatch(name):
+        fix = f"use up to {NAME_CHARACTERS_MAX} letters, digits and _ . -"
+        raise BadKey("name", f"{quote(name)} will not do; {fix}")
     return name
 
 

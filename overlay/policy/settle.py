@@ -44,7 +44,7 @@ class Content:
     def data(self) -> bytes:
         if self._is_edited:
             self._data = (self._mark + self._document.render()).encode(errors="surrogateescape")
-            self._is_edited, self._syntax = False, None
+            self._is_edited, self._syntax, self._document = False, None, None
         return self._data
 
     def edit(self, edit: RecordEdit | KeyEdit) -> bool:

@@ -22,7 +22,6 @@ BACKUPS_FILE = "backups.sqlite"
 FORMAT = 1
 PER_PATH_MAX = 10
 BACKUPS_MAX = 20_000
-CONTENT_BYTES_MAX = 64 << 20
 TOTAL_BYTES_MAX = 512 << 20
 
 Was = Literal["file", "link", "directory", "absent", "access"]

@@ -16,8 +16,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from overlay.host.policy import metadata
-from overlay.host.policy.backups import CONTENT_BYTES_MAX, BackupError, Backups, Snapshot
+from overlay.host.policy.backups import BackupError, Backups, Snapshot
 from overlay.host.policy.guard import Guard
+from overlay.policy import FILE_BYTES_MAX
 from overlay.policy.system import Access, Entry, Failure, Kind, LostRace, Refusal
 
 OPEN_DIRECTORIES_MAX = 64
@@ -194,9 +195,9 @@ class Disk:
             old = Snapshot("file", metadata.access_of(status), extended=extended)
             if not self._backups:
                 return old
-            content = _read(descriptor, status, CONTENT_BYTES_MAX + 1)
-        if len(content) > CONTENT_BYTES_MAX:
-            raise Failure(f"{path} is over {CONTENT_BYTES_MAX >> 20} MiB, too large to back up")
+            content = _read(descriptor, status, FILE_BYTES_MAX + 1)
+        if len(content) > FILE_BYTES_MAX:
+            raise Failure(f"{path} is over {FILE_BYTES_MAX >> 20} MiB, too large to back up")
         return replace(old, content=content)
 
     @contextmanager

@@ -4,9 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from overlay.policy import LINKS_MAX
 from overlay.policy.system import Refusal
-
-LINKS_MAX = 40
 
 
 class Guard:

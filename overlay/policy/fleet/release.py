@@ -15,12 +15,11 @@ from msgspec import Meta, Struct
 
 from overlay.core import wire
 from overlay.core.errors import InputError
-from overlay.policy import POLICY_BYTES_MAX
+from overlay.policy import NAME_CHARACTERS_MAX, POLICY_BYTES_MAX
 
 PIECE_BYTES = 64 * 1024
 PIECES_MAX = 64
 """Of one text, compressed."""
-NAME_CHARACTERS_MAX = 64
 SIGNED_BYTES_MAX = 8 * 1024
 SIGNATURE_BYTES = 64
 SIGNING_CONTEXT = b"overlay policy release 1\0"
