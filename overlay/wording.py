@@ -1,7 +1,6 @@
 """Puts what a user wrote into a message, where it can do no harm."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from unicodedata import normalize
 
 _CHOICES_SHOWN_MAX = 12
@@ -20,6 +19,14 @@ def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
+def printable_message(text: str) -> str:
+    """As `printable`, for an error. Its own line breaks are those before an indent of two spaces.
+
+    So a line break in a path or a name is spelled out, wherever the message was put together.
+    """
+    return "\n  ".join(map(printable, text.split("\n  ")))
+
+
 def quote(value: object) -> str:
     """A user's value for a message: short, and with control characters spelled out."""
     text = repr(value)
@@ -28,6 +35,8 @@ def quote(value: object) -> str:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The likely fix for a word that is not among the known ones."""
+    from difflib import get_close_matches  # every command imports this module
+
     choices = list(known)
     if nearest := get_close_matches(word.lower(), choices, n=1):
         return f"did you mean {quote(nearest[0])}?"

@@ -47,15 +47,31 @@ COMMANDS = {
 EXIT_INTERRUPTED = 130
 
 
-class _LazyGroup(click.Group):
+class LazyGroup(click.Group):
+    """The subcommands that are `elsewhere`, each as MODULE:NAME, are imported only when needed."""
+
+    def __init__(self, *, elsewhere: dict[str, str], **attributes: Any) -> None:
+        super().__init__(**attributes)
+        self._elsewhere = elsewhere
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*super().list_commands(ctx), *self._elsewhere]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        return cast(click.Command, import_module(f"{__name__}.{cmd_name}").command)
+        if cmd_name not in self._elsewhere:
+            return super().get_command(ctx, cmd_name)
+        module, name = self._elsewhere[cmd_name].split(":")
+        return cast(click.Command, getattr(import_module(module), name))
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in (known := self.list_commands(ctx)) and not ctx.resilient_parsing:
+            ctx.fail(f"{quote(args[0])} is not a command; {suggest(args[0], known)}")
+        return super().resolve_command(ctx, args)
+
+
+class _Overlay(LazyGroup):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         names_a_command = not COMMANDS.keys().isdisjoint(args)
         try:
@@ -64,13 +80,6 @@ class _LazyGroup(click.Group):
             if names_a_command:
                 ctx.fail(f"write {printable(error.option_name)} after the command")
             raise
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            ctx.fail(f"{quote(args[0])} is not a command; {suggest(args[0], COMMANDS)}")
-        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -91,7 +100,11 @@ class _LazyGroup(click.Group):
             ctx.exit(EXIT_INTERRUPTED)
 
 
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Overlay,
+    elsewhere={name: f"{__name__}.{name}:command" for name in COMMANDS},
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="overlay")
 def main() -> None:
     """A fleet that finds, measures and configures itself with no server.
