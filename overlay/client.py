@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 WAIT_S = 30
 """For a node that is starting or joining."""
 WAIT_S_MAX = 300
-LAUNCH_GRACE_S = 3
+LAUNCH_GRACE_S = 1
 """A node that was launched a moment ago has not yet had time to say that it is starting."""
 ANSWER_TIMEOUT_S = 120
 STATUS_TIMEOUT_S = 15

@@ -9,7 +9,7 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -46,6 +46,16 @@ def starting(directory: Path) -> Iterator[None]:
     """While this is held, commands wait for the node to listen instead of giving up."""
     with _create(directory / STARTING_FILE) as file:
         fcntl.flock(file, fcntl.LOCK_SH)
+        yield
+
+
+@contextmanager
+def announcing(directory: Path) -> Iterator[None]:
+    """As `starting`, before there is a node. It is for the node to refuse a bad directory."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            held.enter_context(starting(directory))
         yield
 
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from emulator.observers.raw import RawFiles, as_text
 from overlay.cli import main
-from overlay.cli.node import OneLineFormatter
+from overlay.cli.node_run import OneLineFormatter
 from overlay.csvfile import write_csv
 from overlay.inventory import Inventory
 

@@ -1,36 +1,18 @@
-"""`overlay node`: run this host's node until it is told to leave."""
+"""`overlay node`: run this host's node until it is told to leave.
 
-import logging
+The node is slow to import, so this first tells other commands that it is worth waiting for.
+"""
+
 import os
-import shlex
-import signal
-from collections.abc import AsyncIterator, Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-import trio
 
-from overlay.core.attributes import parse_assignment
-from overlay.core.errors import OverlayError
-from overlay.host.agent import Agent, open_agent
-from overlay.host.keyring import KEYRING_FILE
-from overlay.host.policy.settings import sandbox_trust
-from overlay.host.settings import HostSettings, load_settings
-from overlay.wording import printable
+from overlay import statedir
 
 PATH = click.Path(path_type=Path)
 ADDRESS = "HOST:PORT"
-
-log = logging.getLogger(__name__)
-
-
-class OneLineFormatter(logging.Formatter):
-    """What a peer, an exporter or a file says can neither forge a line nor act on a terminal."""
-
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
 
 
 @click.command()
@@ -50,59 +32,23 @@ class OneLineFormatter(logging.Formatter):
     metavar="KEY DIR",
     help="Trust only this public key, and let its policies act on DIR as if it were /.",
 )
-def command(
-    config: Path | None, attr: tuple[str, ...], sandbox: tuple[str, Path] | None, **options: Any
-) -> None:
+def command(config: Path | None, state_dir: Path | None, **options: Any) -> None:
     """Run this host's node. SIGHUP reloads attributes and keys; SIGTERM leaves politely.
 
     A flag beats its variable, such as OVERLAY_KEY_FILE, which beats the file.
     """
-    flags = {name: value for name, value in options.items() if value not in (None, ())}
-    flags["attributes"] = dict(map(parse_assignment, attr))
-    if sandbox:
-        flags["policy"] = sandbox_trust(*sandbox)
-    handler = logging.StreamHandler()
-    handler.setFormatter(OneLineFormatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("overlay").setLevel(logging.INFO)
-    trio.run(_run, partial(load_settings, config, os.environ, flags), config)
+    with statedir.announcing(state_dir or _unflagged_state_dir(config)):
+        from overlay.cli.node_run import run_node
+
+        run_node(config, state_dir=state_dir, **options)
 
 
-async def _run(read_settings: Callable[[], HostSettings], config: Path | None) -> None:
-    with trio.open_signal_receiver(signal.SIGHUP, signal.SIGTERM, signal.SIGINT) as signals:
-        async with open_agent(read_settings(), config) as agent, trio.open_nursery() as nursery:
-            _introduce(agent)
-            nursery.start_soon(_obey, signals, agent, read_settings)
-            await agent.stopped.wait()
-            nursery.cancel_scope.cancel()
-    log.info("stopped")
+def _unflagged_state_dir(config: Path | None) -> Path:
+    if named := os.environ.get(statedir.ENVIRONMENT_VARIABLE):
+        return Path(named)
+    if config and os.path.isfile(config):  # a pipe can be read only once
+        from overlay.config import Document
 
-
-def _introduce(agent: Agent) -> None:
-    log.info("%s is at %s", agent.settings.name, agent.address)
-    if agent.made_key:
-        click.echo(
-            "This is a new fleet, with a new key. To add a host, copy "
-            f"{printable(str(agent.keyring_path))} to it, and run there:\n"
-            f"  overlay node --key-file {KEYRING_FILE} --join {shlex.quote(agent.address)}",
-            err=True,
-        )
-
-
-async def _obey(
-    signals: AsyncIterator[int], agent: Agent, read_settings: Callable[[], HostSettings]
-) -> None:
-    leaving = False
-    async for number in signals:
-        if number == signal.SIGHUP:
-            try:
-                agent.reload(read_settings())
-                log.info("reloaded attributes and keys")
-            except OverlayError as error:
-                log.error("%s; the old settings stay in force", error)
-        elif leaving or not agent.joined.is_set():
-            agent.stop()
-        else:
-            leaving = True
-            log.info("leaving; a second signal stops the node at once")
-            agent.leave(agent.local)
+        if directory := Document(config).convert_key("state_dir", Path):
+            return directory
+    return statedir.default_state_dir()
