@@ -77,7 +77,7 @@ async def test_questions_about_the_fleet(tmp_path):
         assert names(await document(first, "top", "--sort", "gpus")) == ["n2", "n0", "n1"]
 
         assert "gpus" not in (await document(first, "attr", "unset", "gpus"))["attributes"]
-        (old,) = (await document(first, "keys", "list"))["keys"]
+        (old,) = (await document(first, "keys"))["keys"]
         (new,) = (await document(first, "keys", "rotate"))["keys"]
         assert new["fingerprint"] != old["fingerprint"] and new["used_by"] == 3
 
@@ -211,6 +211,7 @@ def test_client_commands_import_nothing_slow():
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     slow = {"trio", "starlette", "hypercorn", "rich", "yaml", "msgspec", "overlay.node"}
+    slow |= {"difflib", "http.client", "jinja2", "logging", "subprocess", "tomlkit"}
     assert not slow.intersection(loaded)
 
 
@@ -237,6 +238,16 @@ async def test_job_find_says_that_it_takes_no_expression(tmp_path):
         assert "one equals sign" in (await run(agent, "job", "find", 'state == "done"')).stderr
         literal = await run(agent, "job", "find", "formula==A1")
         assert "j1" in literal.stdout and not literal.stderr
+
+
+async def test_find_explains_an_empty_table_and_an_unquoted_expression(tmp_path):
+    async with open_fleet(tmp_path, 1, http=HTTP) as fleet:
+        (agent,) = fleet.agents
+        empty = await run(agent, "find", "core > 3")
+        assert (empty.exit_code, empty.stdout) == (0, "NAME\n")
+        assert "no host matches" in empty.stderr
+        unquoted = await run(agent, "find", "cores", ">", "3")
+        assert unquoted.exit_code == 2 and "single quotes" in unquoted.stderr
 
 
 def test_a_suspended_node_is_reported_as_unreachable(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from overlay.core.errors import InputError
 from overlay.wording import printable
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.argument("where", metavar="[EXPR]", required=False)
 @click.option(
     "--jsdl",
@@ -44,6 +44,8 @@ def command(
     columns: str | None,
 ) -> Output:
     """Find the hosts that match EXPR, such as 'cores >= 32 and site == "nancy"'."""
+    if click.get_current_context().args:
+        raise InputError("EXPR is one argument; put it in single quotes, as in 'cores >= 8'")
     if jsdl and where is not None:
         raise InputError("give either EXPR or --jsdl, not both")
     if jsdl:
@@ -52,6 +54,8 @@ def command(
         raise InputError("say what to find: an expression such as 'cores >= 8', or --jsdl FILE")
     else:
         found = client.call("GET", "hosts", where=where, limit=limit, order_by=order_by)
+        if not found["hosts"] and found["complete"] and style == "table":
+            warn("no host matches; `overlay attr list` shows this host's attributes")
     if order_by and found["hosts"]:
         first = found["asked"][0]
         if first not in found["hosts"][0]["attributes"]:

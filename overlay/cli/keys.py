@@ -13,9 +13,17 @@ _KEPT = (
 )
 
 
-@click.group()
+class _ListsByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        says_what = not {*self.commands, *ctx.help_option_names}.isdisjoint(args)
+        if not says_what and (not args or args[0].startswith("-")):
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_ListsByDefault)
 def command() -> None:
-    """List, rotate or retire the cluster keys. Only their fingerprints are shown."""
+    """List (the default), rotate or retire the cluster keys. Only fingerprints are shown."""
 
 
 @command.command("list")
