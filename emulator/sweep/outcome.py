@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import isfinite, sqrt
 from pathlib import Path
 from statistics import mean, stdev
@@ -19,6 +19,14 @@ _ECHOED_BY_EVENTS = ("at_s", "every_s")
 """Parts of a result that repeat the scenario, and measure nothing."""
 
 
+@cache
+def students_t(degrees_of_freedom: int) -> float:
+    """The standard errors from a mean to either end of its interval."""
+    from scipy.special import stdtrit  # slow to import
+
+    return float(stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))
+
+
 class Estimate(NamedTuple):
     """Over the `n` seeds that gave a value. The spread and the interval need two."""
 
@@ -32,10 +40,8 @@ class Estimate(NamedTuple):
     def of(cls, values: Sequence[float]) -> Self:
         if len(values) < 2:
             return cls(len(values), *values)
-        from scipy.special import stdtrit  # the quantile of Student's t; slow to import
-
         n, middle, spread = len(values), mean(values), stdev(values)
-        margin = float(stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * spread / sqrt(n)
+        margin = students_t(n - 1) * spread / sqrt(n)
         return cls(n, middle, spread, middle - margin, middle + margin)
 
 
