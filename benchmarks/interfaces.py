@@ -2,6 +2,7 @@
 
 Each feature gets a usual input, and one ten times that size. Real nodes share this process, on
 loopback. CPU time is that of the client and all nodes, less what the nodes use at rest.
+Each figure is the median of 3 to 15 trials.
 
 GROWTH is the large input's CPU time over the usual one's, so 10 is linear. GAP is the usual input's
 wall time over its baseline's. That is a peer where there is one. Otherwise it is a floor: for a
@@ -49,9 +50,10 @@ from overlay.host.keyring import new_key, write_key_file
 from overlay.host.settings import HostSettings
 
 SCALE = 10
-TRIALS_MAX = 15
-TRIALS_S = 0.2
-"""No further trial begins after this long."""
+TRIALS_MIN, TRIALS_MAX = 3, 15
+"""The median counts, so one trial that meets a garbage collection of all the nodes does not."""
+TRIALS_S = 0.5
+"""Beyond the least number, no trial begins after this long."""
 SETTLE_S, REST_S = 3, 1
 AGREE_S_MAX = 60
 PR_SET_CHILD_SUBREAPER = 36
@@ -172,7 +174,7 @@ class Session:
         self, work: Callable[[], object], reset: Callable[[], object] = lambda: None
     ) -> Cost:
         trials, end_s = [], time.monotonic() + TRIALS_S
-        while not trials or (len(trials) < TRIALS_MAX and time.monotonic() < end_s):
+        while len(trials) < TRIALS_MIN or (len(trials) < TRIALS_MAX and time.monotonic() < end_s):
             reset()
             trials.append(cost_of(work))
         return Cost(*map(median, zip(*trials, strict=True)))
