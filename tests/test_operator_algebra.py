@@ -198,3 +198,10 @@ def test_lines_added_by_separate_runs_end_in_the_same_places(lines, edit):
         added = on_file(*(edit.format(name, rng.choice(["1", "/a", "/z"])) for name in names))
         states = [in_memory(start, *order) for order in permutations(added)]
         assert all(state == states[0] for state in states), start
+
+
+def test_pairs_that_cannot_conflict_do_not_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr("overlay.policy.check.PAIRS_MAX", 10)
+    same = [f"file = '/etc/f' | content = 'x' | where = 'cores > {n}'" for n in range(20)]
+    owners = [f"directory = '/etc' | owner = {n} | where = 'rack == {n}'" for n in range(20)]
+    assert not conflicts([policy(*same, *owners)])

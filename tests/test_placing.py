@@ -4,7 +4,6 @@ from random import Random
 
 import pytest
 
-from overlay.policy import check
 from overlay.policy.memory import MemoryFileSystem
 from overlay.policy.records import SCANS_MAX, Records
 from tests.operator_support import edited, keep, policy
@@ -66,10 +65,3 @@ def test_the_index_selects_what_a_search_does():
             fresh = Records(kept.render(), edit.syntax)
             assert kept.apply(edit) == fresh.apply(edit)
             assert sorted(kept.render().splitlines()) == sorted(fresh.render().splitlines())
-
-
-def test_pairs_that_cannot_conflict_do_not_count_towards_the_limit(monkeypatch):
-    monkeypatch.setattr(check, "PAIRS_MAX", 10)
-    same = [f"file = '/etc/f' | content = 'x' | where = 'cores > {n}'" for n in range(20)]
-    owners = [f"directory = '/etc' | owner = {n} | where = 'rack == {n}'" for n in range(20)]
-    assert not check.conflicts([policy(*same, *owners)])
