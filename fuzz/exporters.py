@@ -10,7 +10,7 @@ from contextlib import suppress
 from fuzz.reading import attempt
 from overlay.core.attributes import Attributes
 from overlay.core.wire import encode
-from overlay.host.exporters import _FAILURES, Exporter, ExporterSettings, Selector
+from overlay.host.exporters import _SCRAPE_ERRORS, Exporter, ExporterSettings, Selector
 
 _PAGE = b"""# TYPE up counter
 up{cpu="0",mode="a \\"b\\", c"} 1.5e3 1700000000
@@ -28,7 +28,7 @@ def check(data: bytes) -> None:
     if not (selector := attempt(Selector.parse, series, refusal=ValueError)):
         return
     exporter = Exporter(ExporterSettings({"a": series}), print)
-    with suppress(*_FAILURES):
+    with suppress(*_SCRAPE_ERRORS):
         first, second = (exporter.read(page, now_s)["a"] for now_s in (0, 1))
         assert first is None or (math.isfinite(first) and not selector.rate)
         assert second in ((None, 0) if selector.rate else (first,))

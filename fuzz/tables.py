@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from unicodedata import normalize
 
 from fuzz.reading import attempt_file
 from overlay.core.attributes import Value
@@ -27,12 +28,13 @@ def check(data: bytes) -> None:
         assert all(warning.isprintable() for warning in inventory.warnings())
         assert attempt_file(partial(_rewritten, inventory), b"") == inventory
     with suppress(UnicodeDecodeError):
-        _check_texts([text for cell in data.decode().split(",") if (text := cell.rstrip())])
+        cells = normalize("NFC", data.decode()).split(",")
+        _check_texts([text for cell in cells if (text := cell.rstrip())])
 
 
 def _numbers(path: Path) -> list[list[Value | None]]:
     file = CsvFile(path)
-    return [[file.number(row, at) for at in range(len(row.cells))] for row in file.rows]
+    return [[file.number(row, at) for at in range(len(row.cells))] for row in file.rows()]
 
 
 def _rewritten(inventory: Inventory, path: Path) -> Inventory:
@@ -47,6 +49,6 @@ def _check_texts(texts: list[str]) -> None:
     def through_file(path: Path) -> list[Value]:
         write_csv(path, [["text", "number"], *([text, 1] for text in texts)])
         file = CsvFile(path, ["text"])
-        return [file.value(row, 0) for row in file.rows]
+        return [file.value(row, 0) for row in file.rows()]
 
     assert not texts or attempt_file(through_file, b"") == texts
