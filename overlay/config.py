@@ -52,7 +52,7 @@ class _Placed(InputError):
 
 def format_duration(microseconds: int) -> str:
     """A duration as a user could write it."""
-    return f"{microseconds / SECOND:.12g}s"
+    return f"{microseconds / SECOND:.6f}".rstrip("0").rstrip(".") + "s"
 
 
 class Document:

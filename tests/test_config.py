@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from msgspec import Struct
 
-from overlay.config import Document
+from overlay.config import Document, format_duration
 from overlay.core.errors import InputError
 from overlay.core.runtime import Duration
 from overlay.duration import parse_duration
@@ -45,6 +45,11 @@ def read(tmp_path):
 )
 def test_durations(written, seconds):
     assert parse_duration(written) == seconds * 1_000_000
+
+
+@pytest.mark.parametrize("microseconds", [0, 1, 50, 250_000, 10_000_000, 10**13 + 1])
+def test_a_duration_reads_back_as_it_was_written(microseconds):
+    assert parse_duration(format_duration(microseconds)) == microseconds
 
 
 @pytest.mark.parametrize("written", [-1, "-1s", "5M", "soon", "", True, float("inf"), 1e300, [1]])
