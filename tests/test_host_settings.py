@@ -33,6 +33,9 @@ def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
         ({"OVERLAY_BIND": "a:b"}, {}, "OVERLAY_BIND: .* is not an address"),
         ({}, {"join": ("127.0.0.1:70000",)}, "--join: .* is not an address"),
         ({}, {"join": ("127.0.0.256",)}, "--join: .* is not an address"),
+        ({}, {"join": ("fe80::1%eth0]:1",)}, "--join: .* is not an address"),
+        ({}, {"bind": "[fe80::1%a..b]:1"}, "--bind: .* is not an address"),
+        ({}, {"bind": "fe80::1%" + "e" * 64}, "--bind: .* is not an address"),
         ({}, {"advertise": "0.0.0.0:7400"}, "--advertise: nothing can be sent"),
         ({}, {"name": "a\nb"}, "--name: "),
         ({}, {"attributes": {"name": "other"}}, "--attr: .* cannot be changed"),
@@ -48,6 +51,7 @@ def test_a_bad_setting_is_named_as_it_was_given(environment, flags, message):
     [
         ("[::1]:7000", ("::1", 7000)),
         ("[::1]", ("::1", 7400)),
+        ("[fe80::1%eth0.7]:1", ("fe80::1%eth0.7", 1)),
         ("2001:db8::1", ("2001:db8::1", 7400)),
         ("seed-1.example.org.", ("seed-1.example.org.", 7400)),
         (":0", ("", 0)),
@@ -72,6 +76,12 @@ def test_a_bad_key_file_is_refused_without_being_quoted(tmp_path):
     with pytest.raises(InputError, match="line 2: not a key") as error:
         read_key_file(tmp_path / "key")
     assert "hunter2" not in str(error.value)
+
+
+def test_a_key_file_holds_any_generation_that_an_order_can_carry(tmp_path):
+    ring = Keyring((new_key(),), "source", generation=2**64 - 1)
+    ring.save(tmp_path / "key")
+    assert read_key_file(tmp_path / "key") == ring
 
 
 def test_a_key_put_first_by_hand_does_not_pass_for_a_rotated_one(tmp_path):

@@ -22,6 +22,7 @@ PORT_MAX = 65535
 RESOLVE_TIMEOUT_S = 5
 _ROUTES = Path("/proc/net/route")
 _DNS_NAME = re.compile(r"([\w-]{1,63}\.)*(?!\d+\.?$)[\w-]{1,63}\.?", re.ASCII)
+_INTERFACE = re.compile(r"(?=.{1,15}\Z)[\w-]+(\.[\w-]+)*", re.ASCII)
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +116,8 @@ def choose_ip(candidates: Iterable[Ip], family: int) -> Ip | None:
 
 
 def _is_host(host: str) -> bool:
+    if "%" in host:  # `ip_address` takes any text for the interface, and the resolver does not
+        return bool(literal_ip(host) and _INTERFACE.fullmatch(host.partition("%")[2]))
     return bool(not host or literal_ip(host) or _DNS_NAME.fullmatch(host))
 
 

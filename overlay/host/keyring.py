@@ -23,7 +23,7 @@ KEYRING_FILE = "cluster.key"
 KEYS_MAX = 8
 
 _HEADER = "# overlay keyring 1: key {} is generation {}, from {}"
-_HEADER_PATTERN = re.compile(_HEADER.format(r"(\w+)", r"(\d{1,19})", r"(\w+)"))
+_HEADER_PATTERN = re.compile(_HEADER.format(r"(\w+)", r"(\d{1,20})", r"(\w+)"))
 _KEY_PATTERN = re.compile(r"[A-Za-z0-9+/]{43}=")
 
 log = logging.getLogger(__name__)
