@@ -285,3 +285,7 @@ def test_hosts_fill_a_class(declared, path):
     (machine,) = model.classes["M"].objects
     assert (machine.path, machine.host, machine.fields["cpu"]) == (path, "alpha", 4)
     assert [each.path for each in model.variables] == [f"{path}.on"]
+
+
+def test_an_accent_is_one_letter_however_it_is_saved():
+    assert holds("var zu\u0308rich as 0..9; z\u00fcrich = 3;", {"z\u00fcrich": 3})

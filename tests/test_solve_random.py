@@ -170,7 +170,7 @@ def holdings(rng):
         "ms[0].runs subset {rs[0], rs[2]};",
         "forall m in ms { forall a in m.runs where a != rs[0] { 3 / a.size < m.runs.size; }; };",
         "var pick as ref M; pick.runs.size == 2; exists r in pick.runs { r.size > 0; };",
-        "var pick as ref R; pick in ms[1].runs; pick != rs[1];",
+        "var one as ref R; one in ms[1].runs; one != rs[1];",
         "change { ms[0].runs subset ~ms[0].runs; }",
     ]
     once = [
@@ -227,7 +227,8 @@ def rank(model, configuration, previous):
         return None
     changed = [v for v, value in (previous or {}).items() if configuration[v] != value]
     moves = sum(isinstance(variable.type, Class) for variable in changed)
-    return moves, len(changed), (verdict.objective or 0) * (-1 if model.maximize else 1)
+    cost = (verdict.objective or 0) * (-1 if model.maximize else 1)
+    return (cost, moves, len(changed)) if model.has_change else (moves, len(changed), cost)
 
 
 def check(write, seed, with_previous):

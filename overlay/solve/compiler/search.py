@@ -58,7 +58,7 @@ def solve(
     stop: threading.Event | None = None,
     workers: int | None = None,
 ) -> Outcome:
-    """`progress` may be called from another thread. Raises TooLarge."""
+    """Raises TooLarge."""
     deadline = time.monotonic() + (math.inf if time_limit_s is None else time_limit_s)
     effort = Effort(deadline, stop or threading.Event(), workers)
     try:

@@ -37,6 +37,7 @@ class Store:
         self._previous = previous
         self._builder = builder
         self._sets: dict[frozenset[Scalar], Members] = {}
+        self._seen: dict[int, tuple[frozenset[Scalar], Members]] = {}
         self._numbers: dict[Type, frozenset[int]] = {}
         self._candidates: dict[tuple[Table, str, bool], list[Term]] = {}
         self._hidden: dict[str, Holders] = {}
@@ -88,9 +89,12 @@ class Store:
             self._builder.impose(size - type.size_max, Relation.AT_MOST)
 
     def _constant_set(self, value: frozenset[Scalar]) -> Members:
-        if value not in self._sets:
-            self._sets[value] = Members(dict.fromkeys(sorted(map(number, value)), 1))
-        return self._sets[value]
+        """Looked up by identity first, as to find an equal set takes as long as it is large."""
+        if id(value) not in self._seen:
+            if value not in self._sets:
+                self._sets[value] = Members(dict.fromkeys(sorted(map(number, value)), 1))
+            self._seen[id(value)] = value, self._sets[value]
+        return self._seen[id(value)][1]
 
     def constant(self, value: Value) -> Term | Members:
         return self._constant_set(value) if isinstance(value, frozenset) else number(value)

@@ -19,7 +19,7 @@ from overlay.solve.language.tree import (
     Previous,
     Quantifier,
 )
-from overlay.solve.language.world import BOOL, INT, Bool, Class, Enum, Int, SetOf, Type, domain
+from overlay.solve.language.world import BOOL, INT, Bool, Class, Enum, Int, SetOf, Type
 from overlay.wording import quote, suggest
 
 Names = dict[str, Callable[[Place], Expression]]
@@ -166,7 +166,7 @@ class Checker:
     def _quantified(self, written: syntax.Quantified, names: Names) -> Expression:
         collection: Expression
         if whole := self._named_type(written.collection, names):
-            members = frozenset(domain(whole) or ())
+            members = self._declarations.everything(whole)
             collection = Constant(members, type=SetOf(whole), place=written.collection.place)
         else:
             collection = self._check(written.collection, names)

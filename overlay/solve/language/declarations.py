@@ -1,6 +1,7 @@
 """The classes, enums and refined primitives that a model declares, in whatever order it does so."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from msgspec import Struct
 
@@ -8,7 +9,7 @@ from overlay.solve.language import syntax
 from overlay.solve.language.limits import NESTING_MAX, SET_DOMAIN_MAX
 from overlay.solve.language.source import ModelError, Place, Source
 from overlay.solve.language.tree import THIS
-from overlay.solve.language.world import Bool, Class, Enum, Int, Item, Member, SetOf, Type
+from overlay.solve.language.world import Bool, Class, Enum, Int, Item, Member, SetOf, Type, domain
 from overlay.wording import quote, suggest
 
 
@@ -28,6 +29,8 @@ class Declarations:
         self.bodies: dict[Class, list[syntax.Statement]] = {}
         """Parents come before their subclasses."""
         self.refined: list[tuple[Class, Member, Refinement]] = []
+        self.everything = cache(lambda type: frozenset(domain(type) or ()))
+        """The objects of a class, once they exist, or the items of an enum."""
         self._definitions: dict[str, syntax.Definition | syntax.EnumDefinition] = {}
 
         rest: list[syntax.Statement] = []

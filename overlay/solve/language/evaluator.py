@@ -25,6 +25,7 @@ from overlay.solve.language.tree import (
 from overlay.solve.language.world import Bool, Configuration, Scalar, SetOf, Variable
 
 Bindings = dict[str, Scalar]
+Index = dict[Any, list[Scalar]]
 
 SMALL_SET_MAX = 8
 _REMEMBERED_MAX = 1_000_000
@@ -67,7 +68,8 @@ class Evaluator:
         self._before = Evaluator(configuration | previous) if previous else self
         self._shortcuts: dict[Fold, Shortcuts] = {}
         self._names: dict[Apply, frozenset[str]] = {}
-        self._indexes: dict[object, dict[Any, list[Scalar]]] = {}
+        self._indexes: dict[object, Index] = {}
+        self._latest: dict[Match, tuple[Collection[Scalar], Index]] = {}
         self._remembered: dict[Hashable, Any] = {}
 
     def value(self, node: Expression, bindings: Bindings) -> Any:
@@ -154,10 +156,11 @@ class Evaluator:
         parts = [self._sift(each, name, members, bindings) for each in sieve.sieves]
         return min(parts, key=len) if isinstance(sieve, AllOf) else set[Scalar]().union(*parts)
 
-    def _index(
-        self, match: Match, name: str, members: Collection[Scalar]
-    ) -> dict[Any, list[Scalar]]:
+    def _index(self, match: Match, name: str, members: Collection[Scalar]) -> Index:
         """The members by their key. Statements that read the same fields share one index."""
+        latest = self._latest.get(match)
+        if latest and latest[0] is members:  # to find an equal set takes as long as it is large
+            return latest[1]
         spread = match.membership and isinstance(match.key.type, SetOf)
         identity = (_route(match.key), spread, members)
         if identity not in self._indexes:
@@ -166,6 +169,7 @@ class Evaluator:
                 key = self.value(match.key, {name: member})
                 for each in key if spread else (key,):
                     index[each].append(member)
+        self._latest[match] = members, self._indexes[identity]
         return self._indexes[identity]
 
 

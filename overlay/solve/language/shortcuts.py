@@ -25,7 +25,7 @@ from overlay.solve.language.tree import (
 from overlay.solve.language.world import Bool
 
 
-class Match(Struct):
+class Match(Struct, eq=False):
     """`key` depends on the member alone, and `probe` not on it. They are equal, or if just one of
     them is a set, it holds the other."""
 
