@@ -2,6 +2,9 @@
 
 Each model runs in a process of its own, and its answer is checked here. Prints a JSON line for
 each, and exits 1 if any answer is wrong or misses its target. Use a quiet machine.
+
+Where CP-SAT is needed it runs in a second process. CPU time is that of both, and peak memory that
+of the larger.
 """
 
 import json

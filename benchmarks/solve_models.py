@@ -1,6 +1,7 @@
 """The models that `solve.py` times, each with a check that shares nothing with the solver."""
 
 import csv
+import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -172,6 +173,73 @@ def services(vms: int, seconds_max: float) -> Case:
     return Case(f"services-{vms}", text, check, seconds_max)
 
 
+def sets(vms: int, seconds_max: float) -> Case:
+    """Machines that hold sets of VMs, and as few of them as will do."""
+    text = f"""
+        abstract class VM {{ var cores as int; var gib as int; }}
+        class Small extends VM {{ cores = 1; gib = 2; }}
+        class Large extends VM {{ cores = 4; gib = 12; }}
+        class Machine {{
+          var runs as ref VM[];
+          sum vm in runs {{ vm.cores; }} <= 8;
+          sum vm in runs {{ vm.gib; }} <= 32;
+        }}
+        var machines as Machine[{vms // 2}];
+        var small as Small[{vms // 2}];
+        var large as Large[{vms // 2}];
+        forall vm in VM {{ count (m in machines where vm in m.runs) = 1; }};
+        minimize count (m in machines where m.runs.size > 0);
+    """
+    sizes = alike("small", vms // 2, (1, 2)) | alike("large", vms // 2, (4, 12))
+
+    def check(values: Values) -> int:
+        machines = enumerate(values["machines"])
+        held = [(vm, f"@machines[{n}]") for n, machine in machines for vm in machine["runs"]]
+        require(sorted(vm for vm, _ in held) == sorted(sizes), "VMs are missing, or run twice")
+        placed = [(sizes[vm], machine) for vm, machine in held]
+        return places_used(placed, alike("machines", vms // 2, (8, 32)))
+
+    least = math.ceil(vms // 2 * 5 / 8)
+    return Case(f"sets-{vms}", text, check, seconds_max, least, least)
+
+
+def racks(vms: int, seconds_max: float) -> Case:
+    """The replicas of each service are in different racks, of 25 machines each."""
+    text = f"""
+        class Rack {{ var machines as Machine[25]; forall m in machines {{ m.rack = this; }}; }}
+        class Machine {{
+          var rack as ref Rack;
+          sum vm in VM where vm.host = this {{ vm.cores; }} <= 8;
+        }}
+        abstract class VM {{ var host as ref Machine; var cores as int; }}
+        class Web extends VM {{ cores = 2; }}
+        class Database extends VM {{ cores = 5; }}
+        class Service {{
+          var web as Web[3];
+          var db as Database[2];
+          forall a in web {{ forall b in web where a != b {{ a.host.rack != b.host.rack; }}; }};
+          db[0].host.rack != db[1].host.rack;
+        }}
+        var racks as Rack[{vms // 50}];
+        var services as Service[{vms // 5}];
+    """
+
+    def check(values: Values) -> None:
+        placed, machines = [], {}
+        for service in values["services"]:
+            for name, cores in [("web", 2), ("db", 5)]:
+                hosts = [vm["host"] for vm in service[name]]
+                in_racks = {host.partition(".")[0] for host in hosts}
+                require(len(in_racks) == len(hosts), "replicas share a rack")
+                placed += [((cores,), host) for host in hosts]
+        require(len(placed) == vms, "VMs are missing")
+        for rack in range(vms // 50):
+            machines |= alike(f"racks[{rack}].machines", 25, (8,))
+        places_used(placed, machines)
+
+    return Case(f"racks-{vms}", text, check, seconds_max)
+
+
 def pairwise(count: int) -> Case:
     """Pairwise `!=` with an objective, whose proof needs all-different."""
     text = f"""
@@ -223,7 +291,7 @@ def bin_packing(path: Path, heuristic: int, optimum: int) -> Case:
 
 
 def cases(instances: Path) -> Iterator[Case]:
-    for model in (slides, full, unlike, services):
+    for model in (slides, full, unlike, services, sets, racks):
         yield model(500, seconds_max=1.5)
         yield model(5000, seconds_max=5)
     yield pairwise(300)
