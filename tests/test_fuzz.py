@@ -80,7 +80,7 @@ def the_failed_are_shunned(monkeypatch):
 
 
 def silent_slots_stay(monkeypatch):
-    monkeypatch.setattr(Zones, "_take_census", lambda *_: None)
+    monkeypatch.setattr(Zones, "_check_slot", lambda *_: None)
 
 
 def repair_keeps_nothing(monkeypatch):
