@@ -6,6 +6,7 @@ A new key follows the section's last one, and copies its indentation and its spa
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from overlay.policy.model import KeyEdit, Layout, Step
 from overlay.policy.placing import BLANKS, SCRIPT_MARK, line_ending, place
@@ -78,6 +79,10 @@ class Keys:
                 pieces.append(text)
                 previous = item
         return "".join(pieces)
+
+    def size(self) -> int:
+        """How many keys and sections it has."""
+        return _size(self._root)
 
     def apply(self, edit: KeyEdit) -> bool:
         """Make the assertion true, and say whether that took a change."""
@@ -179,7 +184,7 @@ class Keys:
                 settings.append(new)
         breaks = (n for n, item in enumerate(items) if not is_comment(item))
         end = places[-1] + 1 if places else next(breaks, len(items))
-        place(items, end, settings, _key_rank, self._adds_at_end)
+        place(items, end, settings, partial(_key_rank, indent), self._adds_at_end)
         place(items, len(items), sections, _section_rank, self._adds_at_end)
         return items
 
@@ -192,6 +197,11 @@ class Keys:
         if section is self._root:
             return ""
         return section.opening.removesuffix(section.opening.lstrip(BLANKS)) + self._format.indent
+
+
+def _size(section: Section) -> int:
+    inner = sum(1 + _size(each) for namesakes in section.sections.values() for each in namesakes)
+    return inner + sum(map(len, section.settings.values()))
 
 
 def _what_is_left(item: Item) -> Item:
@@ -209,8 +219,11 @@ def _lacks_separators(section: Section) -> bool:
     return any(map(str.isidentifier, section.unsplit)) and not any(each.gap for each in settings)
 
 
-def _key_rank(item: Item) -> list[str]:
-    return [item.key] if isinstance(item, Setting) and not item.has_heading else []
+def _key_rank(indent: str, item: Item) -> list[str]:
+    """Beside a key of another indentation, one of the two could read as the other's value."""
+    if isinstance(item, Setting) and item.indent == indent and not item.has_heading:
+        return [item.key]
+    return []
 
 
 def _section_rank(item: Item) -> list[str]:

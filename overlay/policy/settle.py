@@ -31,6 +31,10 @@ class Settled(NamedTuple):
     fighting: set[int]
 
 
+class _Misread(Failure):
+    """Once written, the edits would run lines together, or part them."""
+
+
 class Content:
     """A file's bytes. They are parsed at the first edit, and rendered when they are asked for."""
 
@@ -40,10 +44,14 @@ class Content:
         self._document: Any = None
         self._mark = ""
         self._is_edited = False
+        self._rendered: tuple[Layout, int] | None = None
+        """How the keys were read, and how many there were, when they were last rendered."""
 
     def data(self) -> bytes:
         if self._is_edited:
             self._data = (self._mark + self._document.render()).encode(errors="surrogateescape")
+            if isinstance(self._syntax, Layout):
+                self._rendered = self._syntax, self._document.size()
             self._is_edited, self._syntax, self._document = False, None, None
         return self._data
 
@@ -68,6 +76,16 @@ class Content:
             )
         except Failure as failure:
             self._document = failure
+        rendered, self._rendered = self._rendered, None
+        if rendered and rendered[0]._replace(adds_at_end=syntax.adds_at_end) == syntax:
+            self._require_size(rendered[1])
+
+    def _require_size(self, size: int) -> None:
+        if isinstance(self._document, Failure) or self._document.size() != size:
+            raise _Misread(
+                "the edits would change how other lines are read; look for uneven indentation, "
+                "a last backslash or a lone carriage return"
+            )
 
 
 class _Subject:
@@ -125,14 +143,19 @@ def settle(state: State | None, operators: Sequence[PathOperator]) -> Settled:
     return settled._replace(fighting=fighting)
 
 
-def _iterate(state: State | None, operators: Sequence[PathOperator], order: list[int]) -> Settled:
-    subject, repairs = _Subject(state), Counter[int]()
+def _iterate(start: State | None, operators: Sequence[PathOperator], order: list[int]) -> Settled:
+    subject, repairs = _Subject(start), Counter[int]()
     while True:
         changed, failures = [], {}
         for index in order:
             try:
                 if subject.apply(operators[index]):
                     changed.append(index)
+            except _Misread as failure:
+                suspects = {operators[n].edit for n in (*repairs, *changed)} - {None}
+                failures = {n: str(failure) for n in order if operators[n].edit in suspects}
+                rest = _iterate(start, operators, [n for n in order if n not in failures])
+                return rest._replace(failures=rest.failures | failures)
             except Failure as failure:
                 failures[index] = str(failure)
         state = subject.state()  # rendered, so the next round judges what would be written
