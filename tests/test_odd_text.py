@@ -48,6 +48,11 @@ def files(tmp_path, monkeypatch):
         (["policy", "apply", "policy.toml", "--root", ".", "--dry-run", "--state-dir", "s"], 0),
         (["solve", "model.csm", "--inventory", "Host=hosts.csv"], 0),
         (["keygen", ODD], 0),
+        (["keygen", f"{ODD}/key"], 2),
+        (["run", f"{ODD}.toml"], 2),
+        (["policy", "check", ODD], 2),
+        (["status", "--wait", "0", "--state-dir", ODD], 3),
+        (["status", ODD], 2),
         (["status", "\x1b[2J"], 2),
     ],
 )

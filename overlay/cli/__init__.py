@@ -11,7 +11,7 @@ import click
 
 from overlay import __version__
 from overlay.core.errors import OverlayError
-from overlay.wording import printable, printable_lines, quote, suggest
+from overlay.wording import printable, printable_message, quote, suggest
 
 COMMANDS = {
     "run": "Emulate a scenario, and measure TTA, recall and hotspot load.",
@@ -89,10 +89,10 @@ class _Overlay(LazyGroup):
         try:
             return super().invoke(ctx)
         except OverlayError as error:
-            click.echo(f"Error: {printable_lines(str(error))}", err=True)
+            click.echo(f"Error: {printable_message(str(error))}", err=True)
             ctx.exit(error.exit_status)
         except click.UsageError as error:  # click repeats arguments as they were given
-            if (message := printable_lines(error.format_message())) != error.format_message():
+            if (message := printable_message(error.format_message())) != error.format_message():
                 raise click.UsageError(message, error.ctx) from None
             raise
         except KeyboardInterrupt:
