@@ -23,7 +23,7 @@ from unicodedata import normalize
 
 from overlay.core.errors import InputError
 from overlay.textfile import MEBIBYTE, read_text
-from overlay.wording import quote
+from overlay.wording import printable, quote
 
 FILE_BYTES_MAX = 64 * MEBIBYTE
 LINES_MAX = COLUMNS_MAX = 2_000_000
@@ -203,7 +203,8 @@ class CsvFile:
                     yield Row(line, cells)
                 line = first_line + reader.line_num
         except csv.Error as error:
-            raise self.error(line, f"not valid CSV: {error}; check the quotes") from None
+            cause = f"not valid CSV: {printable(str(error))}; check the quotes"
+            raise self.error(line, cause) from None
 
     def _body(self) -> Iterator[Row]:
         """With no header, a row of empty cells counts: it is a row of gaps."""
@@ -218,9 +219,12 @@ class CsvFile:
         for index, line in enumerate(top):
             for delimiter in reversed(_DELIMITERS):
                 cells = line.lower().split(delimiter, COLUMNS_MAX)
-                if not set(required).difference(cell.strip().strip('"').strip() for cell in cells):
-                    self._title_rows, self._delimiter = index, delimiter
-                    self._name_columns(next(self._split()))
+                if set(required).difference(cell.strip().strip('"').strip() for cell in cells):
+                    continue
+                self._title_rows, self._delimiter = index, delimiter
+                header = next(self._split(), None)  # its quotes may join what was split above
+                if header and not set(required).difference(map(str.lower, header.cells)):
+                    self._name_columns(header)
                     return
         raise self.error(
             1,
