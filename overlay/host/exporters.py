@@ -108,7 +108,8 @@ class Exporter:
         try:
             with trio.fail_after(TIMEOUT_S):
                 page = await _fetch(self._settings.url)
-            self._publish(self.read(page, trio.current_time()))
+            # A page of many wanted series takes seconds, and a silent node is taken for dead.
+            self._publish(await trio.to_thread.run_sync(self.read, page, trio.current_time()))
             self._failures = 0
         except _SCRAPE_ERRORS as error:
             self._failures += 1
