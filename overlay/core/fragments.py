@@ -66,7 +66,8 @@ class Fragments:
 
     def split(self, receiver: Contact, frame: bytes) -> None:
         starts = range(0, len(frame), FRAGMENT_BYTES)
-        assert len(starts) <= FRAGMENTS_MAX, "services keep their messages within the limit"
+        if len(starts) > FRAGMENTS_MAX:  # a fault in a service, which may be a user's own
+            raise ValueError(f"a message may have {MESSAGE_BYTES_MAX:,} bytes; send it in parts")
         self._transfers += 1
         pieces = _Pieces(len(starts))
         for index, start in enumerate(starts):
