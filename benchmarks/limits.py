@@ -1,8 +1,8 @@
 """Tries the limits of docs/limits.md: `python benchmarks/limits.py [WORD]...`.
 
-Each trial runs at its limit, which must be accepted, and one past it, which must be refused quickly
-with an InputError. Every attempt has a process of its own, under a cap on memory and time.
-Words choose the trials whose names hold one. Exits 1 if any trial fails.
+Each trial runs at its limit, which must be accepted, and past it, which must be refused quickly
+with an InputError, or be curbed as the page says. Every attempt has a process of its own, under a
+cap on memory and time. Words choose the trials whose names hold one. Exits 1 if any trial fails.
 """
 
 import contextlib
@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import click
-from limits_trials import TRIALS, Trial
+from limits_trials import SECTIONS
+from limits_trials.kit import Curbed, Trial
 
 from overlay.core.errors import InputError
 
@@ -61,6 +62,8 @@ def _under_caps(trial: Trial, size: int, writer: Connection) -> None:
         kind, message = "accepted", ""
     except* InputError as group:
         kind, message = "refused", str(_first(group))
+    except* Curbed as group:
+        kind, message = "curbed", str(_first(group))
     except* Exception as group:
         kind, message = "crashed", repr(_first(group))
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
@@ -71,20 +74,31 @@ def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
+def _is_stopped(past: Ending, trial: Trial) -> bool:
+    quickly = trial.gradual or past.cpu_s <= REFUSAL_CPU_S_MAX
+    stopped = past.kind == "curbed" or (past.kind == "refused" and quickly)
+    return stopped and len(past.message) <= MESSAGE_CHARACTERS_MAX
+
+
 @click.command(help=__doc__)
 @click.argument("words", nargs=-1)
 def main(words: tuple[str, ...]) -> None:
-    chosen = [each for each in TRIALS if not words or any(word in each.name for word in words)]
+    named = {
+        f"{section}: {row}: {trial.unit}": trial
+        for section, rows in SECTIONS.items()
+        for row, trials in rows.items()
+        for trial in trials
+    }
+    chosen = [name for name in named if not words or any(word in name for word in words)]
+    if not chosen:
+        raise click.UsageError(f"no trial's name holds that; try one of: {', '.join(SECTIONS)}")
     failures = 0
-    for trial in chosen:
-        at, past = attempt(trial, trial.limit), attempt(trial, trial.limit + 1)
-        held = (
-            (at.kind, past.kind) == ("accepted", "refused")
-            and past.cpu_s <= REFUSAL_CPU_S_MAX
-            and len(past.message) <= MESSAGE_CHARACTERS_MAX
-        )
+    for name in chosen:
+        trial = named[name]
+        at, past = attempt(trial, trial.limit), attempt(trial, trial.limit + trial.beyond)
+        held = at.kind == "accepted" and _is_stopped(past, trial)
         failures += not held
-        click.echo(f"{'ok' if held else 'FAILED'}: {trial.name}, {trial.limit:,}: {at}; {past}")
+        click.echo(f"{'ok' if held else 'FAILED'}: {name}, {trial.limit:,}: {at}; {past}")
         for message in filter(None, (at.message, past.message)):
             click.echo(f"    {message[:MESSAGE_CHARACTERS_MAX].splitlines()[0]}")
     click.echo(f"{len(chosen) - failures} of {len(chosen)} limits held.")
