@@ -10,7 +10,7 @@ import trio
 
 from overlay.core.runtime import Duration
 from overlay.host import exporters
-from overlay.host.exporters import Exporter, ExporterSettings
+from overlay.host.exporters import Exporter, ExporterSettings, Selector
 from overlay.host.sensors import Sensors, settle
 from tests.hosts import open_fleet, until
 from tests.namespaces import program
@@ -114,3 +114,9 @@ async def test_node_exporters_series_come_and_go(tmp_path):
             finally:
                 process.kill()
         await until(lambda: series.keys().isdisjoint(attributes.values))
+
+
+@pytest.mark.parametrize("text", ["up{", 'up{0a="1"}', 'up{a="1",a="2"}', 'up{a="\n"}'])
+def test_a_bad_selector_is_refused_in_our_own_words(text):
+    with pytest.raises(ValueError, match="is not a series; write NAME"):
+        Selector.parse(text)

@@ -4,6 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple, NoReturn
 from urllib.parse import urlsplit, urlunsplit
 
@@ -48,13 +49,14 @@ class Selector(NamedTuple):
     def parse(cls, text: str) -> "Selector":
         rate = re.fullmatch(r"rate\((.*)\)", text.strip())
         series = (rate[1] if rate else text).strip()
-        if not _SELECTOR.fullmatch(series):
-            raise ValueError(
-                f"{quote(text)} is not a series; write NAME, "
-                'NAME{LABEL="VALUE", ...}, or either inside rate(...)'
-            )
-        (family,) = text_string_to_metric_families(f"{series} 0")
-        return cls(family.samples[0].name, family.samples[0].labels, bool(rate))
+        with suppress(ValueError):  # the parser refuses more, in words that are of no help
+            if _SELECTOR.fullmatch(series):
+                (family,) = text_string_to_metric_families(f"{series} 0")
+                return cls(family.samples[0].name, family.samples[0].labels, bool(rate))
+        raise ValueError(
+            f"{quote(text)} is not a series; write NAME, "
+            'NAME{LABEL="VALUE", ...}, or either inside rate(...)'
+        )
 
     def matches(self, sample: Sample) -> bool:
         return sample.name == self.name and self.labels.items() <= sample.labels.items()
