@@ -47,7 +47,7 @@ class Campaign:
             os._exit(bool(self._faults))  # libFuzzer takes any other way out for a crash
 
     def _record(self, error: BaseException, data: bytes) -> None:
-        last = traceback.extract_tb(error.__traceback__)[-1]
+        last = traceback.extract_tb((error.__context__ or error).__traceback__)[-1]
         name = f"{type(error).__name__}-{Path(last.filename).stem}-{last.lineno}"
         if name not in self._faults:
             self._faults.add(name)
