@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 INK, GREY, BLUE, ORANGE, RED = "#1c2430", "#66707f", "#1769c2", "#d9730d", "#c22f2f"
 GREEN = "#22874a"
 _WIDTH_INCHES = 10
+_SVG_DPI = 72
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text, and the browser draws it
     "svg.hashsalt": "overlay",
@@ -55,9 +56,12 @@ def house_style() -> Iterator[None]:
 
 
 def new_figure(height_inches: float) -> "Figure":
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
 
-    return Figure((_WIDTH_INCHES, height_inches), layout="constrained")
+    figure = Figure((_WIDTH_INCHES, height_inches), dpi=_SVG_DPI, layout="constrained")
+    FigureCanvasSVG(figure)  # so that the layout measures text as the SVG will have it
+    return figure
 
 
 def draw_band(axes: "Axes", band: Band, color: str, label: str | None = None) -> None:
@@ -67,6 +71,9 @@ def draw_band(axes: "Axes", band: Band, color: str, label: str | None = None) ->
 
 
 def as_svg(figure: "Figure") -> str:
+    if layout := figure.get_layout_engine():  # left to savefig, this costs a second drawing
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     file = io.StringIO()
     figure.savefig(
         file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
