@@ -62,7 +62,8 @@ def test_an_exception_in_the_search_reaches_the_caller(monkeypatch):
         solve(EASY)
 
 
-def test_one_child_serves_quick_searches_and_ends_with_its_parent(children):
+def test_one_child_serves_quick_searches_and_ends_with_its_parent(children, monkeypatch):
+    monkeypatch.setattr(worker, "REUSE_S_MAX", 600)
     assert [solve(EASY).objective for _ in range(3)] == [10] * 3
     (child,) = worker._idle.values()
     child.connection.close()

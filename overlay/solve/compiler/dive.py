@@ -18,7 +18,7 @@ from overlay.solve.compiler.domains import Contradiction
 from overlay.solve.compiler.effort import Effort
 from overlay.solve.compiler.flat import Flat, Pick, Table, Tally
 from overlay.solve.compiler.linear import Term, summands
-from overlay.solve.compiler.propagate import PROBE_VISITS_MAX, Propagator
+from overlay.solve.compiler.propagate import PROBE_VISITS_MAX, VISITS_MAX, Propagator
 from overlay.solve.packing import Draft
 
 ATTEMPTS_MAX = 4
@@ -91,7 +91,8 @@ class _Judge:
             propagator.narrow(item, place, place)
             narrowed = [item]
             while narrowed:
-                propagator.run(propagator.watching(narrowed), PROBE_VISITS_MAX)
+                woken = propagator.watching(narrowed)
+                propagator.run(woken, PROBE_VISITS_MAX + VISITS_MAX * len(woken))
                 fixed = [
                     v for v in propagator.trail if v not in followed and self._domains.fixed(v)
                 ]
