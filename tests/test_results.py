@@ -1,10 +1,12 @@
 """The result's figures, against a plain recomputation from the raw files."""
 
 import csv
+import gc
 import json
 import os
 import subprocess
 import sys
+import weakref
 from functools import partial
 from itertools import pairwise
 from math import ceil
@@ -301,3 +303,10 @@ def test_an_unusable_folder_is_refused_before_the_run(outcome):
 def test_names_stay_text_in_a_spreadsheet(emulate):
     _, out = emulate('duration = 11\nnodes.inventory = "hosts.csv"', hosts='name\n"=1,2"\n')
     assert rows(out / "nodes.csv")[0]["name"] == rows(out / "fleet.csv")[0]["observer"] == "'=1,2"
+
+
+def test_a_finished_run_keeps_none_of_its_fleet_in_memory():
+    fleets = weakref.WeakSet()
+    run(load("alerts", overrides=["nodes.count=8"]), on_fleet=fleets.add)
+    gc.collect()
+    assert not fleets

@@ -30,7 +30,8 @@ class _Sum(Struct, gc=False):
     """A sum and its oldest sample. One with no parts is a sample itself."""
 
     sampled_at: int
-    host: Host
+    sampler: int
+    """Its host's number: the collector cannot see into a sum, so could never free a `Host`."""
     parts: tuple["_Sum", ...]
 
 
@@ -82,13 +83,13 @@ class TtaObserver:
             self._note_leaf(host, key)
 
     def _on_leaf(self, host: Host, key: _Key) -> None:
-        self._sums[key] = _Sum(self._engine.now, host, ())
+        self._sums[key] = _Sum(self._engine.now, host.machine.index, ())
 
     def _on_sum(
         self, host: Host, key: _Key, depth: int, sampled: bool, slots: list[tuple[Contact, int]]
     ) -> None:
         now = self._engine.now
-        parts = [_Sum(now, host, ())] if sampled else []
+        parts = [_Sum(now, host.machine.index, ())] if sampled else []
         for reporter, serial in slots:
             if serial:
                 part = _boot_of(reporter) + serial
@@ -98,7 +99,7 @@ class TtaObserver:
         total = parts[0]
         if len(parts) > 1:
             oldest = min(parts, key=_sampled_at)
-            total = _Sum(oldest.sampled_at, oldest.host, tuple(parts))
+            total = _Sum(oldest.sampled_at, oldest.sampler, tuple(parts))
         self._sums[key] = total
         if depth == 0 or (self._every_depth and slots):
             self._measure(host, depth, total)
@@ -113,12 +114,10 @@ class TtaObserver:
                 self._standing = now, age_s
 
     def _oldest_live(self, host: Host, total: _Sum) -> int:
-        if self._fleet.reaches(host, total.host):
-            return total.sampled_at
         oldest, sums = self._engine.now, [total]
         while sums:  # no recursion, as a chain may be thousands deep
             each = sums.pop()
-            if self._fleet.reaches(host, each.host):
+            if self._fleet.reaches(host, self._fleet.numbered[each.sampler]):
                 oldest = min(oldest, each.sampled_at)
             else:
                 sums += each.parts
@@ -128,8 +127,8 @@ class TtaObserver:
         """A forgotten sum, as a long-paused leader may hold, is at least as old as our memory."""
         found = self._older_sums.get(key)
         if found is None:
-            host = self._fleet.numbered[self._engine.machines[reporter[ADDRESS]].index]
-            found = _Sum(self._engine.now - self._memory, host, ())
+            sampler = self._engine.machines[reporter[ADDRESS]].index
+            found = _Sum(self._engine.now - self._memory, sampler, ())
         self._sums[key] = found
         return found
 
