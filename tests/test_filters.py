@@ -193,9 +193,9 @@ def test_the_observers_judge_against_the_truth(emulate):
 
 
 def test_the_observers_notice_a_missed_crossing(emulate):
-    freeze = '[[events]]\nat = "39s"\ndo = "partition"\nfraction = 0.5\n'
-    trace = "time_s,a,b\n0,10,10\n40,17,14\n44,10,10\n100,10,10\n"
-    assert emulate(SCENARIO + freeze, x=trace)[0]["standing"]["busy"]["missed"] == 1
+    split = '[[events]]\nat = "39s"\ndo = "partition"\nwhere = "x < 10"\n'
+    trace = "time_s,a,b\n0,10,9\n40,17,14\n44,10,10\n100,10,10\n"  # side b never crosses
+    assert emulate(SCENARIO + split, x=trace)[0]["standing"]["busy"]["missed"] == 1
 
 
 async def test_an_alert_shows_in_the_command_python_and_metrics(tmp_path):
