@@ -14,7 +14,7 @@ from .kit import KIB, MIB, SCENARIO, Trial, dense, each, flags, kept, saved, sce
 INVENTORY, CHURN, MATRIX = "nodes.inventory", "churn.trace", "network.latency.matrix"
 METRIC, TREE = "nodes.metrics.m.trace", 'overlay.tree.shape = "file"\noverlay.tree.file'
 HOSTS = "name,site,rack,cores,memory_gib,serial\n", "h@,lyon,r7,64,187.5,@\n"
-SESSIONS = "node,up_s,down_s\n", "host-@,@.25,@.75\n"
+SESSIONS = "node,up_s,down_s\nfirst,0,\n", "host-@,@.25,@.75\n"
 SAMPLES = f"time_s{each(',h@', 99)}\n", "@" + ",@.5" * 99 + "\n"
 CHOICES = f"{SCENARIO}nodes.attributes.a.choice = [", "@,", "]"
 HEAL = 'at = 1, do = "heal"'
@@ -30,7 +30,7 @@ def plain(keys: str) -> Callable[[int], object]:
 
 
 def repeats(count: int) -> object:
-    return scenario(f"duration = {count}\nnodes.count = 2\nevents = [{{ {HEAL}, every = 1 }}]")
+    return scenario(f"duration = {count + 1}\nnodes.count = 2\nevents = [{{ {HEAL}, every = 1 }}]")
 
 
 def full(key: str, head: str, row: str) -> Callable[[int], object]:
@@ -76,7 +76,8 @@ def plots(count: int) -> None:
 
 
 def replay(nodes: int) -> None:
-    assert not check(load(saved(f"duration = 10\nnodes.count = {nodes}"))).failure
+    failure = check(load(saved(f"duration = 10\nnodes.count = {nodes}"))).failure
+    assert not failure, str(failure)
 
 
 ROWS = {
