@@ -26,7 +26,8 @@ def check(data: bytes) -> None:
     attempt_file(_numbers, data)
     if inventory := attempt_file(Inventory.read, data):
         assert all(warning.isprintable() for warning in inventory.warnings())
-        assert attempt_file(partial(_rewritten, inventory), b"") == inventory
+        if not inventory.columns[0].startswith("\ufeff"):  # which would become a byte order mark
+            assert attempt_file(partial(_rewritten, inventory), b"") == inventory
     with suppress(UnicodeDecodeError):
         cells = normalize("NFC", data.decode()).split(",")
         _check_texts([text for cell in cells if (text := cell.rstrip())])
