@@ -101,6 +101,26 @@ def test_machines_that_hold_sets_need_no_variable_for_each_pair():
 
 
 @pytest.mark.parametrize(
+    "once",
+    [
+        "forall v in VM { count(m in ms where v in m.runs) == v.replicas; };",
+        "forall v in VM where v.cpu > 0 { count(m in ms where v in m.runs) == 1; };",
+        "forall v in vms { count(m in ms where v in m.runs) == 1; }; var spare as VM;",
+    ],
+)
+def test_sets_that_had_to_be_unrolled_are_still_packed(once):
+    """So the first answer is the best, and is proved."""
+    text = f"""
+        class VM {{ var cpu as int; cpu == 3; var replicas as int; replicas == 1; }}
+        class Machine {{ var runs as ref VM[]; sum v in runs {{ v.cpu; }} <= 7; }}
+        var vms as VM[60]; var ms as Machine[40]; {once}
+        minimize count(m in ms where m.runs.size > 0);"""
+    stop = threading.Event()
+    outcome, _ = solved(text, stop=stop, progress=lambda news: news.objective and stop.set())
+    assert (outcome.status, outcome.objective) == ("optimal", 30)
+
+
+@pytest.mark.parametrize(
     "rule",
     [
         "a.host.rack != b.host.rack && b.host.rack != c.host.rack && a.host.rack != c.host.rack",

@@ -17,6 +17,7 @@ from overlay.solve.compiler.effort import Effort, OutOfTime, Result, TooLarge
 from overlay.solve.compiler.flat import Flat
 from overlay.solve.compiler.holdings import Holdings
 from overlay.solve.compiler.linear import Term, total, value_of
+from overlay.solve.compiler.partition import Partition
 from overlay.solve.compiler.propagate import propagate
 from overlay.solve.compiler.shapes import may_divide_by_zero
 from overlay.solve.compiler.store import Store
@@ -134,8 +135,11 @@ class _Search:
             self._changes = total(each.count() for each in counted)
             counted = [each for each in counted if each.kept] or counted[:1]
             self._aims = [*self._aims, *counted] if model.has_change else [*counted, *self._aims]
-        self._flat = builder.finish([self._term(aim) for aim in self._aims])
+        terms = [self._term(aim) for aim in self._aims]
+        self._flat = builder.finish(terms)
         affinity.merge(self._flat)
+        self._partition = Partition(self._flat)
+        self._partition.rewrite(self._store.set_numbers(), terms)
 
     def _term(self, aim: Changes | None) -> Term:
         return aim.count() if aim else self._cost
@@ -172,7 +176,7 @@ class _Search:
         self._show(best.values)
         return Outcome(
             "optimal" if proved else "feasible",
-            self._store.configuration(best.values),
+            self._store.configuration(self._partition.restore(best.values)),
             self._shown.objective,
             self._signed(bound),
             self._shown.changes,

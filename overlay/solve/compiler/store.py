@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from overlay.solve.compiler.builder import Builder
 from overlay.solve.compiler.flat import Relation, Table
 from overlay.solve.compiler.holdings import Holdings
-from overlay.solve.compiler.linear import Linear, Term, of, value_of
+from overlay.solve.compiler.linear import Linear, Term, of, value_of, variables
 from overlay.solve.compiler.sets import Holders, Members, contains, equal
 from overlay.solve.language.tree import Model
 from overlay.solve.language.world import (
@@ -162,6 +162,17 @@ class Store:
         term = self._terms[variable.index]
         assert isinstance(term, Linear)
         return term.summands[0][0]
+
+    def set_numbers(self) -> dict[int, int]:
+        """For each undecided membership of an unrolled set, the number of that set."""
+        undecided = (
+            t for t in self._terms if isinstance(t, Members) and 1 not in t.inside.values()
+        )
+        return {
+            membership: number
+            for number, members in enumerate(undecided)
+            for membership in variables(members.inside.values())
+        }
 
     def previous_numbers(self) -> dict[int, int]:
         numbers = {}
