@@ -62,6 +62,15 @@ def test_an_exception_in_the_search_reaches_the_caller(monkeypatch):
         solve(EASY)
 
 
+def test_no_file_beside_the_callers_program_hides_a_standard_module(
+    children, tmp_path, monkeypatch
+):
+    (tmp_path / "resource.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert solve(EASY).objective == 10 and children
+
+
 def test_one_child_serves_quick_searches_and_ends_with_its_parent(children, monkeypatch):
     monkeypatch.setattr(worker, "REUSE_S_MAX", 600)
     assert [solve(EASY).objective for _ in range(3)] == [10] * 3

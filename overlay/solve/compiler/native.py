@@ -2,7 +2,8 @@
 
 Its standard input is a connection. For each request that comes, it sends any number of
 `("solution", values)` and `("bound", number)`, and last `("status", name)` or `("error", error)`.
-It ends when the connection closes or its memory passes a bound, even in the middle of a search.
+It ends with its parent or when its memory passes a bound, even in the middle of a search.
+Its arguments are the parent's `sys.path`, on which OR-Tools may lie.
 """
 
 import os
@@ -63,6 +64,7 @@ def _peak_gib() -> float:
 
 
 def main() -> None:
+    sys.path += sys.argv[1:]  # last, so that no file of the user's hides a standard module
     parent, sending = Connection(0), threading.Lock()
 
     def send(kind: str, content: object) -> None:
@@ -79,8 +81,9 @@ def main() -> None:
             send("error", error)
 
     most_gib = _peak_gib() + MEMORY_GIB_MAX
+    parent_id = os.getppid()  # a fork of the parent would hold the connection open
     try:
-        while _peak_gib() < most_gib:
+        while _peak_gib() < most_gib and os.getppid() == parent_id:
             if parent.poll(WATCH_S):
                 threading.Thread(target=serve, args=parent.recv()).start()
     finally:

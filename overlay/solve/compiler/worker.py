@@ -26,9 +26,8 @@ class _Child:
         self.connection, its_end = Pipe()
         with its_end:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("native.py")],
+                [sys.executable, "-P", Path(__file__).with_name("native.py"), *map(str, sys.path)],
                 stdin=its_end.fileno(),
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 process_group=0,  # Ctrl-C is for the parent to answer
             )
 
