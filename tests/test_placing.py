@@ -6,7 +6,7 @@ import pytest
 
 from overlay.policy.memory import MemoryFileSystem
 from overlay.policy.records import SCANS_MAX, Records
-from tests.operator_support import edited, keep, policy
+from tests.operator_support import edited, keep, policy, statuses
 
 
 @pytest.mark.parametrize(
@@ -65,3 +65,18 @@ def test_the_index_selects_what_a_search_does():
             fresh = Records(kept.render(), edit.syntax)
             assert kept.apply(edit) == fresh.apply(edit)
             assert sorted(kept.render().splitlines()) == sorted(fresh.render().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("limit", "edit"),
+    [
+        ("KEYS_BYTES_MAX", "key = 'k' | value = 1"),
+        ("FILE_BYTES_MAX", "record = {1 = 'k'} | line = 'k 1'"),
+    ],
+)
+@pytest.mark.parametrize(("size", "status"), [(96, "repaired"), (97, "failed"), (101, "failed")])
+def test_no_edit_takes_a_file_past_its_limit(limit, edit, size, status, monkeypatch):
+    monkeypatch.setattr(f"overlay.policy.settle.{limit}", 100)
+    files = MemoryFileSystem({"/etc/f": b"\n" * size})
+    assert statuses(keep(files, f"file = '/etc/f' | {edit}")) == [status]
+    assert len(files.read("/etc/f", 999)) == (100 if status == "repaired" else size)

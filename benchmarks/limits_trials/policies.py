@@ -126,7 +126,7 @@ ROWS = {
     ],
     "A file that is edited, given content or backed up": [
         Trial("bytes of records", 64 * MIB, largest(RECORD, "x 0\n", "0.0.0.0 h@.example\n")),
-        Trial("bytes of keys", 64 * MIB, largest(KEY, "[s]\nx = 0\n", "key@ = @\n")),
+        Trial("bytes of keys", 8 * MIB, largest(KEY, "[s]\nx = 0\n", "key@ = @\n")),
         Trial("bytes replaced", 64 * MIB, largest('content = "x"', "", "line @ of a log\n")),
         Trial("levels", 63, lambda n: edited(f'format = "nginx", {KEY}', "a {\n" * n + "}\n" * n)),
     ],

@@ -198,7 +198,7 @@ def _key_edit(table: Table) -> KeyEdit:
         format, table.text("separator") or FORMATS[format].separator, _adds_at_end(table)
     )
     steps = tuple(map(_step, table.texts("section")))
-    if len(steps) > (DEPTH_MAX - 1 if FORMATS[format].closing else 1):
+    if len(steps) > (DEPTH_MAX if FORMATS[format].closing else 1):
         raise BadKey(
             "section", f"sections do not nest so deeply in {format} format; check `format`"
         )

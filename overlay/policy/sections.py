@@ -10,7 +10,7 @@ from overlay.policy.model import Layout
 from overlay.policy.placing import BLANKS, split_lines, without_ending
 from overlay.policy.system import Failure
 
-DEPTH_MAX = 64
+DEPTH_MAX = 63
 
 
 class Format(NamedTuple):
@@ -132,9 +132,9 @@ def parse(text: str, layout: Layout) -> Section:
                 parent.unsplit.add(canonical(format, words[0]))
         elif isinstance(item, Section):
             parent.sections.setdefault(canonical(format, item.name), []).append(item)
-            stack.append(item)
             if len(stack) > DEPTH_MAX:
                 raise Failure(f"its blocks nest more than {DEPTH_MAX} deep")
+            stack.append(item)
     if format.closing and len(stack) > 1:
         raise Failure("a block is never closed; check `format`")
     return stack[0]

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from overlay.policy import FILE_BYTES_MAX
 from overlay.policy.keys import Keys
 from overlay.policy.model import Columns, KeyEdit, Layout, PathOperator, RecordEdit
 from overlay.policy.records import Records
@@ -17,6 +18,8 @@ from overlay.policy.system import Access, Failure
 
 REPAIRS_MAX = 3
 """An operator that must repair more often than this in one run is being undone."""
+KEYS_BYTES_MAX = 8 << 20
+"""Of a file whose keys are edited, as its tree takes some thirty times its size."""
 DEFAULT_MODES = {"file": 0o644, "directory": 0o755, "link": 0o777}
 
 _BYTE_ORDER_MARK = "\ufeff"
@@ -31,8 +34,8 @@ class Settled(NamedTuple):
     fighting: set[int]
 
 
-class _Misread(Failure):
-    """Once written, the edits would run lines together, or part them."""
+class _Spoilt(Failure):
+    """The edits so far must not be written, as the file would not read back as they left it."""
 
 
 class Content:
@@ -40,6 +43,7 @@ class Content:
 
     def __init__(self, data: bytes) -> None:
         self._data = data
+        self._unedited_bytes = len(data)
         self._syntax: Columns | Layout | None = None
         self._document: Any = None
         self._mark = ""
@@ -65,7 +69,12 @@ class Content:
         return changed
 
     def _parse(self, syntax: Columns | Layout) -> None:
-        text = self.data().decode(errors="surrogateescape")
+        most = FILE_BYTES_MAX if isinstance(syntax, Columns) else KEYS_BYTES_MAX
+        if len(self.data()) > most:
+            if self._unedited_bytes <= most:
+                raise _Spoilt(f"the edits would take it past the limit of {most >> 20} MiB")
+            raise Failure(f"it is larger than the limit of {most >> 20} MiB for such edits")
+        text = self._data.decode(errors="surrogateescape")
         self._mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
         text, self._syntax = text.removeprefix(self._mark), syntax
         try:
@@ -82,7 +91,7 @@ class Content:
 
     def _require_size(self, size: int) -> None:
         if isinstance(self._document, Failure) or self._document.size() != size:
-            raise _Misread(
+            raise _Spoilt(
                 "the edits would change how other lines are read; look for uneven indentation, "
                 "a last backslash or a lone carriage return"
             )
@@ -151,7 +160,7 @@ def _iterate(start: State | None, operators: Sequence[PathOperator], order: list
             try:
                 if subject.apply(operators[index]):
                     changed.append(index)
-            except _Misread as failure:
+            except _Spoilt as failure:
                 suspects = {operators[n].edit for n in (*repairs, *changed)} - {None}
                 failures = {n: str(failure) for n in order if operators[n].edit in suspects}
                 rest = _iterate(start, operators, [n for n in order if n not in failures])
