@@ -5,12 +5,11 @@ from random import Random
 
 import pytest
 
-from overlay.core.contact import ID_BITS
 from overlay.core.errors import Unreachable
 from overlay.core.runtime import SECOND
 from overlay.dht import absence
 from overlay.dht.messages import Compare
-from overlay.dht.records import ABSENT, Entry, Version
+from overlay.dht.records import ABSENT
 from overlay.dht.survey import TIMEOUT, KeyOperation, Survey
 from tests.dht_support import (
     Disks,
@@ -110,16 +109,6 @@ def test_copies_follow_the_fleet_as_it_grows_and_shrinks():
     assert missing(fleet, keys) == []
     fleet.run_for(120)  # the last copies may wait for two routine rounds
     assert all(holders(fleet, key)[:20] == by_distance(fleet, key)[:20] for key in keys)
-
-
-def test_a_node_that_stores_nothing_outgrows_a_stale_count_of_its_neighbours():
-    fleet = make_fleet(12, replicas=7)
-    *nearer, last = by_distance(fleet, "key")[:7]
-    last.node.dht._repair._census.report(ID_BITS, 12)  # as if the dead still counted
-    for host in nearer:
-        host.node.dht.store.merge([Entry("", "key", "", Version(1, 1), b"a", None, 7)])
-    fleet.run_for(100)
-    assert last in holders(fleet, "key")
 
 
 def test_traffic_falls_back_to_idle_after_everyone_stores_at_once():

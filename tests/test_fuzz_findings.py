@@ -2,8 +2,9 @@
 
 from random import Random
 
-from overlay.core.contact import hash_id
+from overlay.core.contact import ID_BITS, hash_id
 from overlay.dht.handoff import Shed
+from overlay.dht.reach import Census
 from overlay.dht.records import Entry, Version
 from tests.dht_support import by_distance, holders, make_fleet
 
@@ -55,3 +56,45 @@ def test_an_empty_replica_unlearns_a_count_that_departures_have_outdated():
     farthest.dht._repair._census.report(bucket, 3)
     fleet.run_for(120)
     assert len(holders(fleet, "key")) == 3
+
+
+def test_a_node_that_stores_nothing_outgrows_a_stale_count_of_its_neighbours():
+    fleet = make_fleet(12, replicas=7)
+    *nearer, last = by_distance(fleet, "key")[:7]
+    last.node.dht._repair._census.report(ID_BITS, 12)  # as if the dead still counted
+    for host in nearer:
+        host.node.dht.store.merge([Entry("", "key", "", Version(1, 1), b"a", None, 7)])
+    fleet.run_for(100)
+    assert last in holders(fleet, "key")
+
+
+def test_a_restart_takes_a_node_off_a_count_that_was_hearsay():
+    table = make_fleet(8).live[0].node.membership.table
+    census, seen = Census(table, replicas=20), table.sizes[ID_BITS]
+    census.report(ID_BITS, seen + 1)
+    assert census.to_hold().count(ID_BITS) == seen + 1
+    census.note_departure(ID_BITS)  # and it is back before anybody looks
+    assert census.to_hold().count(ID_BITS) == seen
+
+
+def test_a_neighbour_that_missed_a_goodbye_is_told():
+    fleet = make_fleet(20)
+    leaver, deaf = fleet.live[7], fleet.live[3]
+    fleet.partition(deaf)
+    fleet.leave(leaver)
+    fleet.run_for(0.3)
+    fleet.heal()
+    assert knowing(fleet, leaver) == [deaf]
+    fleet.run_for(9)
+    assert knowing(fleet, leaver) == []
+
+
+def test_a_node_that_knows_nobody_in_half_the_id_space_finds_somebody():
+    fleet = make_fleet(64)
+    tables = [host.node.membership.table for host in fleet.live]
+    blind = [table for table in tables if table.radius < ID_BITS][:8]
+    for table in blind:
+        for key in table.bucket(ID_BITS):
+            table.remove(key)
+    fleet.run_for(9)
+    assert [bool(table.sizes[ID_BITS]) for table in blind] == [True] * 8

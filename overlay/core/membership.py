@@ -4,6 +4,8 @@ Only a node that we have heard ourselves enters the table, so dead contacts neve
 a request that failed every try takes one out. The rest is upkeep:
 
 - Gossip asks one contact at a time for more. It is quick while it finds new neighbours.
+- An empty far bucket is looked up again at each gossip: when many join at once, those whom a
+  newcomer asks may know no more than it does.
 - One death prompts a few checks; several close together, a sweep and a refill of thin buckets.
 - Deaths widen the neighbourhood over buckets that were only samples, so its edge is asked for
   after each of them, and now and then.
@@ -230,7 +232,7 @@ class Membership(Caller):
     def _on_announced(self) -> None:
         if not self.joined:
             self._drop_far_seeds()
-        self._refill()
+        self._refill(THIN_BUCKET)
         if not self.joined:
             self.joined = True
             self.on_joined()
@@ -242,10 +244,11 @@ class Membership(Caller):
             if contact[ADDRESS] in self.joining.seeds and table.bucket_of(key) > table.radius:
                 table.remove(key)
 
-    def _refill(self) -> None:
+    def _refill(self, size_min: int) -> None:
+        """Each far bucket spans more ids than the whole neighbourhood, so it has nodes to find."""
         table = self.table
         for index in range(table.radius + 1, ID_BITS + 1):
-            if table.sizes[index] < THIN_BUCKET:
+            if table.sizes[index] < size_min:
                 target = self._point_in(index)
                 Lookup(self.endpoint, table, target, 1, parallelism=1, patient=False).start()
 
@@ -285,6 +288,7 @@ class Membership(Caller):
         table, random = self.table, self.runtime.random
         if not table:
             return
+        self._refill(1)
         if self._edge_moved:
             self._edge_moved = False
             for bucket in self._edge():

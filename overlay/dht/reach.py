@@ -104,6 +104,7 @@ class Census:
     def note_departure(self, bucket: int) -> None:
         if self._reported.get(bucket):
             self._reported[bucket] -= 1
+            self._counted = []  # the sizes may be the same again, if it has only restarted
 
     def matters(self, bucket: int) -> bool:
         """Whether a bucket may be small enough to leave some of its keys to us."""

@@ -2,7 +2,8 @@
 
 Gossip alone takes minutes to lead every host to a dead contact. Until then, a host vouches for it
 in queries, and does not take over its records. The first to speak silences the others, so a death
-costs about one notice a neighbour, however many hosts have seen it.
+costs about one notice a neighbour, however many hosts have seen it. A host that has left counts
+too, as its goodbye may have been lost.
 """
 
 from functools import partial
@@ -33,8 +34,7 @@ class Notices:
     def _on_removed(self, contact: Contact) -> None:
         table, runtime = self._membership.table, self._membership.runtime
         # The first bucket beyond the neighbourhood may still share keys with it.
-        near = not any(table.sizes[table.radius + 1 : table.bucket_of(id_of(contact))])
-        if near and self._membership.endpoint.has_failed(contact):
+        if not any(table.sizes[table.radius + 1 : table.bucket_of(id_of(contact))]):
             runtime.call_at(
                 runtime.now + runtime.random.randrange(*WAIT), partial(self._give, contact)
             )
