@@ -41,6 +41,12 @@ def solved(text, before=None, **options):
     }
 
 
+def first_answer(text):
+    """It is proved best only if packing found it."""
+    stop = threading.Event()
+    return solved(text, stop=stop, progress=lambda news: news.objective and stop.set())[0]
+
+
 def fleet(machines, small, large, more=""):
     return f"""
         class Machine {{ var cpu as int; var disk as int; cpu == 16; disk == 2048; }}
@@ -109,14 +115,11 @@ def test_machines_that_hold_sets_need_no_variable_for_each_pair():
     ],
 )
 def test_sets_that_had_to_be_unrolled_are_still_packed(once):
-    """So the first answer is the best, and is proved."""
-    text = f"""
+    outcome = first_answer(f"""
         class VM {{ var cpu as int; cpu == 3; var replicas as int; replicas == 1; }}
         class Machine {{ var runs as ref VM[]; sum v in runs {{ v.cpu; }} <= 7; }}
         var vms as VM[60]; var ms as Machine[40]; {once}
-        minimize count(m in ms where m.runs.size > 0);"""
-    stop = threading.Event()
-    outcome, _ = solved(text, stop=stop, progress=lambda news: news.objective and stop.set())
+        minimize count(m in ms where m.runs.size > 0);""")
     assert (outcome.status, outcome.objective) == ("optimal", 30)
 
 
@@ -136,6 +139,24 @@ def test_a_packing_is_rearranged_by_rack_at_little_cost(rule, monkeypatch):
         class Service {{ var a as Role; var b as Role; var c as Role; {rule}; }}
         var racks as Rack[8]; var services as Service[60]; var ms as ref Machine[80]; {FEWEST}""")
     assert outcome.bound == 60 <= outcome.objective <= 63
+
+
+def test_racks_are_packed_if_their_machines_have_no_capacity():
+    outcome = first_answer("""
+        class Role { var host as ref Machine; } class Machine { var rack as ref Rack; }
+        class Rack { var ms as Machine[2]; forall m in ms { m.rack == this; };
+                     count(r in roles where r.host.rack == this) <= 3; }
+        var racks as Rack[30]; var roles as Role[60];
+        minimize count(k in racks where exists r in roles { r.host.rack == k; });""")
+    assert (outcome.status, outcome.objective) == ("optimal", 20)
+
+
+def test_no_packing_is_sought_under_a_peak_that_patterns_rule_out(monkeypatch):
+    monkeypatch.setattr("overlay.solve.packing.search.Repair", None)
+    outcome, _ = solved("""
+        class M { sum r in all where r.host == this { 100; } <= peak; } var ms as M[4];
+        class R { var host as ref M; } var all as R[13]; var peak as 0..9999; minimize peak;""")
+    assert (outcome.status, outcome.objective) == ("optimal", 400)
 
 
 def test_the_least_peak_load_is_packed_and_proved():

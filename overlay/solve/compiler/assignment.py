@@ -222,8 +222,9 @@ def find(flat: Flat) -> Assignment | None:
     families = [set(tally.weights) for tally in flat.tallies]
     families += ({v for term in group for v, _ in summands(term)} for group in groups)
     families = [{item for item in family if not domains.fixed(item)} for family in families]
-    # What is read through a reference, such as a host's rack, follows from where that is placed.
-    derived = {pick.target for pick in flat.picks}
+    # What is read through a reference, such as a host's rack, follows if that is placed too.
+    placed = set[int]().union(*families)
+    derived = {pick.target for pick in flat.picks if pick.selector in placed}
     families = [family if derived.isdisjoint(family) else set() for family in families]
     if not any(families):
         return None

@@ -103,7 +103,11 @@ def _squeeze(flat: Flat, found: Assignment, effort: Effort, best: Result) -> Res
     share = effort.within(effort.left_s() * SQUEEZE_SHARE)
     for capped, within in ceiling.tighter(flat, found, best.bound):
         step = share.within(share.left_s() * SQUEEZE_SHARE)
-        if copies := next(packing.improve(within.problem, None, stop=step.spent), None):
+        plan = within.plan(step)
+        copies = plan.copies
+        if not copies and plan.bound < math.inf:  # a search that must fail takes long to give up
+            copies = next(packing.improve(within.problem, None, stop=step.spent), None)
+        if copies:
             return _complete(capped, within, copies, share, best)
         if share.spent():
             break
