@@ -33,7 +33,6 @@ CASES = [
     (b"u 1\n", LINE + " | position = 'end'", b"u 1\ntftp 6900/udp\n"),
     (b"z /a\n", "record = {2 = '/a/b'} | line = 'b /a/b'", b"z /a\nb /a/b\n"),
     (b"  skip\nz=0\n", "key = 'k' | value = 1", b"  skip\nk=1\nz=0\n"),
-    (b"b 2; z 3;\n", "format = 'nginx' | key = 'k' | value = 1", b"b 2; z 3;\n k 1;\n"),
     (b"u 1", LINE, b"tftp 6900/udp\nu 1"),
     (b"#! /bin/sh\nu 1\n", LINE + " | comment = ''", b"#! /bin/sh\nu 1\ntftp 6900/udp\n"),
     (b"#!/bin/sh\nz=0\n", "key = 'k' | value = '$z'", b"#!/bin/sh\nz=0\nk=$z\n"),

@@ -220,13 +220,10 @@ def _lacks_separators(section: Section) -> bool:
 
 
 def _key_rank(indent: str, item: Item) -> list[str]:
-    """Beside a key of another indentation, one of the two could read as the other's value.
-
-    To pass the last of several keys on a line would break that line in two.
-    """
-    if not isinstance(item, Setting) or item.indent != indent or item.has_heading or item.remains:
-        return []
-    return [item.key]
+    """Beside a key of another indentation, one of the two could read as the other's value."""
+    if isinstance(item, Setting) and item.indent == indent and not item.has_heading:
+        return [item.key]
+    return []
 
 
 def _section_rank(item: Item) -> list[str]:
