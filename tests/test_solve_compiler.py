@@ -142,12 +142,12 @@ def test_a_packing_is_rearranged_by_rack_at_little_cost(rule, monkeypatch):
 
 
 def test_racks_are_packed_if_their_machines_have_no_capacity():
-    outcome = first_answer("""
-        class Role { var host as ref Machine; } class Machine { var rack as ref Rack; }
-        class Rack { var ms as Machine[2]; forall m in ms { m.rack == this; };
-                     count(r in roles where r.host.rack == this) <= 3; }
-        var racks as Rack[30]; var roles as Role[60];
-        minimize count(k in racks where exists r in roles { r.host.rack == k; });""")
+    layout = "".join(f"ms[{n}].rack == racks[{n // 2}];" for n in range(60))
+    outcome = first_answer(f"""
+        class Role {{ var host as ref Machine; }} class Machine {{ var rack as ref Rack; }}
+        class Rack {{ count(r in roles where r.host.rack == this) <= 3; }}
+        var racks as Rack[30]; var ms as Machine[60]; var roles as Role[60]; {layout}
+        minimize count(k in racks where exists r in roles {{ r.host.rack == k; }});""")
     assert (outcome.status, outcome.objective) == ("optimal", 20)
 
 
