@@ -119,6 +119,16 @@ def test_answers_follow_changing_attributes():
     lab.assert_exact()
 
 
+def test_a_moving_host_is_found_through_its_former_place():
+    lab = Lab(40)
+    for host in [host for host in lab.live[2:22] if "cores" in host.attributes]:
+        lab.set_attributes(host, {"site": host.name})
+        lab.run_for(0.2)
+        names, complete = lab.find(f"cores == {host.attributes['cores']}", origin=lab.live[1])
+        assert host.name in names or not complete
+        lab.run_for(3)
+
+
 def test_when_most_hosts_move_at_once_the_id_space_answers():
     lab = Lab(60)
     for number, host in enumerate(lab.live[10:]):

@@ -33,6 +33,8 @@ class Placement:
         self._attributes = attributes
         self._space = space
         self._cell = b""
+        self._former: AttributeTable | None = None
+        """The place that we have left. Queries find us through it until the new one is known."""
         self._moves: deque[int] = deque(maxlen=MOVES_MAX)
         self._next_round = Alarm(self._runtime, self._start_round)
         self._round: Round | None = None
@@ -74,7 +76,9 @@ class Placement:
         known = []
         if self.table:
             known = list(self.table.routes.entries.values())
-            self.table.retire()
+            self.table.retired = True
+            if self.table.announced:
+                self._former = self.table
         self.table = AttributeTable(self._membership.endpoint, place)
         self._round = None
         self._quiet_rounds = 0
@@ -92,6 +96,9 @@ class Placement:
 
     def _on_round_end(self, confirmed: bool) -> None:
         self._round = None
+        if self._former:
+            self._former.withdraw()
+            self._former = None
         quiet = confirmed and not self._guide
         self._quiet_rounds = min(self._quiet_rounds + 1, len(ROUND_PAUSES) - 1) if quiet else 0
         self._schedule(ROUND_PAUSES[self._quiet_rounds])

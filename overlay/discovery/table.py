@@ -55,8 +55,8 @@ class AttributeTable:
         self._told_up_to = self.routes.radius
         self._spread(self._entry, self.routes.radius)
 
-    def retire(self) -> None:
-        self.retired = True
+    def withdraw(self) -> None:
+        """Have our neighbours find out that we are no longer here."""
         for entry in self.neighbourhood():
             self.endpoint.send(contact_of(entry), Suspect(self.endpoint.me))
 
