@@ -95,11 +95,14 @@ class Placement:
         self._round.start(guides, list(known))
 
     def _on_round_end(self, confirmed: bool) -> None:
+        assert self.table
         self._round = None
+        quiet = confirmed and not self._guide
+        # Earlier announcements may have passed through tables that were as unsettled as ours.
+        self.table.announce(insists=quiet and not self.settled)
         if self._former:
             self._former.withdraw()
             self._former = None
-        quiet = confirmed and not self._guide
         self._quiet_rounds = min(self._quiet_rounds + 1, len(ROUND_PAUSES) - 1) if quiet else 0
         self._schedule(ROUND_PAUSES[self._quiet_rounds])
 

@@ -1,4 +1,4 @@
-"""One attempt to find our neighbours in the attribute space, and to make ourselves known to them.
+"""One attempt to find our neighbours in the attribute space.
 
 It starts from guides in the id space, not from the table itself, so that it also merges tables that
 grew apart, as in a partition or when all hosts start at once.
@@ -39,7 +39,6 @@ class Round(Caller):
 
     def end(self, confirmed: bool) -> None:
         if not self._table.retired:
-            self._table.announce()
             self._on_end(confirmed)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:

@@ -49,11 +49,14 @@ class AttributeTable:
     def _entry(self) -> Entry:
         return self.place + self.endpoint.me
 
-    def announce(self) -> None:
-        """Make ourselves known to every host whose bucket for us is not yet a mere sample."""
+    def announce(self, insists: bool) -> None:
+        """Make ourselves known to every host whose bucket for us is not yet a mere sample.
+
+        Unless we insist, the word goes no farther than the hosts that already know us.
+        """
         self.announced = True
         self._told_up_to = self.routes.radius
-        self._spread(self._entry, self.routes.radius)
+        self._spread(self._entry, self.routes.radius, insists)
 
     def withdraw(self) -> None:
         """Have our neighbours find out that we are no longer here."""
