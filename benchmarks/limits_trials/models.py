@@ -54,14 +54,14 @@ def violations(count: int) -> None:
 
 
 def pairs(count: int) -> None:
-    """Every object is paired with every other."""
+    """Every object is paired with every other, and each pair takes three steps."""
     rule = "forall a in c { forall b in c { a.x <= b.x + 1; }; };"
     problem = model(f"class C {{ var x as 0..9; }} var c as C[{count}]; {rule}")
     assert problem.solve(None, workers=1).status in ("optimal", "feasible")
 
 
 def kinds(count: int) -> None:
-    """So many roles, all different, on as many machines. Each pair counts about 1.7 times."""
+    """So many roles, all different, on as many machines. Each pair counts 1.4 times."""
     draw = Random(1).sample
     roles, machines = draw(range(1000, 4000), count), draw(range(4000, 9000), count)
     given = {"roles": [{"cpu": n} for n in roles], "machines": [{"cpu": n} for n in machines]}
@@ -90,9 +90,9 @@ ROWS = {
     ],
     "An integer as written": [Trial("value", 2**62, lambda n: model(f"var x as 0..{n};"))],
     "Violations listed": [Trial("violations", 100, violations)],
-    "Steps of unrolling": [Trial("objects, paired", 500, pairs, beyond=250)],
+    "Steps of unrolling": [Trial("objects, paired", 810, pairs, beyond=10)],
     "Pairs of a kind and a machine sent to CP-SAT": [
-        Trial("roles and machines", 480, kinds, beyond=10)
+        Trial("roles and machines", 530, kinds, beyond=10)
     ],
     "`--workers`": [Trial("threads", 256, lambda n: flags("solve", "model", "--workers", n))],
 }
