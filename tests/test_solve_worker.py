@@ -38,10 +38,10 @@ def children(monkeypatch):
 
 
 def test_a_search_that_ignores_its_limit_is_ended(children):
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     assert solve(STALLS, time_limit_s=1).reason == "the time limit was reached"
     assert [child.poll() for child in children] == [-9]
-    assert threading.active_count() == threads
+    assert not set(threading.enumerate()) - threads  # those of earlier tests may end meanwhile
 
 
 def test_a_stop_keeps_what_the_search_had_found(children):
