@@ -32,7 +32,7 @@ from emulator.schema.figures import figure_names
 from emulator.schema.limits import ClockDrift, Cost, Rate
 from emulator.schema.policies import AnyPolicyEvent, PolicyFile, PolicyTerms, rehearse
 from emulator.schema.tables import Bounds, Churn, Measure, Network, Nodes, Observer
-from overlay.config import BadKey, Document, format_duration
+from overlay.config import Document, format_duration
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
 from overlay.discovery.order import Order
@@ -40,6 +40,7 @@ from overlay.expr import Expression
 from overlay.inventory import Inventory
 from overlay.planfile import read_plan
 from overlay.settings import Plugin, Settings
+from overlay.tomltext import BadKey
 from overlay.tree.plan import Plan
 from overlay.wording import lookalikes, quote, suggest
 

@@ -23,8 +23,7 @@ from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
 from overlay.duration import parse_duration
 from overlay.textfile import MEBIBYTE, read_text
-from overlay.tomltext import NESTING_MAX, parse_toml
-from overlay.tomltext import BadKey as BadKey
+from overlay.tomltext import NESTING_MAX, BadKey, parse_toml
 from overlay.wording import printable, quote, suggest
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from overlay.config import BadKey
 from overlay.core.runtime import SECOND
+from overlay.tomltext import BadKey
 
 NODES_MAX = 1_000_000
 DURATION_MAX = 366 * 86400 * SECOND

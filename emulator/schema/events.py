@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, field
 
 from emulator.schema.base import ACTIONS_MAX, NODES_MAX, Share, Table
-from overlay.config import BadKey
 from overlay.core.runtime import Duration
 from overlay.dht.records import VALUE_BYTES_MAX
 from overlay.discovery.order import Order
 from overlay.expr import Expression, parse
+from overlay.tomltext import BadKey
 from overlay.tree.selection import Question, compile_question
 from overlay.wording import quote
 

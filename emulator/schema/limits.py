@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from emulator.schema.base import Table
-from overlay.config import BadKey
 from overlay.core.attributes import Value
 from overlay.core.runtime import SECOND, Duration
 from overlay.duration import parse_duration
+from overlay.tomltext import BadKey
 from overlay.wording import quote, suggest
 
 QUEUES = ("up", "down", "processor")

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Self
 
 from emulator.schema.base import Share, Table
 from emulator.schema.events import Event, NodeCount
-from overlay.config import BadKey
 from overlay.core.errors import OverlayError
 from overlay.expr import Expression
 from overlay.policy import POLICY_BYTES_MAX
 from overlay.policy.fleet.release import Parcel
 from overlay.textfile import read_text
+from overlay.tomltext import BadKey
 from overlay.wording import quote
 
 if TYPE_CHECKING:

@@ -16,12 +16,13 @@ from emulator.schema.limits import (
     PerHost,
     Processing,
 )
-from overlay.config import BadKey, format_duration
+from overlay.config import format_duration
 from overlay.core.attributes import ATTRIBUTES_MAX, Value
 from overlay.core.runtime import MILLISECOND, Duration
 from overlay.expr import Expression
 from overlay.inventory import Inventory
 from overlay.settings import Plugin
+from overlay.tomltext import BadKey
 from overlay.wording import quote, suggest
 
 LINKS_MAX = 32

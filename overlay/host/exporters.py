@@ -14,9 +14,9 @@ from msgspec import Struct
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from overlay.config import BadKey
 from overlay.core.errors import InputError
 from overlay.core.runtime import MILLISECOND, SECOND, Duration
+from overlay.tomltext import BadKey
 from overlay.wording import printable, quote
 
 PAGE_BYTES_MAX = 16 << 20

@@ -12,7 +12,7 @@ from typing import Any, get_origin
 import msgspec
 from msgspec import Struct, field, structs
 
-from overlay.config import BadKey, Document
+from overlay.config import Document
 from overlay.core.attributes import NAME_BYTES_MAX, Attributes, Value
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
@@ -24,6 +24,7 @@ from overlay.host.policy.settings import TrustSettings
 from overlay.planfile import read_plan
 from overlay.settings import Settings
 from overlay.statedir import default_state_dir
+from overlay.tomltext import BadKey
 from overlay.tree.plan import Plan
 from overlay.tree.settings import TreeSettings
 from overlay.wording import quote

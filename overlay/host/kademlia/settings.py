@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from overlay.config import BadKey
 from overlay.core.errors import InputError
 from overlay.host.addresses import HostPort, is_wildcard, parse_host_port
 from overlay.namespaces import check_name
+from overlay.tomltext import BadKey
 from overlay.wording import quote
 
 KADEMLIA_PORT = 8468

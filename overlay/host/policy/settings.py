@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from overlay.config import BadKey
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
+from overlay.tomltext import BadKey
 from overlay.wording import quote, suggest
 
 
