@@ -1,6 +1,6 @@
 """Run the acceptance scenarios over many seeds, and set each figure against its `[expect]`.
 
-    python benchmarks/acceptance.py [SCENARIO]... [--seeds N] [--jobs N] [--set KEY=VALUE]...
+    python -m benchmarks.acceptance [SCENARIO]... [--seeds N] [--jobs N] [--set KEY=VALUE]...
 
 Exits 1 unless every target is met by the median seed, no query on any seed returns a wrong host,
 and on every seed the tree heals after each fault that has a target.
@@ -21,7 +21,7 @@ from rich.text import Text
 
 from emulator.run import Result, figure, meets, run
 from emulator.scenario import Scenario, load
-from emulator.schema.tables import Bounds
+from emulator.scenario.tables import Bounds
 from overlay.core.errors import InputError
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "scenarios"

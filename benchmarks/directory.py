@@ -1,4 +1,4 @@
-"""A reverse query for a value that many jobs share: `python benchmarks/directory.py`.
+"""A reverse query for a value that many jobs share: `python -m benchmarks.directory`.
 
 Emulated nodes add every job by the ordinary calls, each with one attribute. Then one node asks.
 The default size takes most of an hour; `--jobs 10000` takes minutes. Exits 1 on a wrong answer.

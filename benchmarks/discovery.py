@@ -1,4 +1,4 @@
-"""The discovery targets on Grid'5000's inventories: `python benchmarks/discovery.py`.
+"""The discovery targets on Grid'5000's inventories: `python -m benchmarks.discovery`.
 
 The busiest node is set against a uniformly random choice among the matches of the same queries,
 which wastes no visit. Exits 1 if a target is missed.
@@ -16,12 +16,12 @@ import click
 from rich.console import Console
 from rich.table import Table
 
+from emulator.report.summary import number
 from emulator.run import run
 from emulator.scenario import load
-from emulator.summary import number
 from overlay.core.errors import InputError
 from overlay.expr import parse
-from overlay.inventory import Inventory
+from overlay.files.inventory import Inventory
 
 SCENARIO = Path(__file__).with_suffix(".toml")
 INVENTORIES = Path(__file__).resolve().parents[2] / "shared" / "data" / "hosts"

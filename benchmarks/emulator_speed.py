@@ -1,4 +1,4 @@
-"""The emulator's speed and size as the fleet grows: `python benchmarks/emulator_speed.py`.
+"""The emulator's speed and size as the fleet grows: `python -m benchmarks.emulator_speed`.
 
 Each fleet runs `ten_thousand.toml` with its own count, in a process of its own: it joins, settles,
 rests, and heals a crash. The `kademlia` package then runs the workload of `dht.py`.
@@ -9,15 +9,16 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import click
-from dht import HERE, PEER, python
 from rich.console import Console
 from rich.table import Column, Table
 
+from benchmarks.dht.compare import PEER, python
+from emulator.engine.memory import peak_rss_mib
 from emulator.fleet import Fleet
-from emulator.memory import peak_rss_mib
 from emulator.run import run
 from emulator.scenario import load
 
@@ -90,7 +91,10 @@ def measure(nodes: int, seed: int, crash: float) -> dict[str, Any]:
         "duration": ends_s["heal"],
     }
     overrides = [f"{key}={value}" for key, value in changes.items()]
-    scenario, meter = load(HERE / "ten_thousand.toml", seed, overrides), Meter(ends_s)
+    scenario, meter = (
+        load(Path(__file__).with_name("ten_thousand.toml"), seed, overrides),
+        Meter(ends_s),
+    )
     result = run(scenario, progress=meter.on_progress, on_fleet=meter.watch)
     phases = meter.phases | {"whole run": meter.whole_run()}
     return {"phases": {phase: asdict(usage) for phase, usage in phases.items()}, "result": result}

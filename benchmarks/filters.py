@@ -1,4 +1,4 @@
-"""What accuracy goals and alerts save on PlanetLab's CPU trace: `python benchmarks/filters.py`.
+"""What accuracy goals and alerts save on PlanetLab's CPU trace: `python -m benchmarks.filters`.
 
 All queries share one run, so they see the same hosts, tree and values.
 """
@@ -11,10 +11,10 @@ import click
 from rich.console import Console
 from rich.table import Table
 
-from emulator.datafiles import MetricTrace
+from emulator.report.summary import number
 from emulator.run import run
 from emulator.scenario import load
-from emulator.summary import number
+from emulator.scenario.datafiles import MetricTrace
 from overlay.core.errors import InputError
 
 SCENARIO = Path(__file__).with_suffix(".toml")

@@ -17,11 +17,11 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
-from emulator.deployment import name_the_tree, settings_of_host
-from emulator.engine import Engine, address_of
-from emulator.hosts import Host
+from emulator.engine.events import Engine, address_of
+from emulator.engine.ranks import Ranks
+from emulator.hosts.deployment import name_the_tree, settings_of_host
+from emulator.hosts.host import Host
 from emulator.network import Network, Side
-from emulator.ranks import Ranks
 from overlay.core.attributes import Attributes, Value
 from overlay.core.contact import Address
 from overlay.core.errors import InputError, Unreachable
@@ -29,8 +29,8 @@ from overlay.core.listeners import Listeners
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.discovery.settings import DiscoverySettings
+from overlay.loading.plugins import load_services
 from overlay.node import Node
-from overlay.plugins import load_services
 from overlay.settings import Settings
 
 __all__ = ["Fleet", "Host"]

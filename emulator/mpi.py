@@ -7,9 +7,9 @@ import traceback
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from emulator.ranks import Ranks
+from emulator.engine.ranks import Ranks
 from overlay.core.errors import InputError
-from overlay.optional import how_to_install
+from overlay.loading.optional import how_to_install
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

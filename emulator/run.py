@@ -1,4 +1,4 @@
-"""Runs a scenario and returns its result. docs/results.md defines every figure."""
+"""Runs a scenario and returns its result. docs/emulator/results.md defines every figure."""
 
 import json
 import time
@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from emulator.extras import Extras
-from emulator.faults import Faults
+from emulator.engine.memory import HugePages, peak_rss_mib, seldom_collecting
+from emulator.engine.ranks import Ranks
 from emulator.fleet import Fleet
-from emulator.memory import HugePages, peak_rss_mib, seldom_collecting
 from emulator.network import Delays, MatrixDelays, Network, UniformDelays, grid, random_links
 from emulator.observers.answers import AnswerObserver
 from emulator.observers.ledger import Ledger
@@ -22,15 +21,15 @@ from emulator.observers.raw import RawFiles
 from emulator.observers.size import SizeObserver
 from emulator.observers.standing import StandingObserver
 from emulator.observers.tta import TtaObserver
-from emulator.population import Population
-from emulator.ranks import Ranks
-from emulator.scenario import Scenario
-from emulator.schema import events
-from emulator.schema.policies import PolicyEvent
-from emulator.schema.tables import Bounds
-from emulator.timeline import Timeline
+from emulator.playback.extras import Extras
+from emulator.playback.faults import Faults
+from emulator.playback.population import Population
+from emulator.playback.timeline import Timeline
+from emulator.playback.workloads import Workload
+from emulator.scenario import Scenario, events
+from emulator.scenario.policies import PolicyEvent
+from emulator.scenario.tables import Bounds
 from emulator.trace import Trace
-from emulator.workloads import Workload
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
 

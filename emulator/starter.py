@@ -8,9 +8,9 @@ import tomlkit
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from emulator.scenario import JOIN_OVER_DEFAULT, load
-from overlay.config import format_duration
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
+from overlay.files.config import format_duration
 
 NODES = 200
 DURATION_S = 120.0

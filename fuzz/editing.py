@@ -3,8 +3,8 @@
 The first byte of an input chooses the edit, and the rest is the file.
 """
 
-from overlay.policy.converge import converge
-from overlay.policy.memory import MemoryFileSystem
+from overlay.policy.converge.memory import MemoryFileSystem
+from overlay.policy.converge.passes import converge
 from overlay.policy.reader import parse_policy
 
 PATH = "/etc/f"

@@ -5,7 +5,7 @@ Each four bytes of an input are a piece, a request to resend, a frame to send, o
 
 from random import Random
 
-from emulator.engine import Engine
+from emulator.engine.events import Engine
 from overlay.core.contact import make_contact
 from overlay.core.fragments import HELD_FRAGMENTS_MAX, Fragments
 from overlay.core.messages import FRAGMENT_BYTES, FRAGMENTS_MAX, Fragment, Resend

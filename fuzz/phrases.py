@@ -8,14 +8,14 @@ from contextlib import suppress
 from math import isclose
 
 from fuzz.reading import attempt
-from overlay.config import format_duration
 from overlay.core.attributes import Attributes, parse_assignment
 from overlay.core.wire import encode
 from overlay.discovery.order import Order
-from overlay.duration import parse_duration
 from overlay.expr import quote_name
-from overlay.host.addresses import parse_host_port
-from overlay.tree.calls import parse_call
+from overlay.files.config import format_duration
+from overlay.files.duration import parse_duration
+from overlay.host.network.addresses import parse_host_port
+from overlay.tree.functions.calls import parse_call
 
 SEEDS = [
     b"1.5 ms",

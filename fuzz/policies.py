@@ -1,9 +1,9 @@
 """A policy is refused in printable words, or, if it has no conflict, converges in one run."""
 
 from fuzz.reading import attempt
-from overlay.policy.check import conflicts
-from overlay.policy.converge import converge
-from overlay.policy.memory import MemoryFileSystem
+from overlay.policy.consistency.check import conflicts
+from overlay.policy.converge.memory import MemoryFileSystem
+from overlay.policy.converge.passes import converge
 from overlay.policy.reader import parse_policy
 
 _ASSERTIONS = [

@@ -12,7 +12,7 @@ from random import Random
 
 import msgspec
 
-from emulator.hosts import Host
+from emulator.hosts.host import Host
 from overlay.core.contact import Contact
 from overlay.core.wire import DECODE_ERRORS, Message, UnknownKind, diagnose, encode, frame_decoder
 from overlay.node import Node

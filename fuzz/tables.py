@@ -7,9 +7,9 @@ from unicodedata import normalize
 
 from fuzz.reading import attempt_file
 from overlay.core.attributes import Value
-from overlay.csvfile import CsvFile, write_csv
-from overlay.inventory import Inventory
-from overlay.planfile import read_plan
+from overlay.files.csvfile import CsvFile, write_csv
+from overlay.files.inventory import Inventory
+from overlay.loading.planfile import read_plan
 
 SEEDS = [
     b'name,cores,site\nn1,8,lyon\n"n 2",1.5e1,"a, ""b"""\n# c\n\'=n3,,\'12\n',

@@ -16,7 +16,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from emulator.fleet import Fleet
-from emulator.hosts import Host
+from emulator.hosts.host import Host
 from emulator.policy.sites import Sites
 from fuzz.saboteur import Saboteur
 from overlay.core.errors import OverlayError
@@ -24,19 +24,19 @@ from overlay.core.operation import Operation
 from overlay.dht.records import ABSENT
 from overlay.discovery.order import Order, find_best
 from overlay.expr import parse
-from overlay.host.delays import DelayMeter, Locate, Survey
-from overlay.host.keyholder import InstallKey, KeyHolder, RetireKeys, UseKey
-from overlay.host.keyring import Keyring, fingerprint, read_key_file
-from overlay.host.news import FleetNews
-from overlay.host.rotation import _Order
-from overlay.host.sealing import KEY_BYTES, Sealer
+from overlay.host.keys.keyholder import InstallKey, KeyHolder, RetireKeys, UseKey
+from overlay.host.keys.keyring import Keyring, fingerprint, read_key_file
+from overlay.host.keys.rotation import _Order
+from overlay.host.monitoring.news import FleetNews
+from overlay.host.network.delays import DelayMeter, Locate, Survey
+from overlay.host.network.sealing import KEY_BYTES, Sealer
 from overlay.node import Node
 from overlay.policy.fleet.release import verify
 from overlay.policy.fleet.signing import Signer
 from overlay.policy.system import Grant
 from overlay.settings import Settings
-from overlay.tree.selection import Question
-from overlay.tree.standing import StandingQuery
+from overlay.tree.functions.selection import Question
+from overlay.tree.standing.register import StandingQuery
 
 HOSTS = 4
 SETTINGS = [

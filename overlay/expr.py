@@ -23,7 +23,7 @@ from unicodedata import normalize
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
-from overlay.wording import quote
+from overlay.core.wording import quote
 
 EXPRESSION_BYTES_MAX = 64 * 1024
 NESTING_MAX = 64

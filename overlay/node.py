@@ -13,13 +13,13 @@ from overlay.core.contact import BOOT_BYTES, WILL_NOT_LEAD, Address, hash_id, ma
 from overlay.core.endpoint import Endpoint
 from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
-from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.core.runtime import Runtime
 from overlay.dht.service import Dht
 from overlay.discovery.service import Discovery
+from overlay.membership.service import Membership
 from overlay.policy.fleet.service import Policies
-from overlay.roster import Roster
+from overlay.roster.service import Roster
 from overlay.settings import Settings
 from overlay.tree.service import Tree
 

@@ -1,7 +1,7 @@
 """The experiments that `overlay experiment` runs by name.
 
-docs/experiments.md and docs/xtreemos.md have their results. To add one, write a module that names
-its runs and presents their results as an `Experiment`, and list it here.
+docs/emulator/experiments.md and xtreemos.md have their results. To add one, write a module that
+names its runs and presents their results as an `Experiment`, and list it here.
 """
 
 from emulator.experiments import echo, fan_out, get_latency, methods, recall, shapes, sleep

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from emulator import summary
 from emulator.experiments.frame import Cell, Experiment, Findings, Plot, Table, Trials
 from emulator.grid import Job, run_grid
-from emulator.report import render_page
+from emulator.report import render_page, summary
 from emulator.report.drawing import Chart, as_svg, house_style, new_figure
 from emulator.run import Result
 from emulator.scenario import load

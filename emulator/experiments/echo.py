@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from emulator.deployment import name_the_tree
 from emulator.experiments import models
 from emulator.experiments.frame import (
     Experiment,
@@ -16,6 +15,7 @@ from emulator.experiments.frame import (
     plotted,
     quotient,
 )
+from emulator.hosts.deployment import name_the_tree
 from emulator.report.drawing import BLUE, GREY, ORANGE
 from overlay.core.runtime import SECOND
 

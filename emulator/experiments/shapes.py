@@ -21,7 +21,7 @@ from emulator.experiments.frame import (
 from emulator.observers.distribution import Distribution
 from emulator.report.drawing import BLUE, INK, RED, draw_band
 from emulator.report.series import FleetSize, read_counts
-from emulator.summary import events_with
+from emulator.report.summary import events_with
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,6 +1,7 @@
 """Fault search: draws scenarios from seeds, checks invariants on them, and shrinks what fails.
 
-docs/fuzz.md states each invariant. The checkers watch from outside, and no node hears from them.
+docs/emulator/fuzz.md states each invariant. The checkers watch from outside,
+and no node hears from them.
 """
 
 from emulator.fuzz.case import Case, to_toml

@@ -10,7 +10,7 @@ from emulator.fleet import Fleet, Host
 from emulator.fuzz.checker import Checker, differences, spy
 from overlay.core.errors import Unreachable
 from overlay.core.operation import Operation
-from overlay.tree.selection import Question, compile_question
+from overlay.tree.functions.selection import Question, compile_question
 from overlay.tree.totals import Answer
 
 ROLL_CALL = Question("count()", by="name")

@@ -6,7 +6,7 @@ from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import Distribution
 from emulator.observers.size import UPTIME_MIN
 from overlay.core.runtime import SECOND
-from overlay.tree.standing import StandingQuery
+from overlay.tree.standing.register import StandingQuery
 from overlay.tree.totals import Answer
 
 LASTING_PERIODS = 3

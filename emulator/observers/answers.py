@@ -18,8 +18,8 @@ from emulator.observers.matches import NOTICE, Matches
 from emulator.observers.operations import Outcome, Score
 from overlay.core.attributes import Value
 from overlay.expr import parse, parse_name
-from overlay.tree.calls import parse_call
-from overlay.tree.selection import Question
+from overlay.tree.functions.calls import parse_call
+from overlay.tree.functions.selection import Question
 from overlay.tree.totals import Answer
 
 QUANTILE_ERROR = 0.01

@@ -14,7 +14,7 @@ from functools import partial
 from sys import maxsize
 from typing import TypeVar
 
-from emulator.engine import Event, Machine
+from emulator.engine.events import Event, Machine
 from emulator.fleet import Fleet, Host
 
 T = TypeVar("T")

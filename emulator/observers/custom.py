@@ -11,12 +11,12 @@ from numbers import Integral, Real
 from typing import Any, Protocol, runtime_checkable
 
 from emulator.fleet import Fleet
-from emulator.schema import tables
-from emulator.timeline import OBSERVERS, Timeline
+from emulator.playback.timeline import OBSERVERS, Timeline
+from emulator.scenario import tables
 from overlay.core.errors import InputError
+from overlay.core.wording import quote, suggest
+from overlay.loading.plugins import load_plugin
 from overlay.node import Node
-from overlay.plugins import load_plugin
-from overlay.wording import quote, suggest
 
 
 @runtime_checkable

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import ratio
 from emulator.observers.raw import RawFiles, as_text
-from emulator.timeline import BACKGROUND, Timeline
+from emulator.playback.timeline import BACKGROUND, Timeline
 from overlay.core.runtime import SECOND
 
 

@@ -6,7 +6,7 @@ from math import inf
 from emulator.fleet import Fleet
 from emulator.observers.distribution import Distribution
 from emulator.observers.raw import RawFiles, as_text
-from emulator.timeline import OBSERVERS, Timeline
+from emulator.playback.timeline import OBSERVERS, Timeline
 from overlay.core.runtime import SECOND
 
 SAMPLE_PERIOD = SECOND // 4

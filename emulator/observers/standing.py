@@ -14,11 +14,11 @@ from emulator.observers.alerts import AlertJudge
 from emulator.observers.distribution import Distribution
 from emulator.observers.raw import RawFiles, as_text
 from emulator.observers.size import UPTIME_MIN
-from emulator.timeline import OBSERVERS, Timeline
+from emulator.playback.timeline import OBSERVERS, Timeline
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
-from overlay.tree.selection import compile_question
-from overlay.tree.standing import StandingQuery
+from overlay.tree.functions.selection import compile_question
+from overlay.tree.standing.register import StandingQuery
 from overlay.tree.totals import Answer
 from overlay.tree.vertex import Vertex
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import Distribution
 from emulator.observers.raw import RawFiles
-from emulator.timeline import OBSERVERS, Timeline
+from emulator.playback.timeline import OBSERVERS, Timeline
 from overlay.core.contact import ADDRESS, BOOT, Contact
 from overlay.core.runtime import SECOND
 from overlay.tree.vertex import Vertex

@@ -11,9 +11,9 @@ from functools import partial
 from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import Distribution, ratio
 from emulator.policy.sites import Sites
-from emulator.schema.figures import UNSETTLED_AFTER
+from emulator.scenario.figures import UNSETTLED_AFTER
 from overlay.core.runtime import SECOND
-from overlay.policy.converge import converge
+from overlay.policy.converge.passes import converge
 from overlay.policy.fleet.bounds import bound, bound_without_precedences
 from overlay.policy.model import Policy
 

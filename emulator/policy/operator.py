@@ -6,12 +6,12 @@ from functools import partial
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from emulator.faults import choose
 from emulator.fleet import Fleet, Host
+from emulator.playback.faults import choose
+from emulator.playback.timeline import Timeline, evenly
 from emulator.policy.judge import Judge
 from emulator.policy.sites import Sites
-from emulator.schema import policies
-from emulator.timeline import Timeline, evenly
+from emulator.scenario import policies
 from overlay.core.errors import Conflict, InputError
 from overlay.policy.fleet.release import Parcel, Release, digest_of, verify
 from overlay.policy.fleet.signing import Signer

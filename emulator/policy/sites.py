@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from emulator.fleet import Fleet, Host
 from overlay.core.listeners import Listeners
-from overlay.policy.memory import MemoryFileSystem
+from overlay.policy.converge.memory import MemoryFileSystem
 from overlay.policy.system import Grant
 
 T = TypeVar("T")

@@ -1,4 +1,7 @@
-"""Captures a real fleet as a scenario, through a node's HTTP API. See docs/recording.md."""
+"""Captures a real fleet as a scenario, through a node's HTTP API.
+
+See docs/emulator/recording.md.
+"""
 
 from collections.abc import Callable
 from pathlib import Path

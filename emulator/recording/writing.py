@@ -15,10 +15,10 @@ from emulator.recording.delays import ROWS_MAX, Delays, in_row_order
 from emulator.recording.history import History
 from emulator.starter import create, render
 from overlay.core.errors import InputError
-from overlay.csvfile import write_csv
+from overlay.core.wording import printable, quote
+from overlay.files.csvfile import write_csv
 from overlay.tree.messages import QUERIES_MAX
 from overlay.tree.settings import TOTALS
-from overlay.wording import printable, quote
 
 JOIN_S = 20
 CALM_S = 90

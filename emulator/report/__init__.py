@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from emulator.report.drawing import Chart
-from emulator.summary import Summary, summarize
+from emulator.report.summary import Summary, summarize
 from overlay.core.errors import InputError
 
 

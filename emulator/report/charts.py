@@ -22,8 +22,8 @@ from emulator.report.drawing import (
     new_figure,
 )
 from emulator.report.series import Ages, FleetSize, read_latencies, read_loads
-from emulator.summary import Figures, events_with, seconds, share
-from overlay.wording import printable
+from emulator.report.summary import Figures, events_with, seconds, share
+from overlay.core.wording import printable
 
 EVENTS_DRAWN_MAX = 24
 REPEATS_DRAWN_MAX = 100

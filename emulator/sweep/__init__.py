@@ -1,4 +1,7 @@
-"""A grid of settings times seeds, with confidence intervals. docs/sweeps.md is its manual."""
+"""A grid of settings times seeds, with confidence intervals.
+
+docs/emulator/sweeps.md is its manual.
+"""
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor

@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 
 import tomlkit
 
-from overlay.config import parse_value
 from overlay.core.errors import InputError
-from overlay.wording import quote
+from overlay.core.wording import quote
+from overlay.files.config import parse_value
 
 CELLS_MAX = 10_000
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)

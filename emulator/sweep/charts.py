@@ -24,8 +24,8 @@ from emulator.sweep.axes import Axis, Cell, label
 from emulator.sweep.outcome import Estimate, Outcome
 from emulator.sweep.words import measured
 from overlay.core.runtime import SECOND
-from overlay.duration import parse_duration
-from overlay.wording import printable
+from overlay.core.wording import printable
+from overlay.files.duration import parse_duration
 
 COLORS = (BLUE, ORANGE, GREEN, RED, "#7b4fb5", "#1a9ba1", INK, GREY)
 MARKERS = "osD^vP<>"

@@ -7,7 +7,7 @@ from pathlib import Path
 from emulator.sweep.axes import Cell, label
 from emulator.sweep.outcome import Estimate, Outcome
 from emulator.sweep.words import summarize
-from overlay.csvfile import write_csv
+from overlay.files.csvfile import write_csv
 
 DOCUMENT, RUNS, SUMMARY, REPORT = FILES = "sweep.json", "runs.csv", "summary.csv", "report.html"
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from emulator.summary import UNMEASURED, Summary, Table, number
+from emulator.report.summary import UNMEASURED, Summary, Table, number
 from emulator.sweep.axes import label
 from emulator.sweep.outcome import Estimate, Outcome
-from overlay.wording import printable
+from overlay.core.wording import printable
 
 HEADLINES = (
     *("tree.tta_s.p50", "tree.count_error.mean", "load.received_per_s.max"),

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import FieldInfo, fields
 
-from emulator.engine import address_of
+from emulator.engine.events import address_of
 from overlay.core import wire
 from overlay.core.contact import CONTACT_BYTES, Address, format_address
 from overlay.core.fragments import HELD_FRAGMENTS_MAX

@@ -10,11 +10,11 @@ from itertools import islice
 
 import msgspec
 
-from emulator.engine import Machine
+from emulator.engine.events import Machine
 from emulator.fleet import Fleet, Host
-from emulator.naming import first_names
 from emulator.scenario import Scenario
-from emulator.schema.events import Join
+from emulator.scenario.events import Join
+from emulator.scenario.naming import first_names
 from emulator.trace import Trace
 from emulator.trace.decoding import Decoder, Reassembly, kind_of
 from overlay.core.contact import ADDRESS, Address
@@ -22,7 +22,7 @@ from overlay.core.errors import InputError
 from overlay.core.messages import Fragment
 from overlay.core.runtime import SECOND
 from overlay.core.wire import ENVELOPE_BYTES, Message, kind_name
-from overlay.wording import quote, suggest
+from overlay.core.wording import quote, suggest
 
 
 class TraceWriter:

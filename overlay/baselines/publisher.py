@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from overlay.baselines.messages import Values
 from overlay.core.attributes import Attributes
-from overlay.core.membership import Membership
 from overlay.core.runtime import Alarm
+from overlay.membership.service import Membership
 
 LIFETIME_PERIODS = 2.5
 """A record outlives one lost renewal."""

@@ -5,10 +5,10 @@ from overlay.baselines.shelf import Shelf
 from overlay.baselines.sword import Sword
 from overlay.baselines.two_phase import Records, TwoPhase
 from overlay.core.attributes import Attributes
-from overlay.core.membership import Membership
 from overlay.dht.service import Dht
 from overlay.discovery.service import Discovery
 from overlay.discovery.settings import DiscoverySettings
+from overlay.membership.service import Membership
 
 
 def equip(

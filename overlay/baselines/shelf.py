@@ -18,11 +18,11 @@ from overlay.baselines.messages import Listing, Post, Scan, Scanned, Values
 from overlay.core.contact import ID_BITS, Contact, id_of
 from overlay.core.endpoint import Caller
 from overlay.core.errors import InputError
-from overlay.core.membership import Membership
 from overlay.core.messages import Pong
 from overlay.core.wire import Message, encode
 from overlay.discovery.messages import Refusal
 from overlay.expr import parse
+from overlay.membership.service import Membership
 
 LAST_KEY = (1 << ID_BITS) - 1
 SHELF_BYTES_MAX = 32 << 20

@@ -22,7 +22,6 @@ from overlay.baselines.messages import MATCHES_MAX, SILENT_MAX, Listing, Scan, S
 from overlay.baselines.shelf import LAST_KEY, Shelf, remoteness
 from overlay.core.contact import Contact, hash_id
 from overlay.core.endpoint import Caller
-from overlay.core.membership import Membership
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Malformed, Message, expect
 from overlay.discovery.axis import HINT_BITS, Axis
@@ -30,6 +29,7 @@ from overlay.discovery.service import Discovery, Query
 from overlay.discovery.settings import DiscoverySettings
 from overlay.discovery.space import possible_cells, space_of
 from overlay.expr import Expression
+from overlay.membership.service import Membership
 
 LOG_SLOTS = 16
 """Hosts fill few of the log scale's many cells, so it is wound round its share every 8 octaves."""

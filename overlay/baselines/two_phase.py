@@ -14,8 +14,6 @@ from overlay.baselines.messages import Fetch, Fetched, Values
 from overlay.core.attributes import Value
 from overlay.core.contact import Contact
 from overlay.core.errors import InputError
-from overlay.core.lookup import Lookup
-from overlay.core.membership import Membership
 from overlay.core.wire import Message, decode, encode, expect
 from overlay.dht.records import Namespace, Slot, make_slot
 from overlay.dht.service import Dht
@@ -32,6 +30,8 @@ from overlay.expr import (
     quote_name,
     quote_value,
 )
+from overlay.membership.lookup import Lookup
+from overlay.membership.service import Membership
 
 RESOURCES = Namespace(".resources")
 READS_MAX = 128

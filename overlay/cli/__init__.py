@@ -1,6 +1,6 @@
 """The `overlay` command. A subcommand's module is imported only when it runs.
 
-To add one, give it a line in COMMANDS, and write `overlay/cli/NAME.py` with a click command
+To add one, give it a line in PACKAGES, and write `overlay/cli/PACKAGE/NAME.py` with a click command
 called `command`. Commands raise OverlayError; only this module turns one into an exit status.
 """
 
@@ -11,38 +11,51 @@ import click
 
 from overlay import __version__
 from overlay.core.errors import OverlayError
-from overlay.wording import printable, printable_message, quote, suggest
+from overlay.core.wording import printable, printable_message, quote, suggest
 
-COMMANDS = {
-    "run": "Emulate a scenario, and measure TTA, recall and hotspot load.",
-    "sweep": "Emulate a grid of settings over many seeds, with confidence intervals.",
-    "scenario": "Write, list or check scenarios, or record a real fleet as one.",
-    "fuzz": "Search random mixes of faults for a broken invariant.",
-    "experiment": "Repeat a published experiment, and compare the figures.",
-    "launch": "Run a fleet on this host, or start nodes on others over SSH.",
-    "keygen": "Make a cluster key.",
-    "node": "Run this host's node.",
-    "status": "Show this host's node, and the size of its fleet.",
-    "members": "List the fleet's hosts, or those that are missing.",
-    "forget": "Stop listing a host as missing.",
-    "find": "Find the hosts that match an expression.",
-    "aggregate": "Compute a figure over the whole fleet.",
-    "standing": "Add, list or remove the queries that the fleet keeps answering.",
-    "put": "Store a value.",
-    "get": "Read a value.",
-    "delete": "Remove a value.",
-    "watch": "Follow a value as it changes.",
-    "namespace": "Create, join or list namespaces of keys.",
-    "job": "Add, read, change, remove or find jobs.",
-    "service": "Register this host's services, or find those of the fleet.",
-    "attr": "List, set or unset this host's attributes.",
-    "policy": "Check, apply, publish or withdraw policies, and see who complies.",
-    "solve": "Find or check a configuration by constraints, over the hosts that exist.",
-    "tree": "Draw the aggregation tree.",
-    "top": "Watch the fleet's totals and its busiest hosts.",
-    "keys": "List or rotate the cluster keys.",
-    "leave": "Stop this host's node politely.",
+PACKAGES = {
+    "emulation": {
+        "run": "Emulate a scenario, and measure TTA, recall and hotspot load.",
+        "sweep": "Emulate a grid of settings over many seeds, with confidence intervals.",
+        "scenario": "Write, list or check scenarios, or record a real fleet as one.",
+        "fuzz": "Search random mixes of faults for a broken invariant.",
+        "experiment": "Repeat a published experiment, and compare the figures.",
+    },
+    "node": {
+        "launch": "Run a fleet on this host, or start nodes on others over SSH.",
+        "keygen": "Make a cluster key.",
+        "node": "Run this host's node.",
+        "status": "Show this host's node, and the size of its fleet.",
+        "attr": "List, set or unset this host's attributes.",
+        "leave": "Stop this host's node politely.",
+    },
+    "fleet": {
+        "members": "List the fleet's hosts, or those that are missing.",
+        "forget": "Stop listing a host as missing.",
+        "find": "Find the hosts that match an expression.",
+        "aggregate": "Compute a figure over the whole fleet.",
+        "standing": "Add, list or remove the queries that the fleet keeps answering.",
+        "tree": "Draw the aggregation tree.",
+        "top": "Watch the fleet's totals and its busiest hosts.",
+        "keys": "List or rotate the cluster keys.",
+    },
+    "store": {
+        "put": "Store a value.",
+        "get": "Read a value.",
+        "delete": "Remove a value.",
+        "watch": "Follow a value as it changes.",
+        "namespace": "Create, join or list namespaces of keys.",
+        "job": "Add, read, change, remove or find jobs.",
+        "service": "Register this host's services, or find those of the fleet.",
+    },
+    "policy": {
+        "policy": "Check, apply, publish or withdraw policies, and see who complies.",
+    },
+    "solve": {
+        "solve": "Find or check a configuration by constraints, over the hosts that exist.",
+    },
 }
+COMMANDS = {name: line for commands in PACKAGES.values() for name, line in commands.items()}
 
 EXIT_INTERRUPTED = 130
 
@@ -102,7 +115,11 @@ class _Overlay(LazyGroup):
 
 @click.group(
     cls=_Overlay,
-    elsewhere={name: f"{__name__}.{name}:command" for name in COMMANDS},
+    elsewhere={
+        name: f"{__name__}.{package}.{name}:command"
+        for package, commands in PACKAGES.items()
+        for name in commands
+    },
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="overlay")

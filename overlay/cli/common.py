@@ -15,8 +15,8 @@ import click
 
 from overlay.client import WAIT_S, WAIT_S_MAX, Client
 from overlay.core.errors import OverlayError
+from overlay.core.wording import printable
 from overlay.statedir import ENVIRONMENT_VARIABLE
-from overlay.wording import printable
 
 PADDED_CHARACTERS_MAX = 60
 """One long cell does not widen its whole column."""

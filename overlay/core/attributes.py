@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
-from overlay.wording import quote
+from overlay.core.wording import quote
 
 Value: TypeAlias = int | float | str
 Changes: TypeAlias = Mapping[str, Value | None]

@@ -45,7 +45,7 @@ class Nodes(Message, tag=5):
     entries: bytes
 
 
-class Namesake(Message, tag=6):
+class NameConflict(Message, tag=6):
     """Tells a node that a greater contact than its own goes by its name."""
 
     contact: Contact

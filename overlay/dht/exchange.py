@@ -15,7 +15,7 @@ from overlay.core.contact import Contact, id_of
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.wire import Malformed, Message, expect
 from overlay.dht.messages import FINGERPRINTS_MAX, Compare, Pull, Pulled, Summary
-from overlay.dht.reach import Census, Reach
+from overlay.dht.ranges import Census, ReplicaRange
 from overlay.dht.records import Entry, Slot, take_batch
 from overlay.dht.store import Held, Store, StoreFull
 
@@ -27,7 +27,7 @@ def digest(entries: Iterable[Held]) -> int:
 def answer_pull(store: Store, now: int, sender: Contact, pull: Pull) -> Pulled:
     until, have = pull.until, set(pull.have)
     in_range = takewhile(lambda held: until is None or held.slot <= until, store.after(pull.after))
-    wanted = Reach(id_of(sender), pull.reach).select(in_range)
+    wanted = ReplicaRange(id_of(sender), pull.reach).select(in_range)
     return Pulled(*take_batch(held.at(now) for held in wanted if held.fingerprint not in have))
 
 
@@ -70,7 +70,7 @@ class Exchange(Caller):
 
     def _on_summary(self, summary: Summary) -> None:
         self.summary = summary
-        self._theirs = Reach(id_of(self.peer), summary.reach)
+        self._theirs = ReplicaRange(id_of(self.peer), summary.reach)
         self.surprised |= self._census.report(self.bucket, self._theirs.population(self.bucket))
         compared, self._reach = self._reach, self._census.to_hold()
         if summary.digest is None:

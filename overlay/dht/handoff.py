@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 
 from overlay.core.contact import Contact, id_of
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message, expect
 from overlay.dht.messages import Verdict, Write
 from overlay.dht.records import Entry, Slot, take_batch
 from overlay.dht.store import Held, Store
+from overlay.membership.service import Membership
 
 HAND_OVER_TIMEOUT = 30 * SECOND
 SUCCESSORS = 3
@@ -57,7 +57,7 @@ class Push(Caller):
             self._on_done(self._taken)
 
 
-class Shed:
+class HandOff:
     """Passes each entry to the nearest nodes that we know, which keep it or pass it on in turn."""
 
     def __init__(self, membership: Membership, store: Store, strays: Iterable[Held]) -> None:

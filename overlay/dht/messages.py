@@ -37,7 +37,7 @@ class Read(Message, tag=32):
 
 class Answer(Message, tag=33):
     contacts: bytes
-    vouched: bool
+    in_sync: bool
     """The sender is one of the key's replicas, and knows of no write that it may have missed."""
     entries: Batch
     more: bool
@@ -118,7 +118,7 @@ class Subscribe(Message, tag=108):
 
 class Subscribed(Message, tag=109):
     sound: bool
-    """The sender vouches for the key, and holds no version older than the one that is known."""
+    """The sender is in sync for the key, and holds no version older than the one that is known."""
     news: Entry | None
 
 

@@ -1,6 +1,6 @@
 """Reading a value, or a page of sub-keys.
 
-A read takes the newest of all that it hears. It ends as soon as two replicas that vouch for the key
+A read takes the newest of all that it hears. It ends as soon as two replicas in sync for the key
 have shown what they hold. "Nothing here" is weaker evidence, and takes a majority. Failing both, it
 hears every replica that answers.
 """
@@ -44,16 +44,16 @@ class Reading(KeyOperation[T]):
 
     def on_answer(self, peer: Contact, answer: Answer) -> None:
         self.answers[peer] = answer
-        if answer.vouched and (self._witnesses_needed() <= 0 or self._majority_has_answered()):
+        if answer.in_sync and (self._witnesses_needed() <= 0 or self._majority_has_answered()):
             self.finish(self.conclude())
 
     def _witnesses_needed(self) -> int:
-        witnesses = [each for each in self.answers.values() if each.vouched and each.entries]
+        witnesses = [each for each in self.answers.values() if each.in_sync and each.entries]
         return min(WITNESSES, self.replicas) - len(witnesses)
 
     def _majority_has_answered(self) -> bool:
-        vouched = [each for each in self.answers.values() if each.vouched]
-        return len(vouched) > max(self.replicas // 2, WITNESSES)
+        in_sync = [each for each in self.answers.values() if each.in_sync]
+        return len(in_sync) > max(self.replicas // 2, WITNESSES)
 
     def _is_likely_replica(self, peer: Contact) -> bool:
         fleet_size = self.context.membership.table.estimate_size()

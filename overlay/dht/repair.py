@@ -4,23 +4,23 @@ Each node pulls for itself. All the nodes of a bucket are nearer than we are to 
 side, so any one of them holds whatever we should hold there: a round of one exchange a bucket
 covers everything, and a death calls for one exchange in the dead node's bucket.
 
-A node vouches for a key only if it has been a replica of it ever since a round began that has now
-ended. It vouches for nothing after a start, a pause, a partition or a missed write.
+A node is in sync for a key only if it has been a replica of it ever since a round began that has
+now ended. It is in sync for nothing after a start, a pause, a partition or a missed write.
 """
 
 from random import Random
 
 from overlay.core.contact import Contact, id_of
-from overlay.core.membership import Membership
 from overlay.core.messages import Pong
 from overlay.core.runtime import SECOND, Alarm
-from overlay.core.table import BUCKET_SIZE, RoutingTable
 from overlay.dht.absence import Absence
 from overlay.dht.exchange import Exchange, answer_pull, digest
-from overlay.dht.handoff import Shed
+from overlay.dht.handoff import HandOff
 from overlay.dht.messages import Compare, Missed, Offer, Pull, Pulled, Summary
-from overlay.dht.reach import Census, Reach
+from overlay.dht.ranges import Census, ReplicaRange
 from overlay.dht.store import Store
+from overlay.membership.service import Membership
+from overlay.membership.table import BUCKET_SIZE, RoutingTable
 
 GATHER_CHANGES = 2 * SECOND
 """Changes come in bursts, and one round can deal with all of them."""
@@ -48,11 +48,11 @@ class Repair:
         """We have resumed again and again, so the round that is due waits until it is needed."""
         self._ticks = runtime.random.randrange(ROUTINE_TICKS)
 
-        self._caught_up: Reach | None = None
+        self._caught_up: ReplicaRange | None = None
         """Where we have been a replica since the last finished round began."""
-        self._catching_up: Reach | None = None
+        self._catching_up: ReplicaRange | None = None
         """The same, since the present round began."""
-        self._vouched: Reach | None = None
+        self._in_sync: ReplicaRange | None = None
         """A cache of `_caught_up`, narrowed by the nodes that have joined since."""
 
         self._due: dict[int, Contact | None] = {}
@@ -73,23 +73,23 @@ class Repair:
         endpoint.serve(Offer, self._on_offer)
         endpoint.serve(Missed, self._on_missed, Pong)
 
-    def vouches(self, place: int, replicas: int) -> bool:
-        if self._vouched is None:
+    def is_in_sync(self, place: int, replicas: int) -> bool:
+        if self._in_sync is None:
             if self._caught_up is None:
                 if self._put_off:
                     self._catch_up_now()
                 return False
-            self._vouched = self._caught_up & self._census.to_vouch_for()
+            self._in_sync = self._caught_up & self._census.in_sync_range()
         # The last quarter might have been displaced by newcomers that they have yet to meet.
-        return self._vouched.rank(place) < replicas - replicas // 4
+        return self._in_sync.rank(place) < replicas - replicas // 4
 
     def fall_behind(self) -> None:
-        """Vouch for nothing until a whole round, begun from now, has ended."""
-        self._stop_vouching()
+        """Be out of sync until a whole round, begun from now, has ended."""
+        self._fall_out_of_sync()
         self._catch_up_now()
 
-    def _stop_vouching(self) -> None:
-        self._caught_up = self._catching_up = self._vouched = None
+    def _fall_out_of_sync(self) -> None:
+        self._caught_up = self._catching_up = self._in_sync = None
         self._all_due = True
 
     def _catch_up_now(self) -> None:
@@ -106,7 +106,7 @@ class Repair:
             self._resume_rested_at = now + RESUME_REST
             self.fall_behind()
         elif self._caught_up or self._catching_up:
-            self._stop_vouching()
+            self._fall_out_of_sync()
             self._put_off = True
             self._alarm.set_by(self._resume_rested_at)
 
@@ -117,7 +117,7 @@ class Repair:
             self.fall_behind()
 
     def _on_added(self, contact: Contact) -> None:
-        self._vouched = None
+        self._in_sync = None
         if len(self._table) == 1:
             self.fall_behind()  # we were alone, which proves nothing about the fleet
         elif self._store:
@@ -131,11 +131,11 @@ class Repair:
         bucket = self._table.bucket_of(id_of(contact))
         if not self._census.matters(bucket):
             return
-        before = self._census.to_vouch_for(departed_from=bucket)
+        before = self._census.in_sync_range(departed_from=bucket)
         self._census.note_departure(bucket)
         self._caught_up = self._caught_up and self._caught_up & before
         self._catching_up = self._catching_up and self._catching_up & before
-        self._vouched = None
+        self._in_sync = None
         self._due.setdefault(bucket, None)
         self._all_due |= not self._table.sizes[bucket]
         self._soon()
@@ -155,7 +155,7 @@ class Repair:
         self._soon()
 
     def _on_compare(self, sender: Contact, compare: Compare) -> Summary:
-        wanted = Reach(id_of(sender), compare.reach).select(self._store)
+        wanted = ReplicaRange(id_of(sender), compare.reach).select(self._store)
         return Summary(
             self._census.to_hold().counts,
             digest(wanted) if self._store else None,
@@ -182,7 +182,7 @@ class Repair:
         census, caught_up = self._census, self._caught_up
         if caught_up:
             self._rested_at = self._runtime.now + REST
-        self._catching_up = reach = census.to_vouch_for()
+        self._catching_up = reach = census.in_sync_range()
         agenda = {
             bucket: self._due.get(bucket)
             for bucket in census.buckets()
@@ -221,7 +221,7 @@ class Repair:
         self._next_exchange()
 
     def _end_round(self, ended: "_Round") -> None:
-        self._round = self._vouched = None
+        self._round = self._in_sync = None
         if ended.whole and not self.absence.settle(ended.served):
             self._all_due = True
         elif self._catching_up:
@@ -233,7 +233,7 @@ class Repair:
         elif self._shed_due:
             self._shed_due = False
             strays = self._census.to_hold().select(self._store, inside=False)
-            Shed(self._membership, self._store, strays)
+            HandOff(self._membership, self._store, strays)
 
 
 class _Round:

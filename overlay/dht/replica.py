@@ -11,7 +11,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from overlay.core.contact import ID_BITS, Contact
-from overlay.core.membership import Membership
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Malformed
 from overlay.dht.messages import (
@@ -27,6 +26,7 @@ from overlay.dht.messages import (
 from overlay.dht.records import ABSENT, Entry, Slot, Version, take_batch
 from overlay.dht.repair import Repair
 from overlay.dht.store import Store, StoreFull
+from overlay.membership.service import Membership
 
 LEASE = 5 * SECOND
 RESERVATIONS_MAX = 16384
@@ -54,18 +54,18 @@ class Replica:
 
     def answer(self, read: Read, contacts: bytes = b"") -> Answer:
         slot = read.slot
-        vouched = self._repair.vouches(slot[0], read.replicas)
+        in_sync = self._repair.is_in_sync(slot[0], read.replicas)
         if read.scope is Scope.SUB_KEYS:
             now = self._runtime.now
             subs = takewhile(lambda held: held.slot[:3] == slot[:3], self._store.after(slot))
             entries, more = take_batch((held.at(now) for held in subs), read.limit)
-            return Answer(contacts, vouched, entries, more)
+            return Answer(contacts, in_sync, entries, more)
         entry = self._store.get(slot)
         if entry is None:
-            return Answer(contacts, vouched, [], False)
+            return Answer(contacts, in_sync, [], False)
         if read.scope is Scope.VERSION and entry.value:
             entry = structs.replace(entry, value=b"")
-        return Answer(contacts, vouched, [entry], False)
+        return Answer(contacts, in_sync, [entry], False)
 
     def _on_read(self, _: Contact, read: Read) -> Answer:
         place = read.slot[0]

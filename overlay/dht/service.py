@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from overlay.core.errors import InputError
-from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.dht.handoff import HandOver
 from overlay.dht.reads import Get, GetPage
@@ -35,6 +34,7 @@ from overlay.dht.subscriptions import Subscriptions
 from overlay.dht.survey import Context, KeyOperation
 from overlay.dht.watch import Watch, Watches
 from overlay.dht.writes import ConditionalPut, Put
+from overlay.membership.service import Membership
 
 DEFAULT = Namespace()
 

@@ -63,7 +63,7 @@ class Subscriptions:
         self._renew(sender, request)
         entry = self._store.get(request.slot)
         behind = entry is not None and entry.version < request.known[0]
-        sound = not behind and self._repair.vouches(request.slot[0], request.replicas)
+        sound = not behind and self._repair.is_in_sync(request.slot[0], request.replicas)
         return Subscribed(sound, entry if entry and entry.precedence > request.known else None)
 
     def _renew(self, sender: Contact, request: Subscribe) -> None:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from overlay.core.contact import Contact
-from overlay.core.lookup import Lookup
-from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.core.wire import Message, expect
@@ -14,6 +12,8 @@ from overlay.dht.messages import Answer, Read, Scope
 from overlay.dht.records import Slot
 from overlay.dht.reminders import Reminders
 from overlay.dht.replica import Replica
+from overlay.membership.lookup import Lookup
+from overlay.membership.service import Membership
 
 TIMEOUT = 15 * SECOND
 RETRY_PAUSE = 200 * MILLISECOND
@@ -131,7 +131,7 @@ class KeyOperation(Operation[T]):
 
     def heard_enough(self) -> bool:
         """Whether a finished survey shows the state of the key, and not just our own ignorance."""
-        return any(answer.vouched or answer.entries for answer in self.answers.values())
+        return any(answer.in_sync or answer.entries for answer in self.answers.values())
 
     def is_cut_off(self) -> bool:
         """Whether only we have answered, though several peers were asked."""

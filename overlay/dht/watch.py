@@ -38,7 +38,7 @@ class ChooseReplicas(KeyOperation[list[Contact]]):
     def _on_surveyed(self, responsive: list[Contact]) -> None:
         peers = responsive[: self.replicas]
         self.runtime.random.shuffle(peers)
-        peers.sort(key=lambda peer: peer not in self.answers or not self.answers[peer].vouched)
+        peers.sort(key=lambda peer: peer not in self.answers or not self.answers[peer].in_sync)
         self.finish(peers[:SUBSCRIPTIONS])
 
 

@@ -25,9 +25,9 @@ import trio
 
 from overlay.concurrency import for_each
 from overlay.core.errors import Conflict, InputError, OverlayError, Unreachable
+from overlay.core.wording import quote
 from overlay.dht.records import ABSENT, VALUE_BYTES_MAX, Version
 from overlay.directory.backend import Backend
-from overlay.wording import quote
 
 CHANGE_DEADLINE_S = 60
 HINT_MARGIN_MIN_S = 2 * CHANGE_DEADLINE_S

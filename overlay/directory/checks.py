@@ -5,9 +5,9 @@ from math import isfinite
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
+from overlay.core.wording import quote
 from overlay.dht.records import check_name
 from overlay.directory.errors import NoValue
-from overlay.wording import quote
 
 ATTRIBUTES_MAX = 256
 

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
+from overlay.core.wording import quote, suggest
 from overlay.dht.records import check_name
 from overlay.directory.backend import Backend
 from overlay.directory.catalogue import Catalogue, Row
 from overlay.directory.checks import checked_attributes, checked_name, checked_value
 from overlay.directory.errors import AttributeExists, JobExists, NoJobId, NoSuchAttribute, NoSuchJob
-from overlay.wording import quote, suggest
 
 ID_CHARACTERS_MAX = 512
 INDEX_SHARDS = 32

@@ -14,13 +14,13 @@ from msgspec import Struct
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError, OverlayError
+from overlay.core.wording import quote
 from overlay.directory.backend import Backend
 from overlay.directory.catalogue import Catalogue, Row
 from overlay.directory.checks import checked_attributes
 from overlay.directory.errors import NoSuchService
 from overlay.expr import parse
 from overlay.node import Node
-from overlay.wording import quote
 
 ANY = "*"
 TTL_S, TTL_MIN_S, TTL_MAX_S = 30, 3, 86400

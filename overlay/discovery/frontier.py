@@ -10,9 +10,9 @@ from bisect import bisect_left, insort
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from overlay.core.table import Entry, RoutingTable
 from overlay.discovery.space import Region
 from overlay.discovery.witness import FEW, zone_around
+from overlay.membership.table import Entry, RoutingTable
 
 
 class State(Enum):
@@ -41,7 +41,7 @@ class Zone:
     free_bits: int
     leads: list[Lead] = field(default_factory=list)
     witness: Entry = b""
-    vouched: list[Lead] = field(default_factory=list)
+    listed: list[Lead] = field(default_factory=list)
     """The leads that the witness itself listed."""
     doubted: bool = False
     detoured: bool = False
@@ -52,8 +52,8 @@ class Zone:
     @property
     def is_empty(self) -> bool:
         """Whether, with its leads used up, the witness's word shows that nobody is here."""
-        moved = all(lead.state is State.MOVED for lead in self.vouched)
-        return moved and len(self.vouched) < FEW and not self.doubted
+        moved = all(lead.state is State.MOVED for lead in self.listed)
+        return moved and len(self.listed) < FEW and not self.doubted
 
 
 class Frontier:
@@ -88,7 +88,7 @@ class Frontier:
         for lead in listed:
             if lead.zone and not (lead.key ^ host.key) >> reach:
                 lead.zone.witness = host.entry
-                lead.zone.vouched.append(lead)
+                lead.zone.listed.append(lead)
         for index in doubted:
             if 0 < index <= reach and (zone := self._zone_of(host.key ^ 1 << (index - 1))):
                 zone.witness, zone.doubted = host.entry, True

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from overlay.core.attributes import Value
-from overlay.wording import printable
+from overlay.core.wording import printable
 
 NAMESPACE = "http://forge.cnaf.infn.it/glueschema/Spec/V12/R2"
 INTEGER_MAX = 10**18

@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from overlay.core.attributes import ATTRIBUTES_MAX, Value
-from overlay.core.contact import CONTACT_BYTES, Contact
+from overlay.core.contact import CONTACT_BYTES
 from overlay.core.messages import PAGE_MAX
 from overlay.core.wire import Message, Natural
 from overlay.discovery.space import KEY_BITS, PLACE_BYTES
@@ -91,12 +91,3 @@ class Entries(Message, tag=55):
     entries: bytes = b""
     populations: Annotated[dict[FreeBits, Population], Meta(max_length=KEY_BITS)] = {}
     """Hosts by bucket. For `Meet` just the asker's bucket for the sender, and for `Copy` all."""
-
-
-class Suspect(Message, tag=56):
-    """Advises the receiver to check a host for itself. Nobody is evicted on hearsay."""
-
-    contact: Contact
-    query_id: int | None = None
-    notice: bool = False
-    """The sender tells its whole neighbourhood, so the receiver need not."""

@@ -10,10 +10,10 @@ from typing import Self
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
 from overlay.core.operation import Operation
+from overlay.core.wording import quote
 from overlay.discovery.query import Found, Host, Query, check_limit
 from overlay.discovery.service import Discovery
 from overlay.expr import Expression, parse_name
-from overlay.wording import quote
 
 ORDER_CHARACTERS_MAX = 1024
 _TERM = re.compile(r"(?:`[^`]*`|[^,])+")

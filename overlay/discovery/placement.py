@@ -8,12 +8,12 @@ from collections import deque
 
 from overlay.core.attributes import Attributes
 from overlay.core.contact import Contact
-from overlay.core.membership import Membership
 from overlay.core.runtime import SECOND, Alarm
-from overlay.core.table import Entry
 from overlay.discovery.round import Round
 from overlay.discovery.space import UNPLACED, Space
 from overlay.discovery.table import AttributeTable
+from overlay.membership.service import Membership
+from overlay.membership.table import Entry
 
 GUIDES = 2
 ROUND_PAUSES = (2 * SECOND, 20 * SECOND, 300 * SECOND)

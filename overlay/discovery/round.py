@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Caller
-from overlay.core.table import Entry
 from overlay.core.wire import Message
 from overlay.discovery.messages import Copy
 from overlay.discovery.search import Search, read_entries
 from overlay.discovery.table import AttributeTable
 from overlay.discovery.witness import contact_of, filled_buckets, place_of
+from overlay.membership.table import Entry
 
 LOOKUP_WIDTH = 2
 CLUES = 4

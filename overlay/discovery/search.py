@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from overlay.core.endpoint import Endpoint
-from overlay.core.lookup import Lookup
-from overlay.core.table import Entry, RoutingTable
 from overlay.core.wire import Malformed, Message
 from overlay.discovery.messages import Entries, Find
 from overlay.discovery.space import PLACE_BYTES
+from overlay.membership.lookup import Lookup
+from overlay.membership.table import Entry, RoutingTable
 
 
 def read_entries(reply: Message) -> Entries:

@@ -7,7 +7,6 @@ from overlay.core.attributes import Attributes
 from overlay.core.contact import ID_BITS, ID_BYTES, Contact, id_of
 from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
-from overlay.core.membership import Membership
 from overlay.core.messages import Goodbye, Ping
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
@@ -20,9 +19,7 @@ from overlay.discovery.messages import (
     Introduce,
     Meet,
     Refusal,
-    Suspect,
 )
-from overlay.discovery.notices import Notices
 from overlay.discovery.placement import Placement
 from overlay.discovery.query import Found, Host, Query, check_limit
 from overlay.discovery.settings import DiscoverySettings
@@ -30,6 +27,9 @@ from overlay.discovery.space import Region, Strangers, id_region, space_of
 from overlay.discovery.walk import Walk
 from overlay.discovery.witness import Witness, contact_of
 from overlay.expr import EVERY_HOST, Expression, parse
+from overlay.membership.messages import Suspect
+from overlay.membership.notices import Notices
+from overlay.membership.service import Membership
 
 __all__ = ["Discovery", "Found", "Host", "Query"]
 
@@ -82,7 +82,7 @@ class Discovery:
         return query
 
     def say_goodbye(self) -> None:
-        """Tell the hosts that vouch for this one that it is leaving."""
+        """Tell the hosts that list this one that it is leaving."""
         if table := self.placement.table:
             for entry in table.neighbourhood():
                 self._endpoint.send(contact_of(entry), Goodbye())

@@ -7,12 +7,13 @@ Full buckets are reshuffled all the time, or the oldest hosts would be everybody
 
 from overlay.core.contact import ID, ID_BYTES, Contact
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.table import BUCKET_SIZE, Entry, RoutingTable
 from overlay.core.wire import Message
-from overlay.discovery.messages import Entries, Introduce, Meet, Suspect
+from overlay.discovery.messages import Entries, Introduce, Meet
 from overlay.discovery.search import Search, read_entries
 from overlay.discovery.space import PLACE_BYTES
 from overlay.discovery.witness import FEW, Witness, contact_of, filled_buckets, place_of
+from overlay.membership.messages import Suspect
+from overlay.membership.table import BUCKET_SIZE, Entry, RoutingTable
 
 SAMPLES = 6
 REFILL_WIDTH = 3

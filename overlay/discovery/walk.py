@@ -18,14 +18,15 @@ from msgspec.structs import replace
 
 from overlay.core.contact import ID, Contact
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.table import Entry, RoutingTable
 from overlay.core.wire import Message
 from overlay.discovery.frontier import Frontier, Lead, State, Zone
-from overlay.discovery.messages import Answer, Ask, Suspect
+from overlay.discovery.messages import Answer, Ask
 from overlay.discovery.query import Query
 from overlay.discovery.search import Search
 from overlay.discovery.space import NO, Region
 from overlay.discovery.witness import LEADS_MAX, contact_of, place_of
+from overlay.membership.messages import Suspect
+from overlay.membership.table import Entry, RoutingTable
 
 IN_FLIGHT_MAX = 256
 DETOUR_WIDTH = 4
@@ -125,7 +126,7 @@ class Walk:
         if zone.detoured or zone.has(State.QUEUED, State.ASKED, State.SLOW):
             return
         zone.detoured = True
-        for lead in zone.vouched:
+        for lead in zone.listed:
             suspect = Suspect(contact_of(lead.entry), self._query.query_id)
             self._endpoint.send(contact_of(zone.witness), suspect)
         if not zone.is_empty:

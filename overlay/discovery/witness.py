@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from overlay.core.contact import CONTACT_BYTES, Contact
 from overlay.core.endpoint import Endpoint
 from overlay.core.runtime import SECOND
-from overlay.core.table import Entry, RoutingTable
-from overlay.discovery.messages import Suspect
 from overlay.discovery.space import Region
+from overlay.membership.messages import Suspect
+from overlay.membership.table import Entry, RoutingTable
 
 FEW = 4
 DOUBT = 30 * SECOND
@@ -64,7 +64,7 @@ class Witness:
         if index in self._sampled:
             self._sampled.remove(index)
             self.doubt(index)
-        # The hosts on our side have the same bucket, and would go on vouching for the dead.
+        # The hosts on our side have the same bucket, and would go on listing the dead.
         for nearer in filled_buckets(table, index):
             neighbour = table.entries[runtime.random.choice(table.bucket(nearer))]
             self._endpoint.send(contact_of(neighbour), Suspect(contact_of(entry)))

@@ -19,22 +19,27 @@ from overlay.core.errors import InputError, OverlayError, Unreachable
 from overlay.core.operation import Operation
 from overlay.directory.services import Offer
 from overlay.handle import Driver, Handle, KeySpace
-from overlay.host.addresses import OVERLAY_PORT, advertised_address, parse_host_port, reach_of
-from overlay.host.delays import DelayMeter
-from overlay.host.keyholder import KeyHolder
-from overlay.host.keyring import KEYRING_FILE, Keyring, create_keyring, load_keyring
-from overlay.host.news import FleetNews
+from overlay.host.attributes.sources import Source, Sources
+from overlay.host.keys.keyholder import KeyHolder
+from overlay.host.keys.keyring import KEYRING_FILE, Keyring, create_keyring, load_keyring
+from overlay.host.keys.rotation import Keys
+from overlay.host.monitoring.news import FleetNews
+from overlay.host.network.addresses import (
+    OVERLAY_PORT,
+    advertised_address,
+    parse_host_port,
+    reach_of,
+)
+from overlay.host.network.delays import DelayMeter
+from overlay.host.network.sealing import Sealer
+from overlay.host.network.seeds import Seeds
+from overlay.host.network.udp import UdpRuntime, bind_socket
 from overlay.host.policy.site import HostSite
-from overlay.host.rotation import Keys
-from overlay.host.sealing import Sealer
-from overlay.host.seeds import Seeds
 from overlay.host.settings import HTTP_OFF, HostSettings, settings_from_keywords
-from overlay.host.sources import Source, Sources
-from overlay.host.state import State
-from overlay.host.udp import UdpRuntime, bind_socket
+from overlay.host.state.database import State
+from overlay.loading.optional import require_extra
+from overlay.loading.plugins import load_services
 from overlay.node import Node
-from overlay.optional import require_extra
-from overlay.plugins import load_services
 
 RELOADABLE = ("attributes", "key_file")
 
@@ -141,7 +146,7 @@ class Agent(Driver):
             await nursery.start(serve_http, self)
         if settings.mdns:
             require_extra("mdns", "mDNS")
-            from overlay.host.mdns import run_mdns
+            from overlay.host.network.mdns import run_mdns
 
             await nursery.start(run_mdns, self.local.endpoint.me, settings.bind, self.seeds)
         self.seeds.start(self.state.contacts, listening=settings.mdns)

@@ -12,22 +12,22 @@ from typing import Any, get_origin
 import msgspec
 from msgspec import Struct, field, structs
 
-from overlay.config import Document
 from overlay.core.attributes import NAME_BYTES_MAX, Attributes, Value
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
-from overlay.duration import decode_hook
-from overlay.host.addresses import HTTP_PORT, OVERLAY_PORT, is_wildcard, parse_host_port
-from overlay.host.exporters import ExporterSettings, check_period
+from overlay.core.wording import quote
+from overlay.files.config import Document
+from overlay.files.duration import decode_hook
+from overlay.files.tomltext import BadKey
+from overlay.host.attributes.exporters import ExporterSettings, check_period
 from overlay.host.kademlia.settings import KademliaSettings, check_networks
+from overlay.host.network.addresses import HTTP_PORT, OVERLAY_PORT, is_wildcard, parse_host_port
 from overlay.host.policy.settings import TrustSettings
-from overlay.planfile import read_plan
+from overlay.loading.planfile import read_plan
 from overlay.settings import Settings
 from overlay.statedir import default_state_dir
-from overlay.tomltext import BadKey
-from overlay.tree.plan import Plan
+from overlay.tree.alternatives.plan import Plan
 from overlay.tree.settings import TreeSettings
-from overlay.wording import quote
 
 JOIN_MAX = 1024
 HTTP_OFF = "off"

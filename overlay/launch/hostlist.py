@@ -10,8 +10,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from overlay.core.errors import InputError
-from overlay.textfile import MEBIBYTE, read_text
-from overlay.wording import quote
+from overlay.core.wording import quote
+from overlay.files.textfile import MEBIBYTE, read_text
 
 FILE_BYTES_MAX = 16 * MEBIBYTE
 HOSTS_MAX = 10_000

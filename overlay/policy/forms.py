@@ -6,8 +6,13 @@ import shlex
 
 from overlay.core.attributes import Value
 from overlay.core.runtime import SECOND
-from overlay.duration import parse_duration
-from overlay.policy.keys import reads_back
+from overlay.core.wording import printable, quote, suggest
+from overlay.files.duration import parse_duration
+from overlay.files.tomltext import BadKey
+from overlay.policy.editing.keys import reads_back
+from overlay.policy.editing.placing import order_matters
+from overlay.policy.editing.records import disagree, is_field, selects, split
+from overlay.policy.editing.sections import DEPTH_MAX, FORMATS
 from overlay.policy.model import (
     AttributeOperator,
     Columns,
@@ -20,13 +25,8 @@ from overlay.policy.model import (
     RecordEdit,
     Step,
 )
-from overlay.policy.placing import order_matters
-from overlay.policy.records import disagree, is_field, selects, split
-from overlay.policy.sections import DEPTH_MAX, FORMATS
 from overlay.policy.system import Kind
 from overlay.policy.table import Table, as_text
-from overlay.tomltext import BadKey
-from overlay.wording import printable, quote, suggest
 
 FIELDS_MAX = 10_000
 VALUE_CHARACTERS_MAX = 16_384

@@ -5,13 +5,13 @@ from itertools import accumulate
 from typing import Any
 
 from overlay.core.errors import InputError
+from overlay.core.wording import printable, quote
 from overlay.expr import EVERY_HOST, Expression, parse
+from overlay.files.tomltext import BadKey, parse_toml
 from overlay.policy import NAME_CHARACTERS_MAX, POLICY_BYTES_MAX
 from overlay.policy.forms import read_operator
 from overlay.policy.model import Assertion, AttributeOperator, Policy
 from overlay.policy.table import Table
-from overlay.tomltext import BadKey, parse_toml
-from overlay.wording import printable, quote
 
 ASSERTIONS_MAX = 50_000
 

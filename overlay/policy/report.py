@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from overlay.core.attributes import Value
-from overlay.policy.diff import unified_diff
+from overlay.core.wording import printable
+from overlay.policy.editing.diff import unified_diff
+from overlay.policy.editing.placing import split_lines
 from overlay.policy.model import Assertion, AttributeOperator
-from overlay.policy.placing import split_lines
 from overlay.policy.system import Access, Kind, LostRace, Refusal
-from overlay.wording import printable
 
 Status: TypeAlias = Literal["kept", "repaired", "failed", "refused", "unsettled"]
 """Unsettled: another assertion of the same run undoes this one."""

@@ -3,9 +3,9 @@
 import posixpath
 from typing import Any
 
+from overlay.core.wording import quote, suggest
+from overlay.files.tomltext import BadKey
 from overlay.policy.templates import mark, stray_braces
-from overlay.tomltext import BadKey
-from overlay.wording import quote, suggest
 
 PATH_BYTES_MAX = 4095
 

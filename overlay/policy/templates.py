@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Mapping
 
 from overlay.core.attributes import Value
-from overlay.policy.keys import reads_back
+from overlay.core.wording import quote
+from overlay.policy.editing.keys import reads_back
+from overlay.policy.editing.records import is_field
 from overlay.policy.model import KeyEdit, PathOperator, RecordEdit
-from overlay.policy.records import is_field
 from overlay.policy.system import Failure
-from overlay.wording import quote
 
 _PLACEHOLDER = re.compile(r'\{\{ *(?:([^\W\d][\w.-]*)|"(\{\{)") *\}\}')
 

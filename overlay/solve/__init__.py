@@ -1,6 +1,6 @@
 """Placement by constraints: the ConfSolve language, solved over the hosts of a fleet.
 
-It needs the extra `solve`. docs/solve.md describes the API, which starts at `Problem`.
+It needs the extra `solve`. docs/configuring/solve.md describes the API, which starts at `Problem`.
 """
 
 from overlay.solve.language import ModelError, Program, parse_program, read_program

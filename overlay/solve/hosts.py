@@ -11,10 +11,10 @@ from typing import TypeAlias
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
+from overlay.core.wording import quote, suggest
 from overlay.solve.language import Host
 from overlay.solve.language.world import INT, Bool, Class, Enum, Int, Member
 from overlay.solve.placement import ATTRIBUTE
-from overlay.wording import quote, suggest
 
 Hosts: TypeAlias = Mapping[str, Mapping[str, Value]]
 """Each host's attributes, by its name."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError, OverlayError
+from overlay.core.wording import quote, suggest
 from overlay.solve import language
 from overlay.solve.hosts import HostClass, Hosts
 from overlay.solve.language import Configuration, Document, Model, Program
@@ -20,7 +21,6 @@ from overlay.solve.language.world import SetOf, domain
 from overlay.solve.placement import Placement, find_placement, host_names
 from overlay.solve.saved import Saved
 from overlay.solve.solution import Constraint, Solution
-from overlay.wording import quote, suggest
 
 if TYPE_CHECKING:
     from overlay.solve.compiler import Progress

@@ -21,9 +21,9 @@ from overlay.core.messages import Pong
 from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.core.wire import Message
-from overlay.tree.functions import Aggregate, Summary
+from overlay.tree.functions.base import Aggregate, Summary
+from overlay.tree.functions.selection import Question
 from overlay.tree.messages import Echo, Explore
-from overlay.tree.selection import Question
 from overlay.tree.shape import Shape
 from overlay.tree.worker import Worker
 

@@ -95,10 +95,10 @@ class Exchange:
     ) -> Ack:
         return Ack(
             slot.serial if slot.reporter == slot.child else 0,
-            reporter.beat.due_in(self.endpoint.runtime.now),
+            reporter.ticker.due_in(self.endpoint.runtime.now),
             self.totals.news_for(report.root, report.totals_serial),
             rival,
-            reporter.beat.patience if self.automatic else 0,
+            reporter.ticker.patience if self.automatic else 0,
         )
 
     def on_redirect(self, sender: Contact, redirect: Redirect) -> None:

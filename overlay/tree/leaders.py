@@ -8,8 +8,8 @@ that search apart come to the same leader.
 from collections.abc import Callable
 
 from overlay.core.contact import Contact, id_of, leads_willingly
-from overlay.core.lookup import Lookup
-from overlay.core.membership import Membership
+from overlay.membership.lookup import Lookup
+from overlay.membership.service import Membership
 
 BLOCK_HOSTS = 20
 """A routing table holds at least this many of its nearest hosts."""

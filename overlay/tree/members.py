@@ -1,10 +1,10 @@
 """Finds a live host in a range of ids, or finds that there is none."""
 
 from overlay.core.contact import id_of
-from overlay.core.lookup import Lookup
-from overlay.core.membership import Membership
-from overlay.core.table import Entry
 from overlay.core.wire import Message
+from overlay.membership.lookup import Lookup
+from overlay.membership.service import Membership
+from overlay.membership.table import Entry
 from overlay.tree.shape import OnHost
 
 

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from overlay.core.contact import Contact
 from overlay.core.wire import Message, Natural
-from overlay.tree.selection import Question
+from overlay.tree.functions.selection import Question
 
 QUERIES_MAX = 64
 """In the settings. As many again may be registered, and the node keeps a few for itself."""

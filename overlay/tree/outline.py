@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from overlay.core import wire
 from overlay.core.attributes import Value
-from overlay.tree.functions import Aggregate, Summary
+from overlay.tree.functions.base import Aggregate, Summary
 from overlay.tree.shape import Shape
 from overlay.tree.vertex import Vertex, Vertices
 

@@ -5,32 +5,32 @@ tree in one wave. A leader that has seen noise or loss waits for stragglers, and
 are late: a wider margin would cost as much at every level of every wave.
 
 A change in the count, or an urgent attribute, goes up at once and the totals come down at once.
-Each vertex has a small budget for that; past it, the news waits.
+Each vertex has a token bucket for that; past it, the news waits.
 """
 
 from overlay.core.contact import Contact
 from overlay.tree.exchange import Exchange
 from overlay.tree.reporter import Reporter
-from overlay.tree.schedule import MARGIN, Budget
+from overlay.tree.schedule import MARGIN, TokenBucket
 from overlay.tree.vertex import Vertex
 
 
 class Pusher(Reporter):
-    __slots__ = ("_budget",)
+    __slots__ = ("_tokens",)
 
     def __init__(self, exchange: Exchange, vertex: Vertex) -> None:
         super().__init__(exchange, vertex)
-        self._budget = Budget(self._runtime, exchange.settings.period)
+        self._tokens = TokenBucket(self._runtime, exchange.settings.period)
 
     def open_round(self) -> None:
         slots = self.vertex.slots
         if not slots or not self._exchange.automatic:
             self.report()
             return
-        tick, period = self.beat.ticked_at, self._exchange.settings.period
+        tick, period = self.ticker.ticked_at, self._exchange.settings.period
         since, until = tick - period * 3 // 2, tick - period // 2
         stragglers = {slot for slot in slots.values() if since <= slot.heard_at < until}
-        self.wait_for(stragglers, tick, tick + self.beat.patience)
+        self.wait_for(stragglers, tick, tick + self.ticker.patience)
 
     def close_round(self) -> None:
         self.report()
@@ -42,7 +42,7 @@ class Pusher(Reporter):
         vertex = self.vertex
         if vertex.warming or vertex.closed or not vertex.urgent:
             return
-        if self._budget.spend(self.on_urgent, needless_from=self.beat.due):
+        if self._tokens.spend(self.on_urgent, needless_from=self.ticker.due):
             self.report()
 
 

@@ -13,7 +13,7 @@ from overlay.core.runtime import SECOND
 from overlay.core.wire import Malformed, Message
 from overlay.tree.exchange import Exchange
 from overlay.tree.messages import Ack, Redirect, Report, Retime
-from overlay.tree.schedule import Beat, Budget
+from overlay.tree.schedule import Ticker, TokenBucket
 from overlay.tree.vertex import Slot, Vertex
 
 RETIME_PERIOD_MIN = 2 * SECOND
@@ -33,7 +33,7 @@ class Reporter(Caller, ABC):
         "_urgent",
         "_waiting_until",
         "awaited",
-        "beat",
+        "ticker",
         "vertex",
     )
 
@@ -49,8 +49,8 @@ class Reporter(Caller, ABC):
         self._waiting_until: int | None = None
         period = exchange.settings.period
         retimes = exchange.sends_unasked and period >= RETIME_PERIOD_MIN
-        self._retimes = Budget(runtime, period) if retimes else None
-        self.beat = Beat(runtime, period, self._on_tick)
+        self._retimes = TokenBucket(runtime, period) if retimes else None
+        self.ticker = Ticker(runtime, period, self._on_tick)
         if vertex.warming:
             self._inspect_later(runtime.now)
 
@@ -70,7 +70,7 @@ class Reporter(Caller, ABC):
 
     def on_attached(self) -> None:
         self._held = 0
-        self.beat.note_leaders_patience(0)
+        self.ticker.note_leaders_patience(0)
         self.introduce()
 
     def introduce(self) -> None:
@@ -95,7 +95,7 @@ class Reporter(Caller, ABC):
     def on_arrival(self, slot: Slot, routine: bool) -> None:
         """News, and a first report, come at any time: only a routine one measures noise."""
         if routine:
-            self.beat.note_lateness(self._runtime.now - self._expected_at)
+            self.ticker.note_lateness(self._runtime.now - self._expected_at)
         self.give_up_on(slot)
 
     def give_up_on(self, slot: Slot) -> None:
@@ -112,7 +112,7 @@ class Reporter(Caller, ABC):
     def _on_tick(self) -> None:
         exchange, vertex = self._exchange, self.vertex
         if vertex.closed:
-            self.beat.stop()
+            self.ticker.stop()
             del exchange.reporters[vertex]
             return
         if vertex.parent or vertex.is_root:
@@ -131,7 +131,7 @@ class Reporter(Caller, ABC):
 
     def _inspect_later(self, silent_since: int) -> None:
         inspect = partial(self._inspect, silent_since)
-        self._runtime.call_at(self._runtime.now + self.beat.grace, inspect)
+        self._runtime.call_at(self._runtime.now + self.ticker.grace, inspect)
 
     def _inspect(self, silent_since: int) -> None:
         if not self.vertex.closed:
@@ -202,7 +202,7 @@ class Reporter(Caller, ABC):
         if leader != vertex.parent or vertex.closed:
             return
         self._held = ack.held
-        self.beat.note_leaders_patience(ack.patience)
+        self.ticker.note_leaders_patience(ack.patience)
         self.keep_time(leader, ack.due_in)
         if ack.rival:
             exchange.shape.introduce(vertex, ack.rival)
@@ -211,17 +211,17 @@ class Reporter(Caller, ABC):
 
     def keep_time(self, leader: Contact, due_in: int) -> None:
         """Take our phase from the leader's, whose next tick was `due_in` away when it spoke."""
-        exchange, beat = self._exchange, self.beat
+        exchange, ticker = self._exchange, self.ticker
         if exchange.automatic:
             lead = self.lead(leader)
         elif exchange.sleep is not None:
             lead = exchange.sleep + self._endpoint.round_trip(leader) // 2
         else:
             return
-        leapt_at = beat.leapt_at
-        if beat.align(due_in - lead):
+        leapt_at = ticker.leapt_at
+        if ticker.align(due_in - lead):
             self.catch_up()
-        if beat.leapt_at != leapt_at:
+        if ticker.leapt_at != leapt_at:
             self._retime_children()
 
     def catch_up(self) -> None:
@@ -235,5 +235,5 @@ class Reporter(Caller, ABC):
         if self._retimes.spend(self._retime_children, now + self._exchange.settings.period):
             for slot in self.vertex.slots.values():
                 if slot.last:
-                    retime = Retime(slot.last.place, self.beat.due_in(now))
+                    retime = Retime(slot.last.place, self.ticker.due_in(now))
                     self._endpoint.send(slot.child, retime)

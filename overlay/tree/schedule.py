@@ -1,4 +1,4 @@
-"""When a vertex acts: a tick once a period, which phasing moves, and a budget for urgent news.
+"""When a vertex acts: a tick once a period, which phasing moves, and tokens for urgent news.
 
 Phasing is the sleep factor of Disney's thesis (section 2.5). A leader tells its children how long
 it is until its next tick, and each moves its own to some time before that. So the root's tick comes
@@ -23,7 +23,7 @@ URGENT_EVERY = 2 * SECOND
 _NEVER = 2**63
 
 
-class Beat:
+class Ticker:
     """The ticks of one vertex, and how late it has seen things happen."""
 
     __slots__ = (
@@ -131,7 +131,7 @@ def _faded(delay: int) -> int:
     return delay * (MEMORY_TICKS - 1) // MEMORY_TICKS
 
 
-class Budget:
+class TokenBucket:
     """Allows a burst of messages between the ticks, and then a slow trickle."""
 
     __slots__ = ("_deferred_to", "_full_at", "_price", "_runtime")

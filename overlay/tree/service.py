@@ -6,29 +6,29 @@ from typing import Any, Literal
 
 from overlay.core.attributes import Attributes
 from overlay.core.errors import InputError, OverlayError
-from overlay.core.membership import Membership
 from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND
+from overlay.membership.service import Membership
+from overlay.replication.anti_entropy import AntiEntropy, Editing
+from overlay.tree.alternatives.fixed import Fixed
+from overlay.tree.alternatives.gap import Gap
+from overlay.tree.alternatives.gossip import Gossip, require_linear
+from overlay.tree.alternatives.pull import Pull, Voluntary
+from overlay.tree.alternatives.voluntary import VoluntaryEchoes
 from overlay.tree.deadlines import echo_timeout
 from overlay.tree.echo import Echoes, Visit
-from overlay.tree.filters import Filters
-from overlay.tree.fixed import Fixed
-from overlay.tree.functions import COUNT, Aggregate, Summary
-from overlay.tree.gap import Gap
-from overlay.tree.goals import Bounded, Filtered
-from overlay.tree.gossip import Gossip, require_linear
+from overlay.tree.functions.base import COUNT, Aggregate, Summary
+from overlay.tree.functions.room import ROOM_BYTES
+from overlay.tree.functions.selection import GROUPS_MAX, Question, compile_question
 from overlay.tree.outline import Outliner
-from overlay.tree.pull import Pull, Voluntary
 from overlay.tree.push import Push
-from overlay.tree.room import ROOM_BYTES
-from overlay.tree.selection import GROUPS_MAX, Question, compile_question
 from overlay.tree.settings import EchoOrder, TreeSettings
 from overlay.tree.shape import Shape
-from overlay.tree.spreading import Editing, Spreader
-from overlay.tree.standing import Entry, Register, StandingQuery
+from overlay.tree.standing.filters import Filters
+from overlay.tree.standing.goals import Bounded, Filtered
+from overlay.tree.standing.register import Entry, Register, StandingQuery
 from overlay.tree.totals import Answer, HeldTotals
 from overlay.tree.vertex import Vertices
-from overlay.tree.voluntary import VoluntaryEchoes
 from overlay.tree.zones import Zones
 
 STALE_PERIODS = 20
@@ -55,7 +55,7 @@ class Tree:
         for text in settings.totals:
             self.vertices.keep(compile_question(Question(text)))
         self.standing = Register(settings.standing)
-        self._spreader = Spreader(membership, self.vertices, self.standing)
+        self._anti_entropy = AntiEntropy(membership, self.vertices, self.standing)
         self._for_queries: set[int] = set()
         """The keys of the aggregates that are kept for standing queries alone."""
         self._filters = Filters(
@@ -169,11 +169,11 @@ class Tree:
         self._require_shape()
         if self._gossip:
             require_linear(query.compile())
-        return Editing(self._spreader, partial(self.standing.add, query))
+        return Editing(self._anti_entropy, partial(self.standing.add, query))
 
     def unregister(self, name: str) -> Operation[bool]:
         """False if there is no such query."""
-        return Editing(self._spreader, partial(self.standing.remove, name))
+        return Editing(self._anti_entropy, partial(self.standing.remove, name))
 
     def offer(self, aggregate: Aggregate[Any]) -> Question:
         """Let a service of this node answer echoes with an aggregate of its own."""

@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from overlay.core.errors import InputError
 from overlay.core.runtime import MILLISECOND, SECOND, Duration
-from overlay.duration import parse_duration
-from overlay.tree.calls import parse_call
-from overlay.tree.gossip import require_linear
+from overlay.files.duration import parse_duration
+from overlay.tree.alternatives.gossip import require_linear
+from overlay.tree.alternatives.plan import Plan
+from overlay.tree.functions.calls import parse_call
 from overlay.tree.messages import QUERIES_MAX
-from overlay.tree.plan import Plan
-from overlay.tree.standing import StandingQuery
+from overlay.tree.standing.register import StandingQuery
 
 ORDERED_SHAPES = ("star", "chain", "kary")
 FAN_OUTS = (2, 4, 8, 16, 32, 64)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from overlay.core import wire
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import Runtime
-from overlay.tree.functions import Aggregate, Summary
+from overlay.tree.functions.base import Aggregate, Summary
 from overlay.tree.ledger import Ledger
 from overlay.tree.messages import KEYS_MAX, Totals
 from overlay.tree.vertex import Vertex

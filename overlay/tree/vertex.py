@@ -13,10 +13,10 @@ from overlay.core.attributes import Attributes
 from overlay.core.contact import Contact
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import Runtime
-from overlay.tree.functions import COUNT, Aggregate, Summary
+from overlay.tree.functions.base import COUNT, Aggregate, Summary
+from overlay.tree.functions.room import make_room
 from overlay.tree.ledger import Ledger
 from overlay.tree.messages import KEYS_MAX, Report
-from overlay.tree.room import make_room
 
 NOBODY = b""
 

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from overlay.core.contact import ID_BITS, Contact, id_of, leads_willingly
-from overlay.core.membership import Membership
-from overlay.core.table import BUCKET_SIZE, Entry
+from overlay.membership.service import Membership
+from overlay.membership.table import BUCKET_SIZE, Entry
 from overlay.tree.leaders import LeaderSearch
 from overlay.tree.members import MemberSearch
 from overlay.tree.messages import Redirect

@@ -10,7 +10,7 @@ from typing import NoReturn
 from xml.parsers import expat
 
 from overlay.core.errors import InputError
-from overlay.wording import printable
+from overlay.core.wording import printable
 
 DOCUMENT_BYTES_MAX = 512 * 1024
 DEPTH_MAX = 64

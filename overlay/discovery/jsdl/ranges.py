@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from overlay.core.wording import quote
 from overlay.discovery.jsdl.document import Element
-from overlay.wording import quote
 
 _LOWER = ("LowerBound", "LowerBoundedRange")
 _UPPER = ("UpperBound", "UpperBoundedRange")

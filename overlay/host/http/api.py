@@ -8,14 +8,14 @@ from msgspec import Struct
 from overlay import __version__
 from overlay.core.attributes import Value
 from overlay.core.errors import NotFound
+from overlay.core.wording import quote
 from overlay.handle import Answer, Missing, Outline, Standing, StandingQuery
 from overlay.host.agent import Agent
 from overlay.host.http import directory, hosts, policies, recording, records
 from overlay.host.http.hosts import Where, Whole
 from overlay.host.http.routing import Routes, about
-from overlay.host.rotation import KeyListing
+from overlay.host.keys.rotation import KeyListing
 from overlay.tree.settings import EchoOrder
-from overlay.wording import quote
 
 routes = Routes()
 routes += records.routes

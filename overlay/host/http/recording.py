@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from msgspec import Struct, structs
 
-from overlay.config import format_duration
 from overlay.core.contact import hash_id
 from overlay.core.runtime import MILLISECOND, Duration
+from overlay.files.config import format_duration
 from overlay.host.agent import Agent
-from overlay.host.delays import HOSTS_MAX, Locate, Survey
 from overlay.host.http.routing import Routes, about
+from overlay.host.network.delays import HOSTS_MAX, Locate, Survey
 from overlay.settings import Settings
-from overlay.tree.plan import Plan
+from overlay.tree.alternatives.plan import Plan
 
 routes = Routes()
 

@@ -7,14 +7,14 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from overlay import keyspace
 from overlay.core.errors import InputError, NotFound
 from overlay.core.runtime import SECOND
-from overlay.duration import parse_duration
+from overlay.core.wording import quote
+from overlay.files.duration import parse_duration
+from overlay.handle import keyspace
+from overlay.handle.namespaces import Definition
 from overlay.host.agent import Agent
 from overlay.host.http.routing import Patient, Routes, about
-from overlay.namespaces import Definition
-from overlay.wording import quote
 
 routes = Routes()
 

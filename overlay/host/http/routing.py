@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 
 from overlay.core.errors import InputError
-from overlay.wording import quote, suggest
+from overlay.core.wording import quote, suggest
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")

@@ -11,13 +11,13 @@ import trio
 
 from overlay import statedir
 from overlay.core.errors import InputError
-from overlay.host import monitoring
-from overlay.host.addresses import HTTP_PORT, HostPort, is_wildcard, parse_host_port
 from overlay.host.agent import Agent
 from overlay.host.http import api
 from overlay.host.http.access import keep_token, tls_context
 from overlay.host.http.app import build_app
 from overlay.host.http.connections import CONNECTIONS_MAX, Connections
+from overlay.host.monitoring import routes as monitoring
+from overlay.host.network.addresses import HTTP_PORT, HostPort, is_wildcard, parse_host_port
 
 HTTPS_PORT = 7402
 _USUAL_PLACE = HostPort("127.0.0.1", HTTP_PORT)

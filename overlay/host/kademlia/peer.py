@@ -16,7 +16,7 @@ from kademlia.storage import ForgetfulStorage
 from kademlia.utils import digest
 
 from overlay.core.errors import OverlayError, Unreachable
-from overlay.host.addresses import HostPort
+from overlay.host.network.addresses import HostPort
 
 Plain: TypeAlias = str | bytes | int | float | bool
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from overlay.core.errors import InputError
-from overlay.host.addresses import HostPort, is_wildcard, parse_host_port
-from overlay.namespaces import check_name
-from overlay.tomltext import BadKey
-from overlay.wording import quote
+from overlay.core.wording import quote
+from overlay.files.tomltext import BadKey
+from overlay.handle.namespaces import check_name
+from overlay.host.network.addresses import HostPort, is_wildcard, parse_host_port
 
 KADEMLIA_PORT = 8468
 NETWORKS_MAX = 64

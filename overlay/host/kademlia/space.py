@@ -12,14 +12,14 @@ from typing import Any, NoReturn, TypeVar
 import trio
 
 from overlay.core.errors import InputError, OverlayError, Unreachable
+from overlay.core.wording import quote
 from overlay.dht.records import Version, check_key
 from overlay.directory.backend import Unsupported
+from overlay.handle.keyspace import KeySpace, Record, to_bytes
+from overlay.handle.namespaces import Namespaces
 from overlay.host.kademlia.loop import LoopThread
 from overlay.host.kademlia.peer import Peer
 from overlay.host.kademlia.settings import KademliaSettings
-from overlay.keyspace import KeySpace, Record, to_bytes
-from overlay.namespaces import Namespaces
-from overlay.wording import quote
 
 VALUE_BYTES_MAX = 8137
 """What is left of the package's 8 KiB for a request."""

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from overlay.core.errors import InputError
+from overlay.files.textfile import MEBIBYTE, read_text
 from overlay.statedir import default_signing_key
-from overlay.textfile import MEBIBYTE, read_text
 
 
 def make_signing_key(path: Path | None = None) -> Ed25519PrivateKey:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from overlay.core.attributes import Value
 from overlay.core.errors import Conflict, InputError
+from overlay.core.wording import quote
+from overlay.files.textfile import read_text
 from overlay.policy import POLICY_BYTES_MAX
-from overlay.policy.check import conflicts
+from overlay.policy.consistency.check import conflicts
 from overlay.policy.model import AttributeOperator, Policy
 from overlay.policy.reader import parse_policy
 from overlay.policy.report import Report
 from overlay.policy.system import Exit
 from overlay.statedir import default_state_dir
-from overlay.textfile import read_text
-from overlay.wording import quote
 
 
 def read_policies(files: Iterable[Path], rooted: bool = False) -> list[Policy]:
@@ -53,7 +53,7 @@ def apply(
     # Imported late, as a check needs none of them.
     from overlay.host.policy.backups import Backups
     from overlay.host.policy.disk import Disk
-    from overlay.policy.converge import converge
+    from overlay.policy.converge.passes import converge
 
     if found := conflicts(policies):
         raise Conflict(

@@ -6,11 +6,11 @@ from contextlib import closing
 from pathlib import Path
 
 from overlay.core.errors import NotFound, OverlayError
+from overlay.core.wording import quote
 from overlay.host.policy.backups import Backup, Backups, Snapshot
 from overlay.host.policy.disk import Disk
 from overlay.host.policy.guard import Guard
 from overlay.policy.system import Failure
-from overlay.wording import quote
 
 
 def list_backups(state_dir: Path, under: str = "/") -> list[Backup]:

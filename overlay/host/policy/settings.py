@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
-from overlay.tomltext import BadKey
-from overlay.wording import quote, suggest
+from overlay.core.wording import quote, suggest
+from overlay.files.tomltext import BadKey
 
 
 class SignerSettings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -15,6 +15,7 @@ import trio
 
 import overlay
 from overlay.core.runtime import SECOND
+from overlay.core.wording import printable, quote
 from overlay.host.policy.backups import Backup, Backups
 from overlay.host.policy.commands import PLAIN_ENVIRONMENT, run_program
 from overlay.host.policy.disk import Disk
@@ -22,11 +23,10 @@ from overlay.host.policy.guard import Guard, real_roots
 from overlay.host.policy.restore import restore
 from overlay.host.policy.settings import TrustSettings
 from overlay.host.settings import HostSettings
-from overlay.host.state import State
+from overlay.host.state.database import State
 from overlay.policy.report import Report
 from overlay.policy.system import Exit, Failure, Grant, Refusal
 from overlay.statedir import default_signing_key
-from overlay.wording import printable, quote
 
 T = TypeVar("T")
 

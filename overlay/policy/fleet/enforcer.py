@@ -14,7 +14,7 @@ from overlay.core.attributes import Attributes, Value
 from overlay.core.errors import OverlayError
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import SECOND, Alarm, Runtime
-from overlay.policy.converge import converge
+from overlay.policy.converge.passes import converge
 from overlay.policy.fleet.archive import Holdings
 from overlay.policy.fleet.fights import Fights
 from overlay.policy.fleet.release import Edition, Release

@@ -7,7 +7,7 @@ from msgspec import Meta
 from overlay.core.wire import Message
 from overlay.policy.fleet.register import RELEASES_MAX
 from overlay.policy.fleet.release import Digest, Piece, Signed
-from overlay.tree.spreading import Showing
+from overlay.replication.anti_entropy import Showing
 
 Releases = Annotated[list[Signed], Meta(max_length=RELEASES_MAX)]
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from overlay.core.errors import Conflict, InputError
 from overlay.core.listeners import Listeners
+from overlay.core.wording import quote
 from overlay.policy.fleet.release import Key, Release, digest_of, verify
-from overlay.wording import quote
 
 ROOM_RELEASES = 512
 ROOM_SIGNED_BYTES = 112 * 1024

@@ -12,6 +12,7 @@ from overlay.core.attributes import Attributes
 from overlay.core.contact import Contact
 from overlay.core.errors import InputError, OverlayError
 from overlay.core.operation import Operation
+from overlay.core.wording import quote
 from overlay.policy.fleet.archive import Archive, Holdings
 from overlay.policy.fleet.messages import HavePiece, HoldingReleases, OfferReleases, WantPiece
 from overlay.policy.fleet.pieces import Pieces
@@ -20,10 +21,9 @@ from overlay.policy.fleet.release import PIECE_BYTES, Parcel, Release, digest_of
 from overlay.policy.fleet.settings import PolicySettings
 from overlay.policy.fleet.site import Site
 from overlay.policy.fleet.status import Census, Compliance, FleetStatus, Standing, fleet_status
+from overlay.replication.anti_entropy import EDIT_TIMEOUT, AntiEntropy, Editing, SpotChecks
 from overlay.tree.service import Tree
-from overlay.tree.spreading import EDIT_TIMEOUT, Editing, SpotChecks, Spreader
 from overlay.tree.totals import Answer
-from overlay.wording import quote
 
 if TYPE_CHECKING:
     from overlay.policy.fleet.enforcer import Enforcer
@@ -41,7 +41,7 @@ class Policies:
         membership = tree.membership
         self._runtime = membership.runtime
         self.register = Register(self._trusts)
-        self._spreader = Spreader(
+        self._anti_entropy = AntiEntropy(
             membership, tree.vertices, self.register, OfferReleases, HoldingReleases
         )
         self._pieces = Pieces(membership.endpoint, self._others)
@@ -65,7 +65,7 @@ class Policies:
 
     def releases(self) -> Operation[list[bytes]]:
         """The latest signed release of each policy, after catching up with a neighbour."""
-        return Editing(self._spreader, self.register.everything)
+        return Editing(self._anti_entropy, self.register.everything)
 
     def publish(self, parcel: Parcel) -> Operation[Release]:
         """Start a release on its way: a text, another share, a rollback or a withdrawal.
@@ -125,7 +125,7 @@ class Policies:
     def _others(self) -> list[Contact]:
         """Half the time our neighbours, who most likely have a piece, and otherwise anyone."""
         if self._runtime.random.getrandbits(1):
-            return self._spreader.neighbours()
+            return self._anti_entropy.neighbours()
         return list(self._tree.membership.table.entries.values())
 
     def _on_want(self, asker: Contact, want: WantPiece) -> None:
@@ -138,9 +138,9 @@ class Policies:
         if self._counts is None:
             self._counts = Compliance(self.standings, examples=False)
             self._tree.vertices.keep(self._counts)
-            SpotChecks(self._spreader, self.register)
+            SpotChecks(self._anti_entropy, self.register)
         releases = [held.release for held in self.register.held.values()]
-        self._pieces.keep_for(releases, self._spreader.informant)
+        self._pieces.keep_for(releases, self._anti_entropy.informant)
         self._recount()
         if self._archive:
             self._archive.save()

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from overlay.core import wire
 from overlay.core.errors import InputError
+from overlay.core.wording import quote, suggest
 from overlay.policy import POLICY_BYTES_MAX
 from overlay.policy.fleet.release import (
     PIECE_BYTES,
@@ -23,7 +24,6 @@ from overlay.policy.fleet.release import (
 )
 from overlay.policy.fleet.texts import consistent_policy
 from overlay.policy.model import Policy
-from overlay.wording import quote, suggest
 
 
 class Signer:

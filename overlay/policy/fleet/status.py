@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from overlay.core.attributes import Value
 from overlay.policy.fleet.register import RELEASES_MAX, Held
 from overlay.policy.fleet.release import digest_of
-from overlay.tree.functions import Aggregate, Summary
+from overlay.tree.functions.base import Aggregate, Summary
 
 TROUBLES_EACH = 5
 TROUBLES_MAX = 100

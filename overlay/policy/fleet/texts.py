@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from overlay.policy.check import require_consistent
+from overlay.policy.consistency.check import require_consistent
 from overlay.policy.fleet.release import Edition, Key
 from overlay.policy.model import Policy
 from overlay.policy.reader import parse_policy

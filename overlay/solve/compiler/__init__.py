@@ -1,6 +1,9 @@
-"""From a checked model to its best configuration. docs/solver-design.md explains the stages."""
+"""From a checked model to its best configuration.
 
-from overlay.solve.compiler.effort import TooLarge
+docs/configuring/solver-design.md explains the stages.
+"""
+
 from overlay.solve.compiler.search import Outcome, Progress, solve
+from overlay.solve.flat.effort import TooLarge
 
 __all__ = ["Outcome", "Progress", "TooLarge", "solve"]

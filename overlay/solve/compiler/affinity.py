@@ -1,9 +1,9 @@
 """Makes one item of the references that must be equal, so that they are packed together."""
 
-from overlay.solve.compiler.domains import Contradiction
-from overlay.solve.compiler.flat import Flat, Relation, Tally
-from overlay.solve.compiler.linear import Term, bare, constant, of, summands
-from overlay.solve.compiler.unions import leaders
+from overlay.solve.flat.domains import Contradiction
+from overlay.solve.flat.linear import Term, bare, constant, of, summands
+from overlay.solve.flat.model import Flat, Relation, Tally
+from overlay.solve.flat.unions import leaders
 
 
 def merge(flat: Flat) -> None:

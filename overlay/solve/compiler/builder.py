@@ -9,20 +9,10 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from overlay.solve.compiler.cliques import cover
-from overlay.solve.compiler.domains import Contradiction, Domains
-from overlay.solve.compiler.effort import Effort, OutOfTime, TooLarge
-from overlay.solve.compiler.flat import (
-    Flat,
-    Function,
-    Operation,
-    Pick,
-    Relation,
-    Row,
-    Table,
-    Tally,
-)
-from overlay.solve.compiler.linear import (
+from overlay.solve.flat.cliques import cover
+from overlay.solve.flat.domains import Contradiction, Domains
+from overlay.solve.flat.effort import Effort, OutOfTime, TooLarge
+from overlay.solve.flat.linear import (
     Linear,
     Term,
     bare,
@@ -32,7 +22,17 @@ from overlay.solve.compiler.linear import (
     total,
     variables,
 )
-from overlay.solve.compiler.propagate import image, revise
+from overlay.solve.flat.model import (
+    Flat,
+    Function,
+    Operation,
+    Pick,
+    Relation,
+    Row,
+    Table,
+    Tally,
+)
+from overlay.solve.flat.propagate import image, revise
 
 STEPS_MAX = 2_000_000
 """Members visited, and twice the variables and rows made. A step keeps up to 200 bytes."""

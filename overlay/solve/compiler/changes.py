@@ -10,14 +10,14 @@ from collections.abc import Iterable
 
 from msgspec import Struct, structs
 
-from overlay.solve.compiler import widen
-from overlay.solve.compiler.domains import Contradiction
-from overlay.solve.compiler.effort import Effort, Result, TooLarge
-from overlay.solve.compiler.flat import Flat, Relation, Row
-from overlay.solve.compiler.linear import Term, bare, total, value_of
-from overlay.solve.compiler.propagate import revise
 from overlay.solve.compiler.store import Store, number
+from overlay.solve.flat.domains import Contradiction
+from overlay.solve.flat.effort import Effort, Result, TooLarge
+from overlay.solve.flat.linear import Term, bare, total, value_of
+from overlay.solve.flat.model import Flat, Relation, Row
+from overlay.solve.flat.propagate import revise
 from overlay.solve.language.world import Class, Configuration
+from overlay.solve.strategies import widen
 
 GUESS_SHARE = 0.5
 """Of the time that is left."""

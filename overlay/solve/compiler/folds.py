@@ -12,10 +12,10 @@ from typing import Protocol, TypeAlias
 from msgspec import Struct
 
 from overlay.solve.compiler.builder import Builder
-from overlay.solve.compiler.flat import Relation
-from overlay.solve.compiler.linear import Linear, Term
 from overlay.solve.compiler.sets import Members
 from overlay.solve.compiler.shapes import Filter, Link, as_filter, outer_parts
+from overlay.solve.flat.linear import Linear, Term
+from overlay.solve.flat.model import Relation
 from overlay.solve.language.tree import Expression, Field, Fold, Op, Quantifier, free_names
 from overlay.solve.language.world import Class
 

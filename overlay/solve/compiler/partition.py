@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from overlay.solve.compiler.flat import Flat, Relation, Row, Tally
-from overlay.solve.compiler.linear import Term, constant, of, summands, total, variables
+from overlay.solve.flat.linear import Term, constant, of, summands, total, variables
+from overlay.solve.flat.model import Flat, Relation, Row, Tally
 
 
 class Partition(Struct):

@@ -8,22 +8,23 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from overlay.solve.compiler import affinity, changes, widen
+from overlay.solve.compiler import affinity, changes
 from overlay.solve.compiler.builder import Builder
 from overlay.solve.compiler.changes import Changes
 from overlay.solve.compiler.conflict import shrink
-from overlay.solve.compiler.domains import Contradiction
-from overlay.solve.compiler.effort import Effort, OutOfTime, Result, TooLarge
-from overlay.solve.compiler.flat import Flat
 from overlay.solve.compiler.holdings import Holdings
-from overlay.solve.compiler.linear import Term, total, value_of
 from overlay.solve.compiler.partition import Partition
-from overlay.solve.compiler.propagate import propagate
 from overlay.solve.compiler.shapes import may_divide_by_zero
 from overlay.solve.compiler.store import Store
 from overlay.solve.compiler.translate import Translator
+from overlay.solve.flat.domains import Contradiction
+from overlay.solve.flat.effort import Effort, OutOfTime, Result, TooLarge
+from overlay.solve.flat.linear import Term, total, value_of
+from overlay.solve.flat.model import Flat
+from overlay.solve.flat.propagate import propagate
 from overlay.solve.language.tree import Model, Statement
 from overlay.solve.language.world import Configuration
+from overlay.solve.strategies import widen
 
 TIE_BREAK_S = 10.0
 """For each aim after the first."""

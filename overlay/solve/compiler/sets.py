@@ -6,8 +6,8 @@ from functools import cached_property
 from msgspec import Struct
 
 from overlay.solve.compiler.builder import Builder
-from overlay.solve.compiler.flat import Relation
-from overlay.solve.compiler.linear import Linear, Term, of, total
+from overlay.solve.flat.linear import Linear, Term, of, total
+from overlay.solve.flat.model import Relation
 
 
 class Members(Struct, eq=False):

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from overlay.solve.compiler.builder import Builder
-from overlay.solve.compiler.flat import Relation, Table
 from overlay.solve.compiler.holdings import Holdings
-from overlay.solve.compiler.linear import Linear, Term, of, value_of, variables
 from overlay.solve.compiler.sets import Holders, Members, contains, equal
+from overlay.solve.flat.linear import Linear, Term, of, value_of, variables
+from overlay.solve.flat.model import Relation, Table
 from overlay.solve.language.tree import Model
 from overlay.solve.language.world import (
     Bool,

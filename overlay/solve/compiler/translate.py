@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 
 from overlay.solve.compiler import sets
 from overlay.solve.compiler.builder import Builder
-from overlay.solve.compiler.flat import Operation, Relation
 from overlay.solve.compiler.folds import Folds, Scope
-from overlay.solve.compiler.linear import Term, total
 from overlay.solve.compiler.sets import Members
 from overlay.solve.compiler.shapes import conjuncts, difficulty, may_divide_by_zero, universals
 from overlay.solve.compiler.store import Store
+from overlay.solve.flat.linear import Term, total
+from overlay.solve.flat.model import Operation, Relation
 from overlay.solve.language.tree import (
     THIS,
     Apply,

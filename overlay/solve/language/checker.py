@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 
+from overlay.core.wording import quote, suggest
 from overlay.solve.language import syntax
 from overlay.solve.language.declarations import Declarations
 from overlay.solve.language.limits import NESTING_MAX
@@ -20,7 +21,6 @@ from overlay.solve.language.tree import (
     Quantifier,
 )
 from overlay.solve.language.world import BOOL, INT, Bool, Class, Enum, Int, SetOf, Type
-from overlay.wording import quote, suggest
 
 Names = dict[str, Callable[[Place], Expression]]
 """What each name of an enclosing quantifier or refinement stands for, at a place that uses it."""

@@ -5,12 +5,12 @@ from functools import cache
 
 from msgspec import Struct
 
+from overlay.core.wording import quote, suggest
 from overlay.solve.language import syntax
 from overlay.solve.language.limits import NESTING_MAX, SET_DOMAIN_MAX
 from overlay.solve.language.source import ModelError, Place, Source
 from overlay.solve.language.tree import THIS
 from overlay.solve.language.world import Bool, Class, Enum, Int, Item, Member, SetOf, Type, domain
-from overlay.wording import quote, suggest
 
 
 class Refinement(Struct):

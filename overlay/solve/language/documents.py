@@ -8,8 +8,8 @@ from lark import Lark, Token, Transformer, UnexpectedInput
 from msgspec import Struct
 
 from overlay.core.errors import InputError
+from overlay.files.textfile import read_text
 from overlay.solve.language.limits import DOCUMENT_BYTES_MAX
-from overlay.textfile import read_text
 
 _SOLVED = ("optimal", "feasible")
 _STATUSES = (*_SOLVED, "infeasible", "unknown")

@@ -11,9 +11,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from overlay.core.wording import quote
 from overlay.solve.language.limits import INTEGER_MAX
 from overlay.solve.language.source import ModelError, Place, Source
-from overlay.wording import quote
 
 END = "$END"
 SPELLINGS = {

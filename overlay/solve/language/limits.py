@@ -1,6 +1,6 @@
 """How large a model may be. Past any of these it is refused."""
 
-from overlay.textfile import MEBIBYTE
+from overlay.files.textfile import MEBIBYTE
 
 MODEL_BYTES_MAX = 8 * MEBIBYTE
 DOCUMENT_BYTES_MAX = 128 * MEBIBYTE

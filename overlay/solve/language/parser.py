@@ -9,12 +9,12 @@ from typing import Any, cast
 
 from lark import Lark, Transformer, UnexpectedToken
 
+from overlay.core.wording import quote
 from overlay.solve.language import syntax
 from overlay.solve.language.lexer import END, SPELLINGS, Word, tokenize
 from overlay.solve.language.source import ModelError, Place, Source
 from overlay.solve.language.tree import Op, Quantifier
 from overlay.solve.language.world import BOOL, INT, Int
-from overlay.wording import quote
 
 _LOOSEST_FIRST = (
     "&& || -> <->",

@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import Struct
 
 from overlay.core.errors import InputError
+from overlay.core.wording import printable, quote, suggest
 from overlay.solve.language.declarations import Declarations
 from overlay.solve.language.documents import Document
 from overlay.solve.language.limits import FIELDS_MAX, NESTING_MAX, OBJECTS_MAX
 from overlay.solve.language.source import ModelError
 from overlay.solve.language.values import Decoder, Unreadable, fields_in, objects_in
 from overlay.solve.language.world import Class, Member, Object, SetOf, Variable, field_path, misfit
-from overlay.wording import printable, quote, suggest
 
 _NO_DATA: Mapping[str, Any] = {}
 

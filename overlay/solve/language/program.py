@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from overlay.files.textfile import read_text
 from overlay.solve.language.declarations import Declarations
 from overlay.solve.language.documents import Document
 from overlay.solve.language.limits import MODEL_BYTES_MAX
@@ -13,7 +14,6 @@ from overlay.solve.language.source import Source
 from overlay.solve.language.statements import Statements
 from overlay.solve.language.tree import Model
 from overlay.solve.language.world import Class
-from overlay.textfile import read_text
 
 
 class Program:

@@ -8,7 +8,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from overlay.core.errors import InputError
-from overlay.wording import printable
+from overlay.core.wording import printable
 
 _EXCERPT_CHARACTERS_MAX = 120
 

@@ -1,8 +1,8 @@
 """A checked model: typed expressions, still symbolic, and the objects that they speak of.
 
 Every expression is well typed and at most `limits.NESTING_MAX` deep, so it may be walked by
-recursion. Within a statement, a bound name never hides another. docs/confsolve.md gives the meaning
-of each operator.
+recursion. Within a statement, a bound name never hides another.
+docs/configuring/confsolve.md gives the meaning of each operator.
 """
 
 import enum

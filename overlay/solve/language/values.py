@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from overlay.core.errors import InputError
+from overlay.core.wording import quote, suggest
 from overlay.solve.language.documents import Document
 from overlay.solve.language.limits import INTEGER_MAX
 from overlay.solve.language.tree import Model
@@ -30,7 +31,6 @@ from overlay.solve.language.world import (
     misfit,
     ordered,
 )
-from overlay.wording import quote, suggest
 
 
 class Unreadable(Exception):

@@ -1,0 +1,1 @@
+"""Machines with flaws and limits: late timers, bandwidth, processors and queues."""

@@ -1,0 +1,1 @@
+"""Plays a scenario on a fleet: its hosts, faults, workloads and metrics."""

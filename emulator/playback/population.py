@@ -1,0 +1,111 @@
+"""Who a scenario's hosts are: their names and attributes, and when they come and go by themselves.
+
+Each host draws from its own random streams, so adding a host or an event changes no other's life.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+
+from emulator.fleet import Fleet, Host
+from emulator.hosts.deployment import Terms
+from emulator.playback.metrics import TracePlayer, WavePlayer
+from emulator.playback.timeline import BACKGROUND, Step, Timeline, evenly
+from emulator.scenario import Scenario
+from emulator.scenario.datafiles import Session
+from emulator.scenario.naming import host_rows
+from emulator.scenario.tables import Churn
+from overlay.core.attributes import Attributes
+
+
+class Population:
+    def __init__(self, scenario: Scenario, fleet: Fleet, timeline: Timeline) -> None:
+        self._nodes = scenario.nodes
+        self._churn = scenario.churn
+        self._churn_begins = scenario.join_over
+        self._fleet = fleet
+        self._timeline = timeline
+        self._rows = host_rows(scenario.nodes)
+        self._metrics = [
+            WavePlayer(name, metric, fleet, timeline)
+            if metric.wave
+            else TracePlayer(name, metric, fleet)
+            for name, metric in self._nodes.metrics.items()
+        ]
+
+    def schedule(self) -> None:
+        """Add the first hosts, and plan their joins, their churn and their metrics."""
+        hosts = [self._add_host() for _ in range(self._nodes.size)]
+        if self._churn and self._churn.trace:
+            hosts = self._follow_trace(self._churn, hosts)
+        for when, host in zip(evenly(0, self._churn_begins, len(hosts)), hosts, strict=True):
+            self._timeline.at(when, BACKGROUND, partial(self._start, host))
+        for metric in self._metrics:
+            self._timeline.follow(metric.steps(), BACKGROUND)
+
+    def join(self) -> None:
+        """One more host arrives."""
+        self._start(self._add_host())
+
+    def _add_host(self) -> Host:
+        number = len(self._fleet.hosts)
+        name, listed = next(self._rows)
+        attributes = dict(listed)
+        for attribute, generator in self._nodes.attributes.items():
+            attributes[attribute] = generator.draw(self._timeline.stream(attribute, number))
+        host = self._fleet.add(name, attributes)
+        for metric in self._metrics:
+            metric.apply(host)
+        for rank, rule in enumerate(self._nodes.cooperation):
+            draw = self._timeline.stream("cooperation", rank, number).random()
+            values = Attributes(host.name, host.attributes)
+            values.update(host.missed_changes)
+            if rule.where.matches(values.own) if rule.where else draw < (rule.fraction or 0):
+                host.terms = Terms(
+                    host.terms.lead if rule.lead is None else rule.lead,
+                    host.terms.share if rule.share is None else rule.share,
+                )
+        return host
+
+    def _start(self, host: Host) -> None:
+        self._fleet.start(host)
+        if self._churn and not self._churn.trace:
+            self._timeline.follow(self._drawn_sessions(self._churn, host), BACKGROUND)
+
+    def _drawn_sessions(self, churn: Churn, host: Host) -> Iterator[Step]:
+        assert churn.uptime
+        assert churn.downtime
+        random = self._timeline.stream("churn", "sessions", host.name)
+        when = max(self._fleet.engine.now, self._churn_begins)
+        while True:
+            when += churn.uptime.draw(random)
+            yield when, partial(self._fleet.kill, host)
+            when += churn.downtime.draw(random)
+            yield when, partial(self._fleet.start, host)
+
+    def _follow_trace(self, churn: Churn, hosts: list[Host]) -> list[Host]:
+        """Give each host a node of the trace. Returns those that are up at its starting point."""
+        assert churn.trace
+        sessions, up = churn.trace.sessions, set(churn.trace.up_at(churn.start))
+        spare = [node for node in sessions if node not in self._fleet.hosts]
+        turns = count()
+        joining = []
+        for host in hosts:
+            if host.name in sessions:
+                node = host.name
+            elif spare:
+                node = spare[next(turns) % len(spare)]
+            else:
+                joining.append(host)
+                continue
+            self._timeline.follow(self._traced_sessions(churn, host, sessions[node]), BACKGROUND)
+            if node in up:
+                joining.append(host)
+        return joining
+
+    def _traced_sessions(self, churn: Churn, host: Host, sessions: list[Session]) -> Iterator[Step]:
+        for session in sessions:
+            for time, verb in zip(session, (self._fleet.start, self._fleet.kill), strict=True):
+                if time is not None and time > churn.start and session.up != session.down:
+                    when = self._churn_begins + round((time - churn.start) / churn.speed)
+                    yield when, partial(verb, host)

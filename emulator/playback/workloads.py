@@ -1,0 +1,142 @@
+"""The events that start operations on nodes, and how each operation is scored."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import cycle, repeat
+
+from emulator.fleet import Fleet, Host
+from emulator.observers.answers import AnswerObserver
+from emulator.observers.ledger import Ledger, Write
+from emulator.observers.matches import Matches
+from emulator.observers.operations import OperationObserver, Outcome, Score
+from emulator.playback.faults import main_root
+from emulator.playback.ranges import draw_ranges
+from emulator.playback.timeline import Action, Timeline, evenly
+from emulator.scenario import events
+from overlay.discovery.order import find_best
+from overlay.expr import Expression
+
+
+class Workload:
+    """Carries out one event, each time that it begins."""
+
+    def __init__(
+        self,
+        event: events.Workload,
+        priority: int,
+        fleet: Fleet,
+        timeline: Timeline,
+        observer: OperationObserver,
+        ledger: Ledger,
+        matches: Matches,
+        answers: AnswerObserver,
+    ) -> None:
+        self._event = event
+        self._priority = priority
+        self._fleet = fleet
+        self._timeline = timeline
+        self._follow = partial(observer.follow, event.name)
+        self._skip = partial(observer.skip, event.name)
+        self._ledger = ledger
+        self._matches = matches
+        self._answers = answers
+        self._origin_random = timeline.stream("event", event.name, "origins")
+        self._random = timeline.stream("event", event.name, "requests")
+        self._fixed_origins: list[Host] = []
+        self._queries = cycle(event.where or ()) if isinstance(event, events.Find) else iter(())
+
+    def begin(self) -> None:
+        event, live = self._event, self._fleet.live
+        if event.origins is not None and not self._fixed_origins:
+            share = isinstance(event.origins, float)
+            size = max(round(event.origins * (len(live) if share else 1)), 1)
+            self._fixed_origins = self._origin_random.sample(live, min(size, len(live)))
+        actions: Iterator[Action]
+        if isinstance(event, events.Put):
+            origins = self._origins()
+            count = len(origins)
+            actions = (partial(self._put, origin, event.bytes) for origin in origins)
+        else:
+            assert isinstance(event, events.Get | events.Find | events.Aggregate)
+            count = event.count
+            actions = repeat(self._ask, count)
+        times = evenly(self._fleet.engine.now, event.over, count)
+        self._timeline.follow(zip(times, actions, strict=True), self._priority)
+
+    def _origins(self) -> Sequence[Host]:
+        if isinstance(self._event, events.Aggregate) and self._event.who:
+            return main_root(self._fleet)
+        if self._event.origins is None:
+            return self._fleet.live
+        return [host for host in self._fixed_origins if host.up]
+
+    def _ask(self) -> None:
+        origins = self._origins()
+        origin = self._origin_random.choice(origins) if origins else None
+        if origin and isinstance(self._event, events.Find):
+            self._find(origin, self._event)
+        elif origin and isinstance(self._event, events.Aggregate):
+            self._aggregate(origin, self._event)
+        elif origin and self._ledger.keys:
+            self._get(origin, self._random.choice(self._ledger.keys))
+        else:
+            self._skip()
+
+    def _put(self, origin: Host, size: int) -> None:
+        if origin.up:
+            key, value = origin.name, self._random.randbytes(size)
+            score = partial(self._score_put, key, self._ledger.write(key, value))
+            self._follow(origin, lambda node: node.dht.put(key, value), score)
+        else:
+            self._skip()
+
+    def _score_put(self, key: str, write: Write, put: Outcome) -> Score:
+        if ok := put.error is None:
+            self._ledger.acknowledge(key, write)
+        return Score(ok, found=ok, details={"key": key})
+
+    def _get(self, origin: Host, key: str) -> None:
+        score = partial(self._score_get, key, self._ledger.acknowledged[key])
+        self._follow(origin, lambda node: node.dht.get(key), score)
+
+    def _score_get(self, key: str, newest: Write, get: Outcome) -> Score:
+        record = get.result
+        ok = record is not None and newest.or_later(record.value)
+        return Score(ok, found=ok, details={"key": key})
+
+    def _aggregate(self, origin: Host, event: events.Aggregate) -> None:
+        score = self._answers.expect(event.name, origin, event.question)
+        self._follow(
+            origin,
+            lambda node: node.tree.echo(event.question, event.timeout, event.echo),
+            score,
+            self._matches.expect_query,
+        )
+
+    def _find(self, origin: Host, event: events.Find) -> None:
+        if event.selectivity is None:
+            where = next(self._queries)
+        else:
+            hosts = [host.attributes for host in self._fleet.live]
+            index = self._fleet.settings.discovery.index
+            where = draw_ranges(self._random, hosts, index, event.dimensions, event.selectivity)
+        score = partial(self._score_find, where, event, self._fleet.engine.now)
+        self._follow(
+            origin,
+            lambda node: find_best(node.discovery, where, event.limit, event.order_by),
+            score,
+            self._matches.expect_query,
+        )
+
+    def _score_find(
+        self, where: Expression, event: events.Find, start: int, find: Outcome
+    ) -> Score:
+        answer = find.result
+        names = [host.name for host in answer.hosts] if answer else []
+        due, found, wrong = self._matches.judge(where, event.limit, start, names, event.order_by)
+        details = {
+            "where": where.text,
+            "limit": event.limit,
+            "complete": bool(answer and answer.complete),
+        }
+        return Score(answer is not None, found, due, wrong, names, details)

@@ -1,0 +1,186 @@
+"""The `[[events]]` of a scenario: one Struct for each value of `do`."""
+
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, field
+
+from emulator.scenario.base import ACTIONS_MAX, NODES_MAX, Share, Table
+from overlay.core.runtime import Duration
+from overlay.core.wording import quote
+from overlay.dht.records import VALUE_BYTES_MAX
+from overlay.discovery.order import Order
+from overlay.expr import Expression, parse
+from overlay.files.tomltext import BadKey
+from overlay.tree.functions.selection import Question, compile_question
+
+NodeCount = Annotated[int, Meta(ge=0, le=NODES_MAX)]
+OperationCount = Annotated[int, Meta(ge=1, le=ACTIONS_MAX)]
+
+
+def parse_where(text: object) -> Expression:
+    if not isinstance(text, str):
+        raise ValueError(f'expected an expression such as "cores >= 8", got {quote(text)}')
+    return parse(text)
+
+
+class Queries(tuple[Expression, ...]):
+    """One expression or several, used in turn."""
+
+    @classmethod
+    def parse(cls, texts: object) -> Self:
+        if texts == []:
+            raise ValueError("the list is empty; add an expression")
+        return cls(map(parse_where, texts if isinstance(texts, list) else [texts]))
+
+
+class Event(Table, frozen=True, kw_only=True, tag_field="do", tag=str.lower):
+    name: str
+    at: Duration
+    over: Duration = Duration(0)
+    every: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if not self.name or "." in self.name:
+            raise BadKey("name", "must be neither empty nor dotted, as it becomes part of a key")
+        if self.every == 0:
+            raise BadKey("every", "must be longer than zero; leave it out for a single time")
+
+    @property
+    def do(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    def starts(self, duration: int) -> range:
+        """When the event begins: once, or repeatedly until the run ends."""
+        return range(self.at, max(duration, self.at + 1), self.every or duration + 1)
+
+
+class Fault(Event, frozen=True, kw_only=True):
+    """An event that changes which nodes are up, or which can reach each other."""
+
+
+class Outage(Fault, frozen=True, kw_only=True):
+    """Takes live nodes down. Exactly one of the four keys says which."""
+
+    fraction: Share | None = None
+    count: NodeCount | None = None
+    where: Expression | None = None
+    who: Literal["root"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("fraction", "count", "where", "who")
+
+
+class Kill(Outage, frozen=True, kw_only=True):
+    """Nodes die silently."""
+
+
+class Leave(Outage, frozen=True, kw_only=True):
+    """Nodes depart politely."""
+
+
+class Pause(Outage, frozen=True, kw_only=True):
+    """Nodes freeze, then carry on."""
+
+    length: Duration = field(name="for")
+
+
+class Arrival(Fault, frozen=True, kw_only=True):
+    """Brings nodes up. Exactly one of the two keys says how many."""
+
+    fraction: Share | None = None
+    count: NodeCount | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("fraction", "count")
+
+
+class Restart(Arrival, frozen=True, kw_only=True):
+    """Dead nodes return."""
+
+
+class Join(Arrival, frozen=True, kw_only=True):
+    """New nodes arrive."""
+
+
+class Partition(Fault, frozen=True, kw_only=True):
+    """Cuts some nodes off from the rest."""
+
+    fraction: Share | None = None
+    where: Expression | None = None
+    one_way: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("fraction", "where")
+
+
+class Heal(Fault, frozen=True, kw_only=True):
+    """Mends all cuts."""
+
+
+class Workload(Event, frozen=True, kw_only=True):
+    """Operations from random live nodes, or from fixed `origins`: a count, or a float share."""
+
+    origins: int | float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        highest = NODES_MAX if isinstance(self.origins, int) else 1
+        if self.origins is not None and not 0 < self.origins <= highest:
+            raise BadKey("origins", "write a count such as 10, or a fraction such as 0.1")
+
+
+class Put(Workload, frozen=True, kw_only=True):
+    """Each live node stores a record under its own name."""
+
+    bytes: Annotated[int, Meta(ge=0, le=VALUE_BYTES_MAX)] = 100
+
+
+class Get(Workload, frozen=True, kw_only=True):
+    """Reads random records, those of dead nodes too."""
+
+    count: OperationCount = 1
+
+
+class Find(Workload, frozen=True, kw_only=True):
+    """Asks for the hosts that match `where`, or random ranges of indexed attributes."""
+
+    count: OperationCount = 1
+    limit: Annotated[int, Meta(ge=1, le=NODES_MAX)] | None = None
+    where: Queries | None = None
+    order_by: Order | None = None
+    selectivity: Annotated[float, Meta(gt=0, le=1)] | None = None
+    dimensions: Annotated[int, Meta(ge=1)] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("where", "selectivity")
+        if self.where is not None and self.dimensions != 1:
+            raise BadKey("dimensions", "goes with selectivity, not with where; remove it")
+
+
+class Aggregate(Workload, frozen=True, kw_only=True):
+    """Asks a one-shot question, by an echo."""
+
+    expr: str = "count()"
+    where: Expression | None = None
+    by: str | None = None
+    count: OperationCount = 1
+    who: Literal["root"] | None = None
+    echo: Literal["parallel", "serial"] | None = None
+    timeout: Duration | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.who and self.origins is not None:
+            raise BadKey("who", "cannot go with origins; remove one of them")
+        compile_question(self.question)
+
+    @property
+    def question(self) -> Question:
+        return Question(self.expr, self.where.text if self.where else None, self.by)
+
+
+AnyEvent = Kill | Leave | Pause | Restart | Join | Partition | Heal | Put | Get | Find | Aggregate

@@ -1,1 +1,0 @@
-"""The scenario format as typed Structs. All times are integer microseconds."""

@@ -1,0 +1,1 @@
+"""The commands on keys, namespaces, jobs and services."""

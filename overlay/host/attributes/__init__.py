@@ -1,0 +1,1 @@
+"""Where a host's attributes come from: sensors, exporters, settings and users."""

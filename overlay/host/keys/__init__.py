@@ -1,0 +1,1 @@
+"""The cluster keys: their files, and their rotation."""

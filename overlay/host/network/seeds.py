@@ -1,0 +1,114 @@
+"""Keeps a node supplied with ways into its fleet, and says when none of them works.
+
+Seeds are the `join` addresses, the contacts remembered from the last run, and whatever mDNS has
+seen. Names are resolved again for ever; one that stops resolving keeps its last addresses.
+"""
+
+import logging
+from collections.abc import Sequence
+from typing import NoReturn
+
+import trio
+
+from overlay.core.contact import ADDRESS, BOOT, Address, Contact, format_address
+from overlay.core.endpoint import Caller
+from overlay.core.runtime import SECOND
+from overlay.core.wire import Message
+from overlay.host.network.addresses import HostPort, resolve
+from overlay.node import Node
+
+SEEDS_PER_SOURCE_MAX = 32
+RESOLVE_ALONE_S = 2
+RESOLVE_JOINED_S = 60
+FOUND_AFTER = 2 * SECOND
+"""How long a node that may be the first listens for others."""
+COMPLAIN_AFTER_S = 3
+COMPLAIN_EVERY_S = 60
+
+log = logging.getLogger(__name__)
+
+
+class Seeds(Caller):
+    def __init__(self, node: Node, family: int, join: Sequence[HostPort]) -> None:
+        self._node = node
+        self._joining = node.membership.joining
+        self._family = family
+        self._join = join
+        self._address = node.endpoint.me[ADDRESS]
+        self._by_source: dict[object, Sequence[Address]] = {}
+        self._reaches_itself = False
+
+    def start(self, remembered: Sequence[Address], listening: bool) -> None:
+        """Start the node. `listening` means that seeds may yet be offered from elsewhere."""
+        remembered = [address for address in remembered if address != self._address]
+        self._joining.expects_seeds = bool(self._join or remembered or listening)
+        self._node.start()
+        if self._node.membership.confined:
+            return
+        self.offer("remembered", remembered)
+        if not self._join:
+            self._found_soon()
+        self._node.endpoint.hello(self._address, self)
+
+    def offer(self, source: object, addresses: Sequence[Address]) -> None:
+        """Replace one source's seeds. A node that is alone greets the new ones at once."""
+        known = set(self._joining.seeds)
+        self._by_source[source] = addresses = addresses[:SEEDS_PER_SOURCE_MAX]
+        seeds = (address for each in self._by_source.values() for address in each)
+        self._joining.seeds = list(dict.fromkeys(seeds))
+        self._node.runtime.random.shuffle(self._joining.seeds)
+        for address in addresses:
+            if address not in known and self._alone:
+                self._node.endpoint.hello(address, self._joining, tries=1)
+                if address == self._address:
+                    self._found_soon()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            for place in self._join:
+                nursery.start_soon(self._follow, place)
+            await trio.sleep(COMPLAIN_AFTER_S)
+            while self._alone and (complaint := self._complaint()):
+                log.warning("%s", complaint)
+                await trio.sleep(COMPLAIN_EVERY_S)
+
+    def on_reply(self, peer: Contact, reply: Message) -> None:
+        self._reaches_itself = peer[BOOT] == self._node.endpoint.me[BOOT]
+
+    @property
+    def _alone(self) -> bool:
+        membership = self._node.membership
+        return not (membership.table or membership.confined)
+
+    def _found_soon(self) -> None:
+        runtime = self._node.runtime
+        runtime.call_at(runtime.now + FOUND_AFTER, self._joining.found_if_alone)
+
+    async def _follow(self, place: HostPort) -> NoReturn:
+        failing = False
+        while True:
+            try:
+                self.offer(place, await resolve(place, self._family))
+                failing = False
+            except OSError as error:
+                if not failing:
+                    log.warning("cannot resolve %s: %s; still trying", place.host, error.strerror)
+                failing = True
+            await trio.sleep(RESOLVE_ALONE_S)
+            if not (self._alone or self._node.cut_off):
+                await trio.sleep(RESOLVE_JOINED_S)
+
+    def _complaint(self) -> str | None:
+        address = format_address(self._address)
+        if not self._reaches_itself:
+            return (
+                f"this node is unreachable at its advertised address, {address}: neither a peer "
+                "nor its own probe has arrived there; check --advertise and the firewall"
+            )
+        if self._join and not self._node.membership.joined:
+            return (
+                f"no answer from {', '.join(map(str, self._join))}; still trying. Check that a "
+                "node runs there with the same key, and that it can reach this one "
+                f"at {address} over UDP (see --advertise)"
+            )
+        return None

@@ -1,0 +1,156 @@
+"""The `Runtime` of a real node: one UDP socket, on which everything is sealed.
+
+Where a datagram came from is never looked at, so nothing can be sent back there.
+"""
+
+import errno
+import logging
+import socket
+import sys
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from random import Random
+
+from overlay.core import wire
+from overlay.core.contact import ADDRESS, Address, unpack_address
+from overlay.core.errors import InputError
+from overlay.core.runtime import SECOND
+from overlay.host.network.addresses import HostPort
+from overlay.host.network.pump import Pump, clock
+from overlay.host.network.sealing import Refused, Sealer, WrongEpoch
+
+SOCKET_BUFFER_BYTES = 4 << 20
+BATCH = 64
+FAULT_LOG_EVERY = 10 * SECOND
+_SO_RCVBUFFORCE = 33
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Traffic:
+    """What crossed the socket. Bytes include the envelope."""
+
+    sent: int = 0
+    sent_bytes: int = 0
+    received: int = 0
+    received_bytes: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    """By reason: unsealed, replayed, wrong_epoch, send_failed, internal_error and so on."""
+
+
+def bind_socket(place: HostPort) -> socket.socket:
+    host = place.host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")
+    try:
+        family, *_, address = socket.getaddrinfo(host, place.port, type=socket.SOCK_DGRAM)[0]
+        with ExitStack() as on_failure:
+            udp = on_failure.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+            if family == socket.AF_INET6:
+                udp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
+            udp.bind(address)
+            on_failure.pop_all()
+    except OSError as error:
+        fix = "choose one of this host's addresses with --bind; use --advertise for any other"
+        if error.errno in (errno.EADDRINUSE, errno.EACCES):
+            fix = "choose another port with --bind"
+        raise InputError(f"cannot listen on UDP {place}: {error.strerror}; {fix}") from None
+    udp.setblocking(False)
+    options = [socket.SO_SNDBUF, socket.SO_RCVBUF]
+    if sys.platform == "linux":
+        options.append(_SO_RCVBUFFORCE)  # passes net.core.rmem_max, given CAP_NET_ADMIN
+    for option in options:
+        with suppress(OSError):
+            udp.setsockopt(socket.SOL_SOCKET, option, SOCKET_BUFFER_BYTES)
+    if udp.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) < SOCKET_BUFFER_BYTES:
+        log.info("to lose less in a burst, raise net.core.rmem_max to %d", SOCKET_BUFFER_BYTES)
+    return udp
+
+
+class UdpRuntime:
+    """Owns the socket. Once closed, it sends nothing and runs no timer."""
+
+    def __init__(self, udp: socket.socket, sealer: Sealer) -> None:
+        self.random = Random()
+        self.traffic = Traffic()
+        self.sealer = sealer
+        self.closed = False
+        self.receive: Callable[[bytes], object] = lambda _: None
+        self.on_other_key: Callable[[bytes, bytes], object] = lambda _frame, _key: None
+        """Told of a frame that was sealed under a key that we accept, but do not use."""
+        self._socket = udp
+        self._is_ipv6 = udp.family == socket.AF_INET6
+        self._log_faults_from = 0
+        self._resources = ExitStack()
+        self.pump = self._resources.enter_context(Pump.serving(udp, self))
+
+    @property
+    def now(self) -> int:
+        return clock()
+
+    def close(self) -> None:
+        self.closed = True
+        self._resources.close()
+        self._socket.close()
+
+    def call_at(self, when: int, callback: Callable[[], object]) -> None:
+        self.pump.call_at(when, self, callback)
+
+    def send(self, address: Address, datagram: bytes) -> None:
+        traffic, sealed = self.traffic, self.sealer.seal(address, datagram)
+        try:
+            traffic.sent_bytes += self._socket.sendto(sealed, _target(address, self._is_ipv6))
+            traffic.sent += 1
+        except OSError:
+            traffic.dropped["send_failed"] += 1
+
+    def ring(self, callback: Callable[[], object]) -> None:
+        if not self.closed:
+            try:
+                callback()
+            except Exception:
+                self._on_fault("a timer")
+
+    def drain(self) -> None:
+        for _ in range(BATCH):
+            try:
+                datagram = self._socket.recv(wire.DATAGRAM_BYTES_MAX + 1)
+            except OSError:
+                return
+            self.pump.run_overdue_if_paused()
+            if not self.closed:
+                try:
+                    self._deliver(datagram)
+                except wire.Malformed as error:
+                    self.traffic.dropped[error.reason] += 1
+                except Exception:
+                    self._on_fault("a datagram")
+
+    def _deliver(self, datagram: bytes) -> None:
+        traffic = self.traffic
+        traffic.received += 1
+        traffic.received_bytes += len(datagram)
+        try:
+            frame, key = self.sealer.open(datagram)
+        except Refused as refusal:
+            traffic.dropped[refusal.reason] += 1
+            if isinstance(refusal, WrongEpoch):
+                self.send(wire.peek(refusal.frame).sender[ADDRESS], refusal.challenge)
+            return
+        if key != self.sealer.key:
+            self.on_other_key(frame, key)
+        self.receive(frame)
+
+    def _on_fault(self, subject: str) -> None:
+        self.traffic.dropped["internal_error"] += 1
+        if self.now >= self._log_faults_from:
+            self._log_faults_from = self.now + FAULT_LOG_EVERY
+            log.exception("a bug in Overlay spoiled %s; the node carries on", subject)
+
+
+@lru_cache(maxsize=4096)
+def _target(address: Address, from_ipv6: bool) -> tuple[str, int]:
+    host, port = unpack_address(address)
+    return f"::ffff:{host}" if from_ipv6 and ":" not in host else host, port

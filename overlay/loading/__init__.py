@@ -1,0 +1,1 @@
+"""Loads what settings name outside themselves: plug-ins, tree plans and optional packages."""

@@ -1,0 +1,1 @@
+"""Who is in the fleet: the routing table, lookups, joining and failure detection."""

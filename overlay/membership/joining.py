@@ -1,0 +1,192 @@
+"""Entering an overlay through seed addresses.
+
+A node first looks up its own id as a guest, whom nobody records. If another boot goes by its name
+and answers at its address, the newcomer stops. Otherwise it takes the next incarnation, and looks
+itself up again, which makes it known to its neighbours; so does a member that has had to raise its
+incarnation. Seeds are retried for ever, because a seed may be the only link to the other side of a
+long partition.
+"""
+
+from collections.abc import Callable, Sequence
+
+from overlay.core import contact as contacts
+from overlay.core.contact import BOOT, ID, Address, Contact, is_guest
+from overlay.core.endpoint import Caller, Endpoint
+from overlay.core.messages import Rejoin
+from overlay.core.runtime import SECOND, Alarm
+from overlay.core.wire import Message
+from overlay.membership.lookup import Lookup
+from overlay.membership.name import Name
+from overlay.membership.table import Entry, RoutingTable
+
+RETRY_MAX = 3 * SECOND
+RECHECK_EVERY = 20 * SECOND
+RECHECKS = 4
+"""However large the fleet, about this many of its nodes ask a seed each time."""
+REJOIN_EVERY = 3 * SECOND
+SCOUT_WIDTH = 2
+STRANGERS_OF_A_MERGE = 3
+"""So many unknown close neighbours mean another overlay. Both sides are told, near and far."""
+
+
+class SelfLookup(Lookup):
+    """A lookup of our own id, which notes the other boots that go by it."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        table: RoutingTable,
+        width: int,
+        on_done: Callable[[list[Entry]], object],
+        on_conflict: Callable[[Contact], object],
+    ) -> None:
+        super().__init__(endpoint, table, table.own_key, width, on_done, patient=False)
+        self._on_conflict = on_conflict
+
+    def accepts(self, entry: Entry) -> bool:
+        if contacts.id_of(entry) == self.target:
+            self._on_conflict(entry)
+            return False
+        return not self.endpoint.has_failed(entry)
+
+
+class Joining(Caller):
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        table: RoutingTable,
+        seeds: Sequence[Address],
+        on_announced: Callable[[], object],
+    ) -> None:
+        self.seeds = list(seeds)
+        """A host may replace these at any time, as names resolve."""
+        self.expects_seeds = bool(seeds)
+        self.name = Name(endpoint, self._on_name_settled)
+        self._endpoint = endpoint
+        self._table = table
+        self._on_announced = on_announced
+        self._alarm = Alarm(endpoint.runtime, self._on_alarm)
+        self._greetings = 0
+        self._rejoin_after = endpoint.runtime.now
+        self._seed_answered = False
+        self._is_seed = False
+        self._announced = False
+        self._lookup: Lookup | None = None
+        self._guides: list[Contact] = []
+        self._known_neighbours: list[Contact] = []
+        endpoint.serve(Rejoin, self._on_rejoin)
+
+    def start(self) -> None:
+        self._endpoint.runtime.random.shuffle(self.seeds)
+        if self.expects_seeds:
+            self._on_alarm()
+        else:
+            self._found()
+
+    def found_if_alone(self) -> None:
+        """Be the first of an overlay, unless the way into one has been found."""
+        if is_guest(self._endpoint.me) and self._idle:
+            self._found()
+
+    def enter(self, *guides: Contact) -> None:
+        """Find our neighbours among the nodes that the guides know, and make ourselves known."""
+        if not self._idle:
+            return
+        self._guides = list(guides)
+        if is_guest(self._endpoint.me):
+            self._look(SCOUT_WIDTH, self._on_scouted)
+        else:
+            self._look(self._table.neighbours, self._on_neighbours)
+
+    def met(self, strangers: list[Contact]) -> None:
+        """We have learned at one go of these neighbours that we did not know."""
+        if len(strangers) >= STRANGERS_OF_A_MERGE:
+            for stranger in strangers:
+                self._endpoint.send(stranger, Rejoin(self._endpoint.me))
+                if self._table:
+                    anyone = self._endpoint.runtime.random.choice(self._table.keys)
+                    self._endpoint.send(self._table.entries[anyone], Rejoin(stranger))
+
+    def on_reply(self, peer: Contact, reply: Message) -> None:
+        if peer[BOOT] == self._endpoint.me[BOOT]:
+            self._is_seed = True
+        elif peer[ID] == self._endpoint.me[ID]:
+            self.name.dispute(peer)
+        elif not self._settled and (self._idle or peer in self._guides):
+            self._seed_answered = True
+            self.enter(peer)
+        elif self._idle:
+            self._guides = [peer]
+            self._look(1, self._on_rechecked)
+
+    @property
+    def _idle(self) -> bool:
+        return not self._lookup or self._lookup.done
+
+    @property
+    def _settled(self) -> bool:
+        return self._seed_answered and bool(self._table) and not is_guest(self._endpoint.me)
+
+    def _on_alarm(self) -> None:
+        runtime = self._endpoint.runtime
+        if self._settled:
+            wait = RECHECK_EVERY
+            if runtime.random.randrange(self._table.estimate_size()) < RECHECKS:
+                self._greet_seed()
+        else:
+            rounds = self._greetings // max(len(self.seeds), 1)
+            wait = min((rounds + 1) * SECOND // 2, RETRY_MAX)
+            if self._is_seed and rounds and is_guest(self._endpoint.me):
+                self._found()  # one of the seeds has to be the first
+            self._greet_seed()
+        self._alarm.set(runtime.now + runtime.random.randrange(wait // 2, 3 * wait // 2))
+
+    def _greet_seed(self) -> None:
+        self._greetings += 1
+        if self.seeds:
+            self._endpoint.hello(self.seeds[self._greetings % len(self.seeds)], self, tries=1)
+
+    def _on_rejoin(self, _: Contact, rejoin: Rejoin) -> None:
+        now = self._endpoint.runtime.now
+        if now >= self._rejoin_after:
+            self._rejoin_after = now + REJOIN_EVERY
+            self.enter(rejoin.guide)
+
+    def _on_rechecked(self, nearest: list[Entry]) -> None:
+        if nearest and nearest[0] not in self._known_neighbours:
+            self.enter(*nearest)  # the seed is in another overlay
+
+    def _found(self) -> None:
+        if not self.name.disputed:
+            self.name.claim()
+            self._announce()
+
+    def _look(self, width: int, on_done: Callable[[list[Entry]], object]) -> None:
+        self._known_neighbours = self._table.nearest(self._table.own_key, self._table.neighbours)
+        self._lookup = SelfLookup(self._endpoint, self._table, width, on_done, self.name.dispute)
+        self._lookup.start_from(self._guides)
+
+    def _on_scouted(self, nearest: list[Entry]) -> None:
+        self._guides = nearest or self._guides
+        self._on_name_settled()
+
+    def _on_name_settled(self) -> None:
+        if self.name.disputed:
+            return
+        if is_guest(self._endpoint.me):
+            if not self._lookup or not self._lookup.done:
+                return  # the scouting may yet find a rival
+            self.name.claim()
+        elif self._lookup:
+            self._lookup.stop()  # those whom it has asked know us by our former incarnation
+        self.enter(*self._guides, *self._table.entries.values())
+
+    def _on_neighbours(self, neighbours: list[Entry]) -> None:
+        closest = neighbours[: self._table.neighbours // 2]
+        if self._announced:
+            self.met([contact for contact in closest if contact not in self._known_neighbours])
+        self._announce()
+
+    def _announce(self) -> None:
+        self._announced = True
+        self._on_announced()

@@ -1,0 +1,1 @@
+"""Checks that a policy's operators commute on every host."""

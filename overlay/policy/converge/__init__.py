@@ -1,0 +1,1 @@
+"""Applies a policy's operators until nothing is left to repair."""

@@ -1,0 +1,235 @@
+"""Carries the operators on files, directories and links to a file system.
+
+Links are followed here, one name at a time, and a grant is judged on the real path that results.
+The granted paths are taken as written, so that no link, old or new, can widen them.
+"""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from overlay.core.attributes import Value
+from overlay.core.wording import quote
+from overlay.policy import FILE_BYTES_MAX, LINKS_MAX
+from overlay.policy.converge.settle import DEFAULT_MODES, settle
+from overlay.policy.model import Assertion, PathOperator
+from overlay.policy.report import Change, Outcome, State, failed, unsettled
+from overlay.policy.system import Access, Entry, Failure, FileSystem, Grant, Refusal
+from overlay.policy.templates import fill
+
+
+class Task(NamedTuple):
+    assertion: Assertion
+    operator: PathOperator
+    grant: Grant | None
+
+
+class _Real(NamedTuple):
+    path: str
+    through: list[Entry]
+    """The links that were followed."""
+
+
+class Paths:
+    def __init__(self, files: FileSystem) -> None:
+        self.changes: dict[str, Change] = {}
+        self._files = files
+        self._entries: dict[str, Entry | None] = {}
+        self._resolved: dict[tuple[str, bool], _Real] = {}
+        self._settled: dict[str, tuple[State | None, list[PathOperator]]] = {}
+        """States that are known to satisfy operators, which spares the next pass their parsing."""
+
+    def forget(self) -> None:
+        """Something else may have changed the file system."""
+        self._entries.clear()
+        self._resolved.clear()
+
+    def require(self, needs: Sequence[str]) -> None:
+        for path in needs:
+            if not self._inspect(self._resolve(path).path):
+                raise Failure(f"it needs {path}, which does not exist")
+
+    def run_pass(self, tasks: list[Task], attributes: Mapping[str, Value]) -> Iterator[Outcome]:
+        """Links and directories go first, from the top, as they decide where other paths lead."""
+        shaping = {task.operator.path for task in tasks if task.operator.kind != "file"}
+        waves: dict[float, list[Task]] = {}
+        for task in tasks:
+            path = task.operator.path
+            waves.setdefault(path.count("/") if path in shaping else float("inf"), []).append(task)
+        for _, wave in sorted(waves.items()):
+            groups: dict[str, list[Task]] = {}
+            for task in wave:
+                try:
+                    path = self._locate(task)
+                    groups.setdefault(path, []).append(self._prepare(task, attributes))
+                except (Failure, OSError) as error:
+                    yield failed(task.assertion, error)
+            for path, group in sorted(groups.items()):
+                yield from self._keep(path, group)
+
+    def _locate(self, task: Task) -> str:
+        operator = task.operator
+        follow_last = not operator.absent and operator.kind != "link"
+        path, links = self._resolve(operator.path, follow_last)
+        if task.grant:
+            _permit(task.grant, path)
+            if operator.kind == "link" and operator.content:
+                target = posixpath.join(posixpath.dirname(path), operator.content)
+                _permit(task.grant, self._resolve(target).path)
+            if operator.is_directory:
+                _permit(task.grant, next(iter(self._missing_parents(path)), path))
+        for link in links:
+            self._trust(link, path)
+        self.require(task.assertion.needs)
+        return path
+
+    def _trust(self, link: Entry, path: str) -> None:
+        """A user's link leads only to that user's files, or it could steer root to any file."""
+        if not link.access.uid:
+            return
+        entry = self._inspect(path) or self._inspect(self._nearest_parent(path))
+        if entry and entry.access.uid not in (None, link.access.uid):
+            raise Failure(
+                f"a link of user {link.access.uid} leads to {path}, which is another's; "
+                "use the real path"
+            )
+
+    def _prepare(self, task: Task, attributes: Mapping[str, Value]) -> Task:
+        operator = fill(task.operator, attributes) if task.assertion.template else task.operator
+        if isinstance(name := operator.owner, str):
+            operator = operator._replace(owner=_known(self._files.user_id(name), "user", name))
+        if isinstance(name := operator.group, str):
+            operator = operator._replace(group=_known(self._files.group_id(name), "group", name))
+        return task if operator is task.operator else task._replace(operator=operator)
+
+    def _keep(self, path: str, tasks: list[Task]) -> Iterator[Outcome]:
+        operators = [task.operator for task in tasks]
+        try:
+            before = self._read(path, operators)
+        except (Failure, OSError) as error:
+            yield from (failed(task.assertion, error) for task in tasks)
+            return
+        if self._settled.get(path) == (before, operators):
+            yield from (Outcome(task.assertion, "kept") for task in tasks)
+            return
+        settled = settle(before, operators)
+        if settled.repaired and not settled.failures and not settled.fighting:
+            self._settled[path] = settled.state, operators
+        failures: dict[int, Exception] = {n: Failure(why) for n, why in settled.failures.items()}
+        if settled.state != before:
+            try:
+                self._commit(path, before, settled.state)
+            except (Failure, OSError) as error:
+                owning = {n for n in settled.repaired if operators[n].sets_owners}
+                if isinstance(error, PermissionError) and owning and owning != settled.repaired:
+                    # Giving a file away takes a right that the other repairs do not need.
+                    yield from (failed(tasks[n].assertion, error) for n in sorted(owning))
+                    yield from self._keep(path, [t for n, t in enumerate(tasks) if n not in owning])
+                    return
+                # With no file, those that found their work done by another are unmet too.
+                unmet = [n for n, op in enumerate(operators) if not before and op.requires_presence]
+                failures |= dict.fromkeys([*settled.repaired, *unmet], error)
+        rivals = [tasks[index].assertion for index in sorted(settled.fighting)]
+        for index, task in enumerate(tasks):
+            if index in settled.fighting:
+                yield unsettled(task.assertion, rivals)
+            elif index in failures:
+                yield failed(task.assertion, failures[index])
+            else:
+                yield Outcome(task.assertion, "repaired" if index in settled.repaired else "kept")
+
+    def _read(self, path: str, operators: list[PathOperator]) -> State | None:
+        entry, content = self._inspect(path), None
+        if not entry:
+            return None
+        if entry.kind == "link":
+            content = self._files.read_link(path).encode(errors="surrogateescape")
+        elif entry.kind == "file" and any(op.edit or op.content is not None for op in operators):
+            content = self._files.read(path, FILE_BYTES_MAX + 1)
+            if len(content) > FILE_BYTES_MAX:
+                raise Failure(f"it is larger than the limit of {FILE_BYTES_MAX >> 20} MiB")
+        return State(entry.kind, entry.access, content)
+
+    def _commit(self, path: str, before: State | None, after: State | None) -> None:
+        if not before and after:
+            self._provide_parent(path, make=after.kind == "directory")
+        if not after:
+            if before and before.kind == "directory" and self._files.names(path):
+                raise Failure("the directory is not empty; assert the absence of its entries too")
+            self._files.remove(path)
+        elif after.kind == "link":
+            target = (after.content or b"").decode(errors="surrogateescape")
+            self._files.make_link(path, target, after.access)
+        elif before and (before.kind, before.content) == (after.kind, after.content):
+            self._files.set_access(path, after.access)
+        elif after.kind == "directory":
+            self._files.make_directory(path, after.access)
+        else:
+            self._files.write(path, after.content or b"", after.access)
+        first = self.changes.get(path)
+        self.changes[path] = Change(path, first.before if first else before, after)
+        self._entries.pop(path, None)
+        if any(state and state.kind == "link" for state in (before, after)):
+            self._resolved.clear()
+
+    def _provide_parent(self, path: str, make: bool) -> None:
+        missing = self._missing_parents(path)
+        base = self._nearest_parent(path)
+        entry = self._inspect(base)
+        if entry and entry.kind != "directory":
+            raise Failure(f"{base} is a {entry.kind}, not a directory")
+        if missing and not make:
+            raise Failure(f"{missing[-1]} does not exist; assert it with `directory`")
+        for parent in missing:
+            self._commit(parent, None, State("directory", Access(DEFAULT_MODES["directory"])))
+
+    def _nearest_parent(self, path: str) -> str:
+        return posixpath.dirname(next(iter(self._missing_parents(path)), path))
+
+    def _missing_parents(self, path: str) -> list[str]:
+        """The outermost comes first."""
+        missing: list[str] = []
+        while (path := posixpath.dirname(path)) != "/" and not self._inspect(path):
+            missing.insert(0, path)
+        return missing
+
+    def _resolve(self, path: str, follow_last: bool = True) -> _Real:
+        if (path, follow_last) in self._resolved:
+            return self._resolved[path, follow_last]
+        real, pending = "", path.split("/")[::-1]
+        links: list[Entry] = []
+        while pending:
+            name = pending.pop()
+            if name == "..":
+                real = real.rpartition("/")[0]
+            elif name not in ("", "."):
+                parent, real = real, f"{real}/{name}"
+                entry = self._inspect(real) if pending or follow_last else None
+                if entry and entry.kind == "link":
+                    links.append(entry)
+                    if len(links) > LINKS_MAX:
+                        raise Failure(f"{path} leads through more than {LINKS_MAX} links")
+                    target = self._files.read_link(real)
+                    pending += target.split("/")[::-1]
+                    real = "" if target.startswith("/") else parent
+        self._resolved[path, follow_last] = resolved = _Real(real or "/", links)
+        return resolved
+
+    def _inspect(self, path: str) -> Entry | None:
+        if path not in self._entries:
+            try:
+                self._entries[path] = self._files.inspect(path)
+            except NotADirectoryError:
+                self._entries[path] = None
+        return self._entries[path]
+
+
+def _permit(grant: Grant, path: str) -> None:
+    if not any(f"{path}/".startswith(allowed.rstrip("/") + "/") for allowed in grant.paths):
+        raise Refusal(f"{path} is outside the paths that this host lets the signer touch")
+
+
+def _known(number: int | None, role: str, name: str) -> int:
+    if number is None:
+        raise Failure(f"this host has no {role} {quote(name)}")
+    return number

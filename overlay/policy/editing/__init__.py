@@ -1,0 +1,1 @@
+"""Edits of part of a file: its records, or its keys."""

@@ -1,0 +1,1 @@
+"""Small maps of which every host holds a copy."""

@@ -1,0 +1,201 @@
+"""Remembers which hosts belong to the fleet, so that any node can say which are missing.
+
+Each host keeps a record under its name, at its own place in the id space. While it lives, it is the
+node nearest to that record. So a node that finds itself nearest to another's record is the *heir*
+of a missing host: it notes how the host went, and counts it in the totals. A note's age is the part
+of its lifetime that has run out, so no clocks are compared.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from overlay.core.attributes import Value
+from overlay.core.contact import Contact, hash_id, id_of
+from overlay.core.messages import Ping, Pong
+from overlay.core.runtime import MILLISECOND, SECOND, Alarm
+from overlay.core.wire import Message
+from overlay.dht.records import HOSTS, LIFETIME_MAX, Entry, Slot, make_slot
+from overlay.dht.service import Dht
+from overlay.membership.service import Membership
+from overlay.tree.functions.base import Aggregate, Headcount, Summary
+from overlay.tree.service import Tree
+
+UP, LEFT, FAILED = b"up", b"left", b"failed"
+UNSEEN = b"unseen"
+"""It failed while no live node was watching, so nobody knows when."""
+LISTED_MAX = 700
+"""With the longest names, this many still fit in one message."""
+DEPARTURES_MAX = 256
+GATHER_CHANGES = 50 * MILLISECOND
+RECHECK = 5 * SECOND
+
+State = Literal["left", "failed"]
+
+
+class Departed(Message, tag=64):
+    """Tells a host's heir, which might otherwise take a minute to notice."""
+
+    contact: Contact
+
+
+@dataclass(frozen=True, slots=True)
+class Absentee:
+    name: str
+    state: State
+    last_seen_s: float | None
+    """How long ago, to within a few seconds."""
+
+
+class Absences(Summary, frozen=True):
+    left: Headcount
+    failed: Headcount
+    listed: Annotated[list[Absentee], Meta(max_length=LISTED_MAX)] = []
+
+
+class Roster:
+    def __init__(self, name: str, membership: Membership, dht: Dht, tree: Tree) -> None:
+        self._name = name
+        self._membership = membership
+        self._runtime = membership.runtime
+        self._dht = dht
+        self._tree = tree
+        self._held: dict[str, None] = {}
+        self._wards: dict[str, State] = {}
+        self._departures: dict[int, tuple[bytes, int]] = {}
+        """How and when contacts went, until that is noted."""
+        self._writing: set[str] = set()
+        self._review_alarm = Alarm(self._runtime, self._review)
+        self._counter = _Absences(".absences", self, listed=0)
+        self.question = tree.offer(_Absences(".absentees", self, LISTED_MAX))
+        membership.endpoint.serve(Departed, self._on_departed, Pong)
+
+    def start(self) -> None:
+        membership = self._membership
+        self._tree.vertices.keep(self._counter)
+        self._dht.store.on_change.append(self._on_record)
+        membership.on_joined.append(self._review_soon)
+        membership.on_added.append(self._on_added)
+        membership.on_removed.append(self._on_removed)
+        membership.on_left.append(lambda contact: self._note_departure(contact, LEFT))
+
+    def missing_count(self) -> dict[State, int] | None:
+        """For the whole fleet, from the standing totals."""
+        summary = self._tree.totals.summary(self._counter)
+        if isinstance(summary, Absences):
+            return {"left": summary.left, "failed": summary.failed}
+        return None
+
+    def wards(self) -> list[Absentee]:
+        """The missing hosts of which this one is the heir."""
+        return [Absentee(name, state, self._age_s(name)) for name, state in self._wards.items()]
+
+    def _entry(self, name: str) -> Entry | None:
+        entry = self._dht.store.get(make_slot(HOSTS.name, name, ""))
+        return entry if entry and entry.value is not None else None
+
+    def _age_s(self, name: str) -> float | None:
+        entry = self._entry(name)
+        if entry is None or entry.ttl is None or entry.value == UNSEEN:
+            return 0.0 if entry and entry.value == UP else None
+        return (LIFETIME_MAX - entry.ttl) / SECOND
+
+    def _on_record(self, slot: Slot) -> None:
+        _, namespace, name, _ = slot
+        if namespace == HOSTS.name and name:  # a record with no name could not be written back
+            self._held[name] = None
+            self._review_soon()
+
+    def _on_added(self, contact: Contact) -> None:
+        self._departures.pop(id_of(contact), None)
+        if self._wards:
+            self._review_soon()
+
+    def _on_removed(self, contact: Contact) -> None:
+        self._note_departure(contact, FAILED)
+        if heir := self._heir(id_of(contact)):
+            self._membership.endpoint.request(heir, Departed(contact))
+
+    def _note_departure(self, contact: Contact, how: bytes) -> None:
+        self._departures[id_of(contact)] = how, self._runtime.now
+        if len(self._departures) > DEPARTURES_MAX:
+            del self._departures[next(iter(self._departures))]
+        self._review_soon()
+
+    def _on_departed(self, _: Contact, departed: Departed) -> Pong:
+        if self._membership.table.entries.get(id_of(departed.contact)) == departed.contact:
+            self._membership.endpoint.request(departed.contact, Ping())
+        return Pong()
+
+    def _heir(self, place: int) -> Contact | None:
+        """The contact nearest to a place, or None if this node is nearer."""
+        table = self._membership.table
+        nearest = table.nearest(place, 1)
+        return nearest[0] if nearest and id_of(nearest[0]) ^ place < table.own_key ^ place else None
+
+    def _review_soon(self) -> None:
+        self._review_alarm.set_by(self._runtime.now + GATHER_CHANGES)
+
+    def _review(self) -> None:
+        if not self._membership.joined:
+            return
+        own = self._entry(self._name)
+        if own is None or own.value != UP:
+            self._write(self._name, UP, None)
+        wards: dict[str, State] = {}
+        for name in list(self._held):
+            entry = self._entry(name)
+            if entry is None:
+                del self._held[name]
+            elif name != self._name and self._heir(entry.slot[0]) is None:
+                wards[name] = "left" if self._attest(name, entry) == LEFT else "failed"
+        if wards != self._wards:
+            self._wards = wards
+            self._tree.vertices.resample(urgent=True)
+
+    def _attest(self, name: str, entry: Entry) -> bytes | None:
+        """Note a departure in the host's record, unless it is there already."""
+        if entry.value != UP:
+            return entry.value
+        how, when = self._departures.get(hash_id(name), (UNSEEN, self._runtime.now))
+        self._write(name, how, LIFETIME_MAX - (self._runtime.now - when))
+        return how
+
+    def _write(self, name: str, state: bytes, ttl: int | None) -> None:
+        if name not in self._writing:
+            self._writing.add(name)
+            put = self._dht.put(name, state, ttl, namespace=HOSTS)
+            put.when_done(lambda _: self._on_written(name))
+
+    def _on_written(self, name: str) -> None:
+        self._writing.remove(name)
+        self._review_alarm.set_by(self._runtime.now + RECHECK)
+
+
+class _Absences(Aggregate[Absences]):
+    summary_type = Absences
+
+    def __init__(self, text: str, roster: Roster, listed: int) -> None:
+        super().__init__(text)
+        self._roster = roster
+        self._listed = listed
+
+    def sample(self, attributes: Mapping[str, Value]) -> Absences:
+        wards = self._roster.wards()
+        left = sum(ward.state == "left" for ward in wards)
+        return Absences(1, 0, left, len(wards) - left, wards[: self._listed])
+
+    def merge(self, summaries: Sequence[Absences]) -> Absences:
+        listed = {ward.name: ward for summary in summaries for ward in summary.listed}
+        return Absences(
+            sum(summary.covered for summary in summaries),
+            0,
+            sum(summary.left for summary in summaries),
+            sum(summary.failed for summary in summaries),
+            [listed[name] for name in sorted(listed)[: self._listed]],
+        )
+
+    def value(self, summary: Absences) -> Absences:
+        return summary

@@ -1,0 +1,1 @@
+"""Runs CP-SAT on a flat model, in a child process."""

@@ -1,0 +1,1 @@
+"""Flat models: integer variables, their domains, and the constraints on them."""

@@ -1,0 +1,1 @@
+"""The ways to search a flat model."""

@@ -1,0 +1,1 @@
+"""Standing queries, with their accuracy goals and threshold alerts."""
