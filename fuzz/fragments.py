@@ -39,12 +39,12 @@ def check(data: bytes) -> None:
                     fragments.on_fragment(peer, Fragment(transfer // 2, index % 5, total, label))
                 except Malformed:
                     continue
-        assert fragments._incoming.held <= HELD_FRAGMENTS_MAX
+        assert fragments._incoming.currsize <= HELD_FRAGMENTS_MAX
     for frame in delivered:
         assert frame == b"".join(frame[:2] + bytes([n]) for n in range(TOTALS[frame[1]]))
     assert len({frame[0] for frame in delivered}) == len(delivered)
     engine.run_until(engine.now + 60 * SECOND)
-    assert fragments._incoming.held == fragments._outgoing.held == 0
+    assert fragments._incoming.currsize == fragments._outgoing.currsize == 0
 
 
 def _check_sent(_: bytes, message: Fragment | Resend) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from cachetools import FIFOCache
 from msgspec import Struct
 
 from overlay.core import wire
@@ -119,7 +120,7 @@ class Endpoint:
         self._boot = me[BOOT]
         self._exchanges = 0
         self._backlog_until: int | None = None
-        self._doubted: dict[Contact, int | None] = {}
+        self._doubted: FIFOCache[Contact, int | None] = FIFOCache(DOUBTED_MAX)
         """Peers not heard since they missed a reply, and when they failed, if they did."""
         self._handlers: dict[type[Message], Callable[[Contact, Any], Message | None]] = {}
         self.kinds: tuple[type[Message], ...] = (Hello, Welcome)
@@ -168,7 +169,7 @@ class Endpoint:
         return failed_at is not None and self.runtime.now - failed_at < FAILURE_MEMORY
 
     def declare_failed(self, peer: Contact) -> None:
-        self._doubt(peer, self.runtime.now)
+        self._doubted[peer] = self.runtime.now
         self.on_failed(peer)
 
     def note_stall(self) -> None:
@@ -192,8 +193,8 @@ class Endpoint:
             if frame.exchange >= 0 and type(frame.body) is not Welcome:
                 self._transmit(sender, -frame.exchange, frame.stamp, Welcome())
             return
-        if self._doubted:
-            self._doubted.pop(sender, None)
+        if sender in self._doubted:
+            del self._doubted[sender]
         if sender not in self.heard_lately:
             self.heard_lately.add(sender)
             self.on_heard(sender)
@@ -215,11 +216,11 @@ class Endpoint:
         elif request.sent < request.tries:
             self._try(request)
             if request.sent == 2:
-                self._doubt(request.peer, self._doubted.get(request.peer))
+                self._doubted[request.peer] = self._doubted.get(request.peer)
                 request.caller.on_slow(request.peer)
         elif 1 < request.tries < TRIES_MAX and request.peer not in self._doubted:
             request.tries += 1  # it was heard since the last try, so it lives
-            self._doubt(request.peer, None)
+            self._doubted[request.peer] = None
             self._try(request)
         else:
             del self.pending[request.exchange]
@@ -227,12 +228,6 @@ class Endpoint:
             if accused and request.peer in self._doubted:
                 self.declare_failed(request.peer)
             request.caller.on_timeout(request.peer)
-
-    def _doubt(self, peer: Contact, failed_at: int | None) -> None:
-        self._doubted.pop(peer, None)
-        self._doubted[peer] = failed_at
-        if len(self._doubted) > DOUBTED_MAX:
-            del self._doubted[next(iter(self._doubted))]
 
     def _try(self, request: _Request) -> None:
         runtime, peer = self.runtime, request.peer

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from cachetools import FIFOCache
+
 from overlay.core.contact import Contact
 from overlay.core.messages import FRAGMENT_BYTES, FRAGMENTS_MAX, Fragment, Resend
 from overlay.core.round_trips import RoundTrips
@@ -30,20 +32,8 @@ class _Pieces:
     by_index: dict[int, Fragment] = field(default_factory=dict)
 
 
-class _Shelf(dict[Transfer, _Pieces]):
-    """Transfers in progress, oldest first."""
-
-    held = 0
-
-    def put(self, transfer: Transfer, pieces: _Pieces) -> None:
-        self[transfer] = pieces
-        self.held += pieces.total
-        while self.held > HELD_FRAGMENTS_MAX:
-            self.drop(next(iter(self)))
-
-    def drop(self, transfer: Transfer) -> None:
-        if pieces := self.pop(transfer, None):
-            self.held -= pieces.total
+def _transfers_in_progress() -> FIFOCache[Transfer, _Pieces]:
+    return FIFOCache(HELD_FRAGMENTS_MAX, lambda pieces: pieces.total)
 
 
 class Fragments:
@@ -59,9 +49,9 @@ class Fragments:
         self._send = send
         self._deliver = deliver
         self._transfers = 0
-        self._outgoing = _Shelf()
-        self._incoming = _Shelf()
-        self._finished: dict[Transfer, None] = {}
+        self._outgoing = _transfers_in_progress()
+        self._incoming = _transfers_in_progress()
+        self._finished: FIFOCache[Transfer, None] = FIFOCache(FINISHED_MAX)
         """The latest ones. A late copy of a piece must not fetch the whole frame once more."""
 
     def split(self, receiver: Contact, frame: bytes) -> None:
@@ -76,8 +66,9 @@ class Fragments:
             pieces.by_index[index] = piece
             self._send(receiver, piece)
         transfer = (receiver, self._transfers)
-        self._outgoing.put(transfer, pieces)
-        self._runtime.call_at(self._runtime.now + KEPT_FOR, partial(self._outgoing.drop, transfer))
+        self._outgoing[transfer] = pieces
+        forget = partial(self._outgoing.pop, transfer, None)
+        self._runtime.call_at(self._runtime.now + KEPT_FOR, forget)
 
     def on_resend(self, sender: Contact, resend: Resend) -> None:
         if pieces := self._outgoing.get((sender, resend.transfer)):
@@ -92,17 +83,14 @@ class Fragments:
             return
         pieces = self._incoming.get(transfer)
         if pieces is None:
-            pieces = _Pieces(piece.total)
-            self._incoming.put(transfer, pieces)
+            self._incoming[transfer] = pieces = _Pieces(piece.total)
             self._chase_later(transfer, RESENDS_MAX)
         elif piece.total != pieces.total:
             raise Malformed("fragments disagree about their number")
         pieces.by_index[piece.index] = piece
         if len(pieces.by_index) == pieces.total:
-            self._incoming.drop(transfer)
+            del self._incoming[transfer]
             self._finished[transfer] = None
-            if len(self._finished) > FINISHED_MAX:
-                del self._finished[next(iter(self._finished))]
             self._deliver(b"".join(pieces.by_index[index].data for index in range(pieces.total)))
 
     def _chase_later(self, transfer: Transfer, resends: int) -> None:
@@ -112,7 +100,7 @@ class Fragments:
     def _chase(self, transfer: Transfer, resends: int) -> None:
         pieces = self._incoming.get(transfer)
         if pieces is None or not resends:
-            self._incoming.drop(transfer)
+            self._incoming.pop(transfer, None)
             return
         sender, number = transfer
         missing = [index for index in range(pieces.total) if index not in pieces.by_index]

@@ -15,6 +15,7 @@ class RoundTrips:
 
     def __init__(self) -> None:
         self._by_peer: dict[Contact, int] = {}
+        """Oldest first. Every request reads it, and a cache class would triple its memory."""
         self._mean = 100 * MILLISECOND
         self._deviation = 50 * MILLISECOND
 

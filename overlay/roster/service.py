@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from cachetools import FIFOCache
 from msgspec import Meta
 
 from overlay.core.attributes import Value
@@ -64,7 +65,7 @@ class Roster:
         self._tree = tree
         self._held: dict[str, None] = {}
         self._wards: dict[str, State] = {}
-        self._departures: dict[int, tuple[bytes, int]] = {}
+        self._departures: FIFOCache[int, tuple[bytes, int]] = FIFOCache(DEPARTURES_MAX)
         """How and when contacts went, until that is noted."""
         self._writing: set[str] = set()
         self._review_alarm = Alarm(self._runtime, self._review)
@@ -120,8 +121,6 @@ class Roster:
 
     def _note_departure(self, contact: Contact, how: bytes) -> None:
         self._departures[id_of(contact)] = how, self._runtime.now
-        if len(self._departures) > DEPARTURES_MAX:
-            del self._departures[next(iter(self._departures))]
         self._review_soon()
 
     def _on_departed(self, _: Contact, departed: Departed) -> Pong:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Annotated
 
+from cachetools import FIFOCache
 from msgspec import Meta
 
 from overlay.core.contact import Contact, hash_id, id_of
@@ -52,15 +53,16 @@ class DelayMeter:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._orders: dict[tuple[Contact, int], _Pinging] = {}
+        self._orders: FIFOCache[tuple[Contact, int], _Pinging] = FIFOCache(ORDERS_MAX)
         endpoint.serve(Measure, self._on_measure, Measured)
 
     def _on_measure(self, sender: Contact, order: Measure) -> Measured:
         key = sender, order.order_id
         if key not in self._orders:
+            if len(self._orders) == ORDERS_MAX:
+                _, oldest = self._orders.popitem()
+                oldest.waiting.clear()
             self._orders[key] = _Pinging(self._endpoint, order.targets)
-            if len(self._orders) > ORDERS_MAX:
-                self._orders.pop(next(iter(self._orders))).waiting.clear()
         pinging = self._orders[key]
         return Measured([pinging.best.get(target) for target in order.targets], pinging.done)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import trio
+from cachetools import FIFOCache
 from zeroconf import (
     BadTypeInNameException,
     InterfaceChoice,
@@ -33,7 +34,7 @@ class _Sightings(ServiceListener):
     def __init__(self, own_name: str, publish: Callable[[list[Address]], object]) -> None:
         self._own_name = own_name
         self._publish = publish
-        self._seen: dict[str, Address] = {}
+        self._seen: FIFOCache[str, Address] = FIFOCache(SEEDS_PER_SOURCE_MAX)
 
     def add_service(self, zc: Zeroconf, type_: str, name: str) -> None:
         try:
@@ -42,8 +43,6 @@ class _Sightings(ServiceListener):
             return
         if name != self._own_name and info and info.port and (hosts := info.parsed_addresses()):
             self._seen[name] = pack_address(hosts[0], info.port)
-            if len(self._seen) > SEEDS_PER_SOURCE_MAX:
-                del self._seen[next(iter(self._seen))]
             self._publish(list(self._seen.values()))
 
     def update_service(self, zc: Zeroconf, type_: str, name: str) -> None:

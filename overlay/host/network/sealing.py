@@ -12,10 +12,10 @@ counter makes each nonce unique. A replay fails in one of three ways:
 """
 
 import secrets
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Sequence
-from typing import TypeVar
 
+from cachetools import FIFOCache
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -42,9 +42,6 @@ _EPOCH_MAX = 2**16 - 1
 _CHALLENGE = b"\xc1"
 """No msgpack value, and so no frame, begins with this byte."""
 _PURPOSE = b"overlay datagram 1"
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
 class Refused(Exception):
@@ -91,17 +88,16 @@ class Sealer:
         """The advertised address, under which peers file our challenges."""
         self._session = secrets.token_bytes(_SESSION.stop)
         self._counter = secrets.randbits(_COUNTER_BITS - 1)  # a guard against equal sessions
-        self._windows_max = windows_max
-        self._windows: OrderedDict[bytes, _Window] = OrderedDict()
+        self._windows: FIFOCache[bytes, _Window] = FIFOCache(windows_max)
         self._epochs: Counter[bytes] = Counter()
-        self._challenges: OrderedDict[Address, tuple[int, int]] = OrderedDict()
+        self._challenges: FIFOCache[Address, tuple[int, int]] = FIFOCache(CHALLENGES_MAX)
         """The epoch that a peer demands, and our counter when it said so."""
         self.set_keys(keys)
 
     def set_keys(self, keys: Sequence[bytes]) -> None:
         """Seal with the first, and open with any."""
         self._own = {key: _cipher(key, self._session) for key in keys}
-        self._ciphers: OrderedDict[bytes, tuple[bytes, AESGCM]] = OrderedDict()
+        self._ciphers: FIFOCache[bytes, tuple[bytes, AESGCM]] = FIFOCache(CIPHERS_MAX)
         self.key = keys[0]
 
     def seal(self, address: Address, frame: bytes) -> bytes:
@@ -143,13 +139,13 @@ class Sealer:
                     frame = cipher.decrypt(nonce, sealed, None)
                 except InvalidTag:
                     continue
-                _remember(self._ciphers, session, (key, cipher), CIPHERS_MAX)
+                self._ciphers[session] = key, cipher
                 return frame, key
         raise Refused("unsealed")
 
     def _new_window(self, session: bytes) -> _Window:
-        if len(self._windows) == self._windows_max:
-            evicted, _ = self._windows.popitem(last=False)
+        if len(self._windows) == self._windows.maxsize:
+            evicted, _ = self._windows.popitem()
             self._epochs[evicted[_GROUP]] += 1
         window = self._windows[session] = _Window(self._epochs[session[_GROUP]])
         return window
@@ -160,14 +156,8 @@ class Sealer:
         epoch, address = int.from_bytes(rest[:2]), rest[2:]
         _, heeded_at = self._challenges.get(address, (0, 0))
         if header[_SESSION] == self._session and int.from_bytes(header) & _COUNTER_MASK > heeded_at:
-            _remember(self._challenges, address, (epoch, self._counter), CHALLENGES_MAX)
+            self._challenges[address] = epoch, self._counter
 
 
 def _cipher(key: bytes, session: bytes) -> AESGCM:
     return AESGCM(HKDF(SHA256(), KEY_BYTES, salt=session, info=_PURPOSE).derive(key))
-
-
-def _remember(table: OrderedDict[K, V], key: K, value: V, size_max: int) -> None:
-    table[key] = value
-    if len(table) > size_max:
-        table.popitem(last=False)
