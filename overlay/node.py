@@ -7,7 +7,6 @@ listens for the node's start and departure. Overlay's own and the user's are add
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from overlay.baselines.service import equip
 from overlay.core.attributes import Attributes, Value
 from overlay.core.contact import BOOT_BYTES, WILL_NOT_LEAD, Address, hash_id, make_contact
 from overlay.core.endpoint import Endpoint
@@ -24,6 +23,7 @@ from overlay.settings import Settings
 from overlay.tree.service import Tree
 
 NEIGHBOURS_MIN = 20
+BASELINE_TAGS = range(100, 108)
 
 T = TypeVar("T")
 Service = Callable[["Node"], object]
@@ -106,11 +106,19 @@ def _tree(node: Node) -> Tree:
 
 def _discovery(node: Node) -> Discovery:
     discovery = Discovery(node.membership, node.attributes, node.settings.discovery)
-    equip(node.membership, node.attributes, node.dht, discovery, node.settings.discovery)
+
+    def load_baselines() -> None:
+        from overlay.baselines.service import equip
+
+        equip(node.membership, node.attributes, node.dht, discovery, node.settings.discovery)
 
     def withdraw() -> None:
         discovery.leaving = True
 
+    if node.settings.discovery.method == "walk":  # peers with another method still store here
+        node.endpoint.serve_on_demand(BASELINE_TAGS, load_baselines)
+    else:
+        load_baselines()
     node.on_leave.append(withdraw)
     node.on_goodbye.append(discovery.say_goodbye)
     return discovery

@@ -9,7 +9,7 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
-from overlay.tree.alternatives.plan import Plan
+from overlay.tree.plan import Plan
 
 SCHEDULES_DRAWN = 400
 

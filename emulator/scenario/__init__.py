@@ -42,7 +42,7 @@ from overlay.files.inventory import Inventory
 from overlay.files.tomltext import BadKey
 from overlay.loading.planfile import read_plan
 from overlay.settings import Plugin, Settings
-from overlay.tree.alternatives.plan import Plan
+from overlay.tree.plan import Plan
 
 JOIN_OVER_DEFAULT = 20 * SECOND
 SETTLING_TIME = 10 * SECOND

@@ -89,6 +89,7 @@ class Endpoint:
         "_exchanges",
         "_fragments",
         "_handlers",
+        "_on_demand",
         "dropped",
         "heard_lately",
         "kinds",
@@ -123,6 +124,7 @@ class Endpoint:
         self._doubted: FIFOCache[Contact, int | None] = FIFOCache(DOUBTED_MAX)
         """Peers not heard since they missed a reply, and when they failed, if they did."""
         self._handlers: dict[type[Message], Callable[[Contact, Any], Message | None]] = {}
+        self._on_demand: dict[range, Callable[[], object]] = {}
         self.kinds: tuple[type[Message], ...] = (Hello, Welcome)
         """The messages that it decodes."""
         self._fragments = Fragments(runtime, self.round_trips, self.send, self.receive)
@@ -139,6 +141,10 @@ class Endpoint:
         kinds: tuple[type[Message], ...] = tuple(dict.fromkeys((*self.kinds, kind, *replies)))
         self._decoder = wire.frame_decoder(kinds)
         self._handlers[kind], self.kinds = handler, kinds
+
+    def serve_on_demand(self, tags: range, load: Callable[[], object]) -> None:
+        """Call `load`, which must `serve` these kinds, when the first of them arrives."""
+        self._on_demand[tags] = load
 
     def send(self, peer: Contact, message: Message) -> None:
         """Send once, with no reply."""
@@ -180,7 +186,7 @@ class Endpoint:
         try:
             frame = self._decoder.decode(datagram)
         except wire.DECODE_ERRORS:
-            self.dropped[wire.diagnose(datagram, self.kinds).reason] += 1
+            self._on_undecodable(datagram)
             return
         self.received_by_kind[type(frame.body)] += 1
         sender = frame.sender
@@ -228,6 +234,15 @@ class Endpoint:
             if accused and request.peer in self._doubted:
                 self.declare_failed(request.peer)
             request.caller.on_timeout(request.peer)
+
+    def _on_undecodable(self, datagram: bytes) -> None:
+        fault = wire.diagnose(datagram, self.kinds)
+        for tags in self._on_demand:
+            if isinstance(fault, wire.UnknownKind) and fault.tag in tags:
+                self._on_demand.pop(tags)()
+                self.receive(datagram)
+                return
+        self.dropped[fault.reason] += 1
 
     def _try(self, request: _Request) -> None:
         runtime, peer = self.runtime, request.peer

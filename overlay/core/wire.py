@@ -36,6 +36,9 @@ class Malformed(Exception):
 class UnknownKind(Malformed):
     reason = "unknown_kind"
 
+    def __init__(self, tag: int) -> None:
+        self.tag = tag
+
 
 class UnknownVersion(Malformed):
     reason = "unknown_version"
@@ -137,4 +140,4 @@ def diagnose(datagram: bytes, kinds: tuple[type[Message], ...]) -> Malformed:
     except Malformed as error:
         return error
     known = any(kind == known.__struct_config__.tag for known in kinds)
-    return Malformed() if known else UnknownKind()
+    return Malformed() if known else UnknownKind(kind)

@@ -26,7 +26,7 @@ from overlay.host.policy.settings import TrustSettings
 from overlay.loading.planfile import read_plan
 from overlay.settings import Settings
 from overlay.statedir import default_state_dir
-from overlay.tree.alternatives.plan import Plan
+from overlay.tree.plan import Plan
 from overlay.tree.settings import TreeSettings
 
 JOIN_MAX = 1024

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from overlay.core.wording import quote, suggest
 from overlay.files.csvfile import CsvFile, unmarked
-from overlay.tree.alternatives.plan import Plan
+from overlay.tree.plan import Plan
 
 CYCLE_SHOWN_MAX = 6
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from overlay.core.attributes import Attributes
 from overlay.core.errors import InputError, OverlayError
@@ -10,13 +10,9 @@ from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.membership.service import Membership
 from overlay.replication.anti_entropy import AntiEntropy, Editing
-from overlay.tree.alternatives.fixed import Fixed
-from overlay.tree.alternatives.gap import Gap
-from overlay.tree.alternatives.gossip import Gossip, require_linear
-from overlay.tree.alternatives.pull import Pull, Voluntary
-from overlay.tree.alternatives.voluntary import VoluntaryEchoes
 from overlay.tree.deadlines import echo_timeout
 from overlay.tree.echo import Echoes, Visit
+from overlay.tree.exchange import Exchange
 from overlay.tree.functions.base import COUNT, Aggregate, Summary
 from overlay.tree.functions.room import ROOM_BYTES
 from overlay.tree.functions.selection import GROUPS_MAX, Question, compile_question
@@ -30,6 +26,9 @@ from overlay.tree.standing.register import Entry, Register, StandingQuery
 from overlay.tree.totals import Answer, HeldTotals
 from overlay.tree.vertex import Vertices
 from overlay.tree.zones import Zones
+
+if TYPE_CHECKING:
+    from overlay.tree.alternatives.gossip import Gossip
 
 STALE_PERIODS = 20
 """Totals descend a level a period, so older ones than this have lost their root."""
@@ -65,19 +64,23 @@ class Tree:
         self.standing.on_change.append(self._keep_standing)
         shape = _make_shape(membership, self.vertices, self.totals, settings)
         endpoint = membership.endpoint
-        pattern = {"pull": Pull, "voluntary": Voluntary}.get(settings.pattern, Push)
-        pattern(endpoint, shape, self.vertices, self.totals, settings)
-        self.echoes = (
-            VoluntaryEchoes(
+        _pattern(settings)(endpoint, shape, self.vertices, self.totals, settings)
+        self.echoes: Echoes
+        if settings.echo == "voluntary":
+            from overlay.tree.alternatives.voluntary import VoluntaryEchoes
+
+            self.echoes = VoluntaryEchoes(
                 endpoint, shape, attributes, self.resolve, self.vertices, settings.period
             )
-            if settings.echo == "voluntary"
-            else Echoes(endpoint, shape, attributes, self.resolve)
-        )
+        else:
+            self.echoes = Echoes(endpoint, shape, attributes, self.resolve)
         self.outline_question = self.offer(Outliner(self.vertices, shape))
         self._gossip: Gossip | None = None
         if settings.pattern == "gossip":
-            self._gossip = Gossip(membership, attributes, self.vertices.aggregates, settings.period)
+            from overlay.tree.alternatives import gossip
+
+            aggregates = self.vertices.aggregates
+            self._gossip = gossip.Gossip(membership, attributes, aggregates, settings.period)
             self._gossip.on_estimate.append(partial(self.totals.on_newer, False))
         elif settings.shape != "none":
             membership.on_joined.append(shape.start)
@@ -132,7 +135,7 @@ class Tree:
             return self.echo(question, timeout, order)
         answer = self.answer(aggregate)
         if self._gossip:
-            require_linear(aggregate)
+            self._gossip.require_computable(aggregate)
             if answer is None and aggregate.key in self.vertices.aggregates:
                 answer = Answer(None, 0, 0, 0, False, True, "gossip has no estimate yet")
         if answer is None or not (answer.complete or answer.alert or self._gossip):
@@ -168,7 +171,7 @@ class Tree:
         """Have the whole fleet keep a query standing, in place of any other of its name."""
         self._require_shape()
         if self._gossip:
-            require_linear(query.compile())
+            self._gossip.require_computable(query.compile())
         return Editing(self._anti_entropy, partial(self.standing.add, query))
 
     def unregister(self, name: str) -> Operation[bool]:
@@ -270,8 +273,21 @@ def _make_shape(
 ) -> Shape:
     if settings.shape in ("zones", "none"):
         return Zones(membership, vertices, settings)
-    kind = Gap if settings.shape == "gap" else Fixed
-    return kind(membership, vertices, totals, settings)
+    if settings.shape == "gap":
+        from overlay.tree.alternatives.gap import Gap
+
+        return Gap(membership, vertices, totals, settings)
+    from overlay.tree.alternatives.fixed import Fixed
+
+    return Fixed(membership, vertices, totals, settings)
+
+
+def _pattern(settings: TreeSettings) -> type[Exchange]:
+    if settings.pattern in ("push", "gossip"):
+        return Push
+    from overlay.tree.alternatives.pull import Pull, Voluntary
+
+    return Pull if settings.pattern == "pull" else Voluntary
 
 
 def _answer(

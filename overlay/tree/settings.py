@@ -8,10 +8,9 @@ from msgspec import Struct
 from overlay.core.errors import InputError
 from overlay.core.runtime import MILLISECOND, SECOND, Duration
 from overlay.files.duration import parse_duration
-from overlay.tree.alternatives.gossip import require_linear
-from overlay.tree.alternatives.plan import Plan
 from overlay.tree.functions.calls import parse_call
 from overlay.tree.messages import QUERIES_MAX
+from overlay.tree.plan import Plan
 from overlay.tree.standing.register import StandingQuery
 
 ORDERED_SHAPES = ("star", "chain", "kary")
@@ -113,6 +112,8 @@ class TreeSettings(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             self._check_gossip()
 
     def _check_gossip(self) -> None:
+        from overlay.tree.alternatives.gossip import require_linear
+
         if self.shape != "zones":
             raise ValueError("gossip uses no tree; remove shape")
         chosen = () if self.totals == TOTALS else map(parse_call, self.totals)

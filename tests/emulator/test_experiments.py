@@ -13,7 +13,7 @@ from emulator.run import run
 from emulator.scenario import load
 from overlay.cli import main
 from overlay.core.errors import InputError
-from overlay.tree.alternatives.plan import Plan
+from overlay.tree.plan import Plan
 
 TINY = ("nodes.count=8", "duration=45s")
 

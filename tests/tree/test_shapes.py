@@ -11,8 +11,8 @@ from overlay.core.errors import InputError
 from overlay.host.settings import load_settings, settings_from_keywords
 from overlay.loading.planfile import read_plan
 from overlay.settings import Settings
-from overlay.tree.alternatives.plan import Plan
 from overlay.tree.functions.selection import Question
+from overlay.tree.plan import Plan
 from overlay.tree.settings import TreeSettings
 from tests.support.hosts import open_fleet, until
 from tests.tree.test_tree import RollCall, heal, root, sizes

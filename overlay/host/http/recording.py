@@ -11,7 +11,7 @@ from overlay.host.agent import Agent
 from overlay.host.http.routing import Routes, about
 from overlay.host.network.delays import HOSTS_MAX, Locate, Survey
 from overlay.settings import Settings
-from overlay.tree.alternatives.plan import Plan
+from overlay.tree.plan import Plan
 
 routes = Routes()
 

@@ -42,6 +42,8 @@ def _key(aggregate: Aggregate[Any], part: int) -> int:
 
 
 class Gossip:
+    require_computable = staticmethod(require_linear)
+
     def __init__(
         self,
         membership: Membership,

@@ -1,0 +1,48 @@
+"""A node loads the baselines and the alternative trees only when its settings choose them."""
+
+import json
+import subprocess
+import sys
+
+from overlay.baselines import messages
+from overlay.core.wire import Message
+from overlay.node import BASELINE_TAGS
+
+PROGRAM = """
+import json, sys
+from msgspec import convert
+from emulator.fleet import Fleet
+from overlay.settings import Settings
+import overlay.host.agent
+
+for table in json.loads(sys.argv[1]):
+    before = set(sys.modules) if table else set()
+    fleet = Fleet(1, convert(table, Settings))
+    fleet.join(3)
+    fleet.run_for(3)
+    new = (name.split(".") for name in sys.modules.keys() - before)
+    print(*sorted(name[-1] for name in new if {"baselines", "alternatives"} & {*name}))
+"""
+
+
+def test_only_the_chosen_methods_are_loaded():
+    choices = [
+        {},
+        {"tree": {"pattern": "pull"}},
+        {"tree": {"pattern": "gossip"}},
+        {"tree": {"echo": "voluntary"}},
+        {"tree": {"shape": "gap"}},
+        {"tree": {"shape": "star"}},
+        {"discovery": {"method": "sword"}},
+    ]
+    command = [sys.executable, "-c", PROGRAM, json.dumps(choices)]
+    usual, *others = subprocess.check_output(command, text=True).splitlines()
+    assert usual == ""
+    expected = ["pull", "gossip", "voluntary", "gap", "fixed", "sword"]
+    for module, loaded in zip(expected, others, strict=True):
+        assert module in loaded.split()
+
+
+def test_every_message_of_a_baseline_makes_a_node_load_them():
+    kinds = [kind for kind in Message.__subclasses__() if kind.__module__ == messages.__name__]
+    assert kinds and all(kind.__struct_config__.tag in BASELINE_TAGS for kind in kinds)
