@@ -2,17 +2,13 @@
 
 import logging
 import socket
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager
-from os import PathLike
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import trio
 from msgspec import structs
 
-from overlay import __version__, statedir
+from overlay import __version__
 from overlay.core.attributes import Value
 from overlay.core.contact import Address, format_address
 from overlay.core.errors import InputError, OverlayError, Unreachable
@@ -25,19 +21,16 @@ from overlay.host.keys.keyring import KEYRING_FILE, Keyring, create_keyring, loa
 from overlay.host.keys.rotation import Keys
 from overlay.host.monitoring.news import FleetNews
 from overlay.host.network.addresses import (
-    OVERLAY_PORT,
-    advertised_address,
     parse_host_port,
     reach_of,
 )
 from overlay.host.network.delays import DelayMeter
 from overlay.host.network.sealing import Sealer
 from overlay.host.network.seeds import Seeds
-from overlay.host.network.udp import UdpRuntime, bind_socket
+from overlay.host.network.udp import UdpRuntime
 from overlay.host.policy.site import HostSite
-from overlay.host.settings import HTTP_OFF, HostSettings, settings_from_keywords
+from overlay.host.settings import HostSettings
 from overlay.host.state.database import State
-from overlay.loading.optional import require_extra
 from overlay.loading.plugins import load_services
 from overlay.node import Node
 
@@ -68,8 +61,9 @@ class Agent(Driver):
             raise
         self.local = node
         self.runtime.receive = node.receive
-        self._foreign: dict[str, KeySpace] = {}
-        self.handle = Handle(self, self._foreign)
+        self.foreign: dict[str, KeySpace] = {}
+        """By name, the namespaces that live in another network."""
+        self.handle = Handle(self, self.foreign)
         self.key_holder = KeyHolder(ring, self.keyring_path, node.endpoint, self.runtime)
         self.keys = Keys(self, self.handle, self.key_holder)
         self.seeds = Seeds(node, reach_of(udp), [parse_host_port(each) for each in settings.seeds])
@@ -124,7 +118,8 @@ class Agent(Driver):
             if value != getattr(self.settings, name):
                 log.warning("the new value of `%s` takes effect at the next start", name)
 
-    async def start(self, nursery: trio.Nursery, config: Path | None) -> None:
+    def restore(self, nursery: trio.Nursery, config: Path | None) -> None:
+        """Give the node its attributes, and all that it stored before it last stopped."""
         settings = self.settings
         self.sources.replace(Source.SETTINGS, _attributes(settings))
         self.state.restore(self.local)
@@ -132,23 +127,10 @@ class Agent(Driver):
         self.site = HostSite(settings, self.state, nursery, self.stopped, config)
         self.local.policies.attach(self.site)
         self.handle.services.resume(self.state.offers)
-        if settings.kademlia:
-            require_extra("kademlia", "the table [kademlia]")
-            from overlay.host.kademlia.space import run_spaces
 
-            namespaces = self.handle.namespaces
-            await nursery.start(
-                run_spaces, settings.kademlia, self._foreign, namespaces, self.joined
-            )
-        if settings.http != HTTP_OFF:
-            from overlay.host.http.server import serve_http
-
-            await nursery.start(serve_http, self)
-        if settings.mdns:
-            require_extra("mdns", "mDNS")
-            from overlay.host.network.mdns import run_mdns
-
-            await nursery.start(run_mdns, self.local.endpoint.me, settings.bind, self.seeds)
+    def join(self) -> None:
+        """Start the node, and the tasks that feed it. Call `restore` first."""
+        settings, nursery = self.settings, self.nursery
         self.seeds.start(self.state.contacts, listening=settings.mdns)
         nursery.start_soon(self.seeds.run)
         nursery.start_soon(self.state.keep)
@@ -171,79 +153,6 @@ class Agent(Driver):
         return load_keyring(self.keyring_path, settings.key_file)
 
 
-@asynccontextmanager
-async def open_agent(settings: HostSettings, config: Path | None = None) -> AsyncIterator[Agent]:
-    """Run a node, which may still be joining. It leaves politely when the block ends.
-
-    If the node loses its name, the block is cancelled and `Conflict` is raised. `config` is the
-    file that the settings came from, which no policy may touch.
-    """
-    with _lone_errors(), ExitStack() as resources:
-        state = resources.enter_context(State(settings.state_dir, settings.fsync))
-        resources.enter_context(statedir.starting(settings.state_dir))
-        udp = resources.enter_context(bind_socket(parse_host_port(settings.bind)))
-        address = await advertised_address(udp, settings.advertise, settings.seeds)
-        agent = Agent(settings, state, udp, address)
-        resources.callback(agent.stop)
-        async with trio.open_nursery() as nursery:
-            await agent.start(nursery, config)
-            nursery.start_soon(_raise_failure, agent)
-            try:
-                yield agent
-            finally:
-                await _depart(agent)
-            nursery.cancel_scope.cancel()
-    if agent.failure:
-        raise agent.failure
-
-
-@asynccontextmanager
-async def open_node(
-    name: str,
-    *,
-    join: Sequence[str] = (),
-    key_file: str | PathLike[str] | None = None,
-    state_dir: str | PathLike[str] | None = None,
-    **settings: Any,
-) -> AsyncIterator[Handle]:
-    """Run a node inside a trio program, and give its handle once it has joined.
-
-    The keywords are the keys of a node's settings file. Unlike `overlay node`, it serves no HTTP,
-    keeps no state after the block, and takes any free port if it joins, unless told otherwise.
-    """
-    with ExitStack() as resources:
-        state_dir = state_dir or resources.enter_context(TemporaryDirectory(prefix="overlay-"))
-        defaults = {"http": HTTP_OFF, "bind": f":{0 if join else OVERLAY_PORT}"}
-        named = {"name": name, "join": join, "key_file": key_file, "state_dir": state_dir}
-        async with open_agent(settings_from_keywords(defaults | settings | named)) as agent:
-            await agent.joined.wait()
-            yield agent.handle
-
-
 def _attributes(settings: HostSettings) -> Mapping[str, Value]:
     given = {name: value for name, value in settings.attributes.items() if name.lower() != "name"}
     return {"version": __version__, **given}
-
-
-async def _raise_failure(agent: Agent) -> None:
-    await agent.stopped.wait()
-    if agent.failure:
-        raise agent.failure
-
-
-async def _depart(agent: Agent) -> None:
-    if agent.joined.is_set() and not agent.stopped.is_set():
-        agent.leave(agent.local)
-        with trio.CancelScope(shield=True):  # the hand-over has a deadline of its own
-            await agent.stopped.wait()
-
-
-@contextmanager
-def _lone_errors() -> Iterator[None]:
-    """Our nursery is no business of the caller's, so one error comes out as itself."""
-    try:
-        yield
-    except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
-        raise group.exceptions[0] from group.exceptions[0].__cause__

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from overlay.core.contact import BOOT, Contact
 from overlay.core.endpoint import Endpoint
 from overlay.tree.messages import Ack, Redirect, Report, Retime, Totals
+from overlay.tree.reporter import Reporter
 from overlay.tree.schedule import GRACE
 from overlay.tree.settings import TreeSettings
 from overlay.tree.shape import Shape
 from overlay.tree.totals import HeldTotals
 from overlay.tree.vertex import Slot, Vertex, Vertices
-
-if TYPE_CHECKING:
-    from overlay.tree.reporter import Reporter
 
 
 class Exchange:
@@ -31,7 +28,7 @@ class Exchange:
         "vertices",
     )
 
-    reporter_type: Callable[..., "Reporter"]
+    reporter_type: Callable[..., Reporter]
     sends_unasked = True
     """Whether urgent totals, and a tick that has moved, go to the children at once."""
 
@@ -63,7 +60,7 @@ class Exchange:
     def serve_more(self) -> None:
         """Override to handle the pattern's own messages."""
 
-    def reporter_to(self, leader: Contact, place: int) -> "Reporter | None":
+    def reporter_to(self, leader: Contact, place: int) -> Reporter | None:
         """That of the vertex at `place`, if this is its leader."""
         vertex = self.vertices.get(place)
         if vertex and vertex.parent and vertex.parent[BOOT] == leader[BOOT]:
@@ -91,7 +88,7 @@ class Exchange:
         return self.acknowledge(reporter, slot, report, rival)
 
     def acknowledge(
-        self, reporter: "Reporter", slot: Slot, report: Report, rival: Contact | None = None
+        self, reporter: Reporter, slot: Slot, report: Report, rival: Contact | None = None
     ) -> Ack:
         return Ack(
             slot.serial if slot.reporter == slot.child else 0,

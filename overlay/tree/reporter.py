@@ -6,20 +6,47 @@ it expects, so that one late child delays the wave a little and does not miss it
 
 from abc import ABC, abstractmethod
 from functools import partial
+from typing import Protocol
 
 from overlay.core.contact import BOOT, Contact
-from overlay.core.endpoint import Caller
+from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Malformed, Message
-from overlay.tree.exchange import Exchange
-from overlay.tree.messages import Ack, Redirect, Report, Retime
+from overlay.tree.messages import Ack, Redirect, Report, Retime, Totals
 from overlay.tree.schedule import Ticker, TokenBucket
-from overlay.tree.vertex import Slot, Vertex
+from overlay.tree.settings import TreeSettings
+from overlay.tree.shape import Shape
+from overlay.tree.totals import HeldTotals
+from overlay.tree.vertex import Slot, Vertex, Vertices
 
 RETIME_PERIOD_MIN = 2 * SECOND
 """With a shorter period, a moved tick descends soon enough in the acknowledgements alone."""
 _NO_SLOTS: set[Slot] = set()
 """Shared by the leaves, which most vertices are. Nothing is ever added to it."""
+
+
+class ExchangeView(Protocol):
+    """What a reporter uses of the `Exchange` that owns it."""
+
+    endpoint: Endpoint
+    settings: TreeSettings
+    shape: Shape
+    vertices: Vertices
+    totals: HeldTotals
+    reporters: "dict[Vertex, Reporter]"
+    automatic: bool
+    sleep: int | None
+    sends_unasked: bool
+
+    def on_report(self, child: Contact, report: Report) -> Ack | Redirect: ...
+
+    def acknowledge(self, reporter: "Reporter", slot: Slot, report: Report) -> Ack: ...
+
+    def on_redirect(self, sender: Contact, redirect: Redirect) -> None: ...
+
+    def on_totals(self, _: Contact, totals: Totals) -> None: ...
+
+    def spread_totals(self) -> None: ...
 
 
 class Reporter(Caller, ABC):
@@ -37,7 +64,7 @@ class Reporter(Caller, ABC):
         "vertex",
     )
 
-    def __init__(self, exchange: Exchange, vertex: Vertex) -> None:
+    def __init__(self, exchange: ExchangeView, vertex: Vertex) -> None:
         self._exchange = exchange
         self._endpoint = exchange.endpoint
         self.vertex = vertex

@@ -12,7 +12,7 @@ from overlay.core.contact import ADDRESS, pack_address
 from overlay.core.errors import Conflict, InputError, Unreachable
 from overlay.core.messages import Ping
 from overlay.host import open_node
-from overlay.host.agent import open_agent
+from overlay.host.lifecycle import open_agent
 from overlay.host.network import pump, seeds, udp
 from overlay.host.network.addresses import parse_host_port
 from tests.support.hosts import key_in, open_fleet, until

@@ -139,7 +139,7 @@ def test_the_package_is_needed_only_by_those_who_use_it():
     program = f"""
 import sys, trio
 sys.modules["kademlia"] = None
-from overlay.host.agent import open_node
+from overlay.host import open_node
 async def main():
     async with open_node("a", bind="127.0.0.1:0", http="127.0.0.1:0") as node:
         await node.namespace("native").put("k", "v")

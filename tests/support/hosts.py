@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, contextmanager
 import trio
 
 from overlay import statedir
-from overlay.host.agent import open_agent
 from overlay.host.keys.keyring import new_key, write_key_file
+from overlay.host.lifecycle import open_agent
 from overlay.host.settings import settings_from_keywords
 
 PATIENCE_S = 40

@@ -17,7 +17,7 @@ from overlay.core.messages import Pong
 from overlay.core.wire import Malformed, Message
 from overlay.tree.exchange import Exchange
 from overlay.tree.messages import Poll, Redirect, Report
-from overlay.tree.reporter import Reporter
+from overlay.tree.reporter import ExchangeView, Reporter
 from overlay.tree.schedule import MARGIN
 from overlay.tree.vertex import Slot, Vertex
 
@@ -66,7 +66,7 @@ class Gatherer(Reporter):
 class _Polling(Caller):
     __slots__ = ("_exchange", "_gatherer", "_slot")
 
-    def __init__(self, exchange: Exchange, gatherer: Gatherer, slot: Slot) -> None:
+    def __init__(self, exchange: ExchangeView, gatherer: Gatherer, slot: Slot) -> None:
         self._exchange = exchange
         self._gatherer = gatherer
         self._slot = slot
