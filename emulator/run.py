@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from emulator.engine.memory import HugePages, peak_rss_mib, seldom_collecting
+from emulator.engine.memory import HugePages, peak_rss_mib
 from emulator.engine.ranks import Ranks
 from emulator.fleet import Fleet
 from emulator.network import Delays, MatrixDelays, Network, UniformDelays, grid, random_links
@@ -30,6 +30,7 @@ from emulator.scenario import Scenario, events
 from emulator.scenario.policies import PolicyEvent
 from emulator.scenario.tables import Bounds
 from emulator.trace import Trace
+from overlay.core import collector
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
 
@@ -66,7 +67,7 @@ def run(
         if folder:
             for derived in ("result.json", "report.html"):  # they must not outlive their raw files
                 (folder / derived).unlink(missing_ok=True)
-        with RawFiles(folder) as raw, seldom_collecting():
+        with RawFiles(folder) as raw, collector.tuned_for(collector.EMULATION):
             fleet = Fleet(scenario.seed, scenario.overlay, _network(scenario), ranks)
             if on_fleet:
                 on_fleet(fleet)

@@ -3,19 +3,15 @@
 What holds for a whole process is set here, and not in `overlay.cli`, which programs may call.
 """
 
-import atexit
-import gc
-
-GC_THRESHOLD = 50_000
-"""Imports make many objects and little garbage, so the usual threshold only rescans them."""
+from overlay.core import collector
 
 
 def main() -> None:
-    gc.set_threshold(GC_THRESHOLD)
-    atexit.register(gc.freeze)  # the system frees the heap faster than the collector can
-    from overlay import cli
+    collector.skip_at_exit()
+    with collector.tuned_for(collector.COMMAND):
+        from overlay import cli
 
-    cli.main(prog_name="overlay")
+        cli.main(prog_name="overlay")
 
 
 if __name__ == "__main__":

@@ -1,19 +1,15 @@
 """Makes a large heap cheap to use. Nothing here changes what a run does.
 
 Each datagram takes the emulator to another node's objects, so a large fleet spends much of its time
-waiting for memory, and the collector would spend more in scanning it.
+waiting for memory.
 """
 
 import ctypes
-import gc
 import resource
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-GC_THRESHOLDS = (50_000, 20, 20)
-"""Most of what a run allocates is freed by count, so the usual thresholds only rescan the fleet."""
 HUGE_FROM_MIB = 64
 HUGE_GROWTH = 1.05
 _MADV_COLLAPSE = 25
@@ -22,16 +18,6 @@ _MADV_COLLAPSE = 25
 def peak_rss_mib() -> float:
     unit = 1 if sys.platform == "darwin" else 1024
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)
-
-
-@contextmanager
-def seldom_collecting() -> Iterator[None]:
-    usual = gc.get_threshold()
-    gc.set_threshold(*GC_THRESHOLDS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 class HugePages:

@@ -4,8 +4,6 @@ This is the only place where such code is imported. Reading or checking settings
 and neither does anything that arrives over the network.
 """
 
-import atexit
-import gc
 import sys
 import traceback
 from collections.abc import Mapping
@@ -18,6 +16,7 @@ from typing import Any, get_type_hints
 
 import msgspec
 
+from overlay.core import collector
 from overlay.core.errors import InputError
 from overlay.core.wording import quote, suggest
 from overlay.files.duration import decode_hook
@@ -56,7 +55,7 @@ def load_plugin(key: str, plugin: Plugin, positional: int = 0) -> partial[Any]:
 
 
 def _import(key: str, plugin: Plugin) -> ModuleType:
-    atexit.unregister(gc.freeze)  # only the last collection flushes files that a module left open
+    collector.run_at_exit()  # the user's module may leave files open
     path = plugin.file and plugin.file.absolute()
     if path:
         if not path.is_file():

@@ -1,6 +1,5 @@
 """The process of a node: its log, and what it does on each signal."""
 
-import gc
 import logging
 import os
 import shlex
@@ -13,6 +12,7 @@ from typing import Any
 import click
 import trio
 
+from overlay.core import collector
 from overlay.core.attributes import parse_assignment
 from overlay.core.errors import OverlayError
 from overlay.core.wording import printable
@@ -21,9 +21,6 @@ from overlay.host.keys.keyring import KEYRING_FILE
 from overlay.host.lifecycle import open_agent
 from overlay.host.policy.settings import sandbox_trust
 from overlay.host.settings import HostSettings, load_settings
-
-GC_THRESHOLD = 700
-"""As is usual in Python: a node runs for months, so its garbage must not pile up."""
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +43,8 @@ def run_node(
     handler.setFormatter(OneLineFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("overlay").setLevel(logging.INFO)
-    gc.set_threshold(GC_THRESHOLD)
-    trio.run(_run, partial(load_settings, config, os.environ, flags), config)
+    with collector.tuned_for(collector.NODE):
+        trio.run(_run, partial(load_settings, config, os.environ, flags), config)
 
 
 async def _run(read_settings: Callable[[], HostSettings], config: Path | None) -> None:

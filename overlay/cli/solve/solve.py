@@ -3,20 +3,19 @@
 The solver is an extra, so nothing of `overlay.solve` is imported until the command runs.
 """
 
-import gc
 import json
 import os
 import re
 import shutil
 import time
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 import click
 
 from overlay.cli.common import json_option, show, state_dir_option, warn
 from overlay.cli.solve.hosts import HostSources
+from overlay.core import collector
 from overlay.core.attributes import parse_assignment
 from overlay.core.errors import InputError, OverlayError
 from overlay.core.runtime import SECOND
@@ -25,8 +24,6 @@ from overlay.files.duration import parse_duration
 from overlay.loading.optional import require_extra
 
 WORKERS_MAX = 256
-GC_THRESHOLD = 500_000
-"""A large model is many objects that all stay alive, so frequent collection only costs time."""
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
@@ -101,8 +98,7 @@ def command(
     """Find a configuration that satisfies MODEL, which is in the ConfSolve language."""
     started = time.monotonic()
     require_extra("solve", "`overlay solve`")
-    click.get_current_context().call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
-    gc.set_threshold(GC_THRESHOLD)
+    click.get_current_context().with_resource(collector.tuned_for(collector.SOLVER))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that only spin
     from overlay.cli.solve.output import Watch, solution_output, verification_output
     from overlay.solve import Problem, read_program

@@ -2,6 +2,10 @@
 
 No client can hold a connection for ever, keep others out, delay the node's stop, or bring the
 server down: each connection has a deadline, and its failure is its own.
+
+hypercorn's public `serve` cannot give that. It accepts any number of connections, keeps one whose
+client never reads its answer, and does not stop while it has such a client. So this module uses
+hypercorn's class for one connection, and pyproject.toml allows only one minor version.
 """
 
 import logging
