@@ -69,6 +69,8 @@ class Fleet:
         """Also told when the host had come up."""
         self.on_killed: Listeners[[Host]] = Listeners()
         """The host's node will never run again."""
+        self.on_rewired: Listeners[[]] = Listeners()
+        """Links were cut, broken, degraded or mended."""
         self._up: dict[Host, None] = {}
         self._paused: dict[Host, None] = {}
         self._note_attributes = self.channel(self._take_attributes)
@@ -210,10 +212,12 @@ class Fleet:
         """Cut these hosts off from the rest. With `one_way`, they still hear the rest."""
         self.engine.network.cut((host.machine.index for host in hosts), one_way)
         self._forget_counts()
+        self.on_rewired()
 
     def heal(self) -> None:
         self.engine.network.heal()
         self._forget_counts()
+        self.on_rewired()
 
     def set_attributes(self, host: Host, changes: Mapping[str, Value | None]) -> None:
         """Change what the host senses. One that is down finds out when it comes back."""

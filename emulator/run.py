@@ -13,11 +13,13 @@ from emulator.engine.ranks import Ranks
 from emulator.fleet import Fleet
 from emulator.network import Delays, MatrixDelays, Network, UniformDelays, grid, random_links
 from emulator.observers.answers import AnswerObserver
+from emulator.observers.failures import FailureObserver
 from emulator.observers.ledger import Ledger
 from emulator.observers.load import LoadObserver
 from emulator.observers.matches import Matches
 from emulator.observers.operations import OperationObserver
 from emulator.observers.raw import RawFiles
+from emulator.observers.reachability import Reachability
 from emulator.observers.size import SizeObserver
 from emulator.observers.standing import StandingObserver
 from emulator.observers.tta import TtaObserver
@@ -106,11 +108,14 @@ class _Run:
         window = range(*scenario.window)
         self._size = SizeObserver(fleet, timeline, window, scenario.duration, raw)
         self._tta = TtaObserver(fleet, timeline, window, scenario.duration, raw)
+        self._size.on_sample.append(self._tta.sample)
+        reachability = Reachability(fleet, timeline)
+        self._failures = FailureObserver(fleet, reachability, raw)
         self._load = LoadObserver(fleet, timeline, window, raw)
         self._standing = StandingObserver(fleet, timeline, window, raw)
         self._operations = OperationObserver(fleet, raw)
         self._ledger = Ledger()
-        self._matches = Matches(fleet)
+        self._matches = Matches(fleet, reachability)
         self._answers = AnswerObserver(fleet, self._matches)
         self._operator: Operator | None = None
         if any(isinstance(event, PolicyEvent) for event in scenario.events):
@@ -191,7 +196,8 @@ class _Run:
             "peak_rss_mib": max(ranks.gather(peak_rss_mib())),
             "digest": fleet.engine.digest,
             "measure": {"from_s": start / SECOND, "to_s": end / SECOND},
-            "tree": {"tta_s": self._tta.figures(), "count_error": self._size.count_error()},
+            "tree": {**self._tta.figures(), "count_error": self._size.count_error()},
+            "membership": self._failures.figures(),
             "standing": self._standing.figures(),
             "load": self._load.figures(),
             **self._extras.figures(),
@@ -208,6 +214,8 @@ class _Run:
         if self._operator and isinstance(event, PolicyEvent):
             return figures | self._operator.event_figures(event)
         figures |= self._operations.figures(event.name)
+        if isinstance(event, events.Find | events.Aggregate):
+            figures |= self._operations.completeness(event.name)
         if isinstance(event, events.Find):
             figures |= self._operations.query_figures(event.name)
         if isinstance(event, events.Aggregate):

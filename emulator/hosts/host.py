@@ -14,6 +14,7 @@ class Host:
     __slots__ = (
         "attributes",
         "boots",
+        "degraded",
         "machine",
         "missed_changes",
         "name",
@@ -33,6 +34,7 @@ class Host:
         self.shared = self.attributes
         """Those of them that its node gives out."""
         self.boots = 0
+        self.degraded = False
         self.missed_changes: dict[str, Value | None] = {}
         self.up_since: int | None = None
         self.terms = Terms()

@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from emulator.fleet import Fleet, Host
-from emulator.observers.distribution import ratio
 from emulator.observers.matches import NOTICE, Matches
 from emulator.observers.operations import Outcome, Score
 from overlay.core.attributes import Value
@@ -42,6 +41,16 @@ class _Say(NamedTuple):
     group: Value | None
     number: float
     name: str
+
+
+class _Census(NamedTuple):
+    due: int
+    owed: int
+    """Those of the due hosts that have long been within reach."""
+    possible: int
+    """Hosts that may have had a say."""
+    still: list[_Say]
+    """The says that did not change meanwhile."""
 
 
 class _Truth:
@@ -112,7 +121,6 @@ class AnswerObserver:
     def figures(self, event: str) -> dict[str, object]:
         tally = self._tallies[event]
         return {
-            "complete": ratio(tally["complete"], tally["ended"]),
             "checked": tally["checked"],
             "wrong": tally["wrong"] if tally["ended"] else None,
             "workload": self._workloads[event] if tally["ended"] else None,
@@ -127,27 +135,35 @@ class AnswerObserver:
         self._running[origin].remove(event)
         if not self._running[origin]:
             del self._running[origin]
-        due, possible, steady = self._census(origin, truth, start)
+        due, owed, possible, still = self._census(origin, truth, start)
         tally = self._tallies[event]
         tally["ended"] += 1
         if echo.error is not None:
             return Score(False, 0, due, details={"error": echo.error})
         answer: Answer = echo.result
         wrong = answer.nodes > possible or (answer.complete and answer.nodes < due)
-        if checked := answer.complete and answer.nodes == possible == len(steady):
-            wrong = not truth.agrees(answer.value, steady)
-        tally.update(complete=int(answer.complete), checked=int(checked), wrong=int(wrong))
+        if checked := answer.complete and answer.nodes == possible == len(still):
+            wrong = not truth.agrees(answer.value, still)
+        tally.update(checked=int(checked), wrong=int(wrong))
         details = {"value": answer.value, "nodes": answer.nodes, "excluded": answer.excluded}
         details |= {"complete": answer.complete, "due": due, "wrong": int(wrong)}
-        return Score(True, min(answer.nodes, due), due, details=details)
+        return Score(
+            ok=True,
+            found=min(answer.nodes, due),
+            due=due,
+            complete=answer.complete,
+            false_complete=answer.complete and answer.nodes < owed,
+            details=details,
+        )
 
-    def _census(self, origin: Host, truth: _Truth, start: int) -> tuple[int, int, list[_Say]]:
-        """How many hosts were due, how many may have had a say, and the says that held still."""
-        due, possible, steady = 0, 0, []
+    def _census(self, origin: Host, truth: _Truth, start: int) -> _Census:
+        due, owed, possible, still = 0, 0, 0, []
         for host in self._fleet.hosts.values():
             says = {truth.say(state) for state in self._matches.states(host, start)}
             possible += any(says)
             if self._fleet.reaches(origin, host):
-                due += all(map(truth.say, self._matches.states(host, start - NOTICE)))
-                steady += [say for say in says if say and len(says) == 1]
-        return due, possible, steady
+                if all(map(truth.say, self._matches.states(host, start - NOTICE))):
+                    due += 1
+                    owed += self._matches.steady(origin, host, start)
+                still += [say for say in says if say and len(says) == 1]
+        return _Census(due, owed, possible, still)

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from emulator.fleet import Fleet, Host
+from emulator.observers.reachability import STEADY, Reachability
 from overlay.core.attributes import Value
 from overlay.core.runtime import SECOND
 from overlay.discovery.order import Order, Rank
@@ -32,8 +33,9 @@ class _State(NamedTuple):
 class Matches:
     """Keeps as much of each host's past as the longest query can need."""
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, reachability: Reachability) -> None:
         self._fleet = fleet
+        self._reachability = reachability
         self._memory = NOTICE
         self._past: defaultdict[Host, list[_State]] = defaultdict(list)
 
@@ -53,15 +55,14 @@ class Matches:
         start: int,
         names: list[str],
         order: Order | None = None,
+        steady_from: Host | None = None,
     ) -> Verdict:
-        """Judge a query that ends now."""
+        """Judge a query that ends now. With `steady_from`, only hosts steady from there are due."""
         returned = {self._fleet.hosts.get(name) for name in names}
         right = {host for host in returned if host and any(self._matched(host, where, start))}
-        all_due = (
-            host
-            for host in self._fleet.up_by(start - NOTICE)
-            if where.matches(host.shared) and all(self._matched(host, where, start - NOTICE))
-        )
+        all_due = self._due(where, start)
+        if steady_from:
+            all_due = (host for host in all_due if self.steady(steady_from, host, start))
         wrong = len(returned) - len(right)
         due = list(all_due if order else islice(all_due, limit))
         if order and limit and len(due) >= limit:
@@ -74,6 +75,10 @@ class Matches:
         found = min(len(right), len(due)) if capped else len(right.intersection(due))
         return Verdict(len(due), found, wrong)
 
+    def steady(self, origin: Host, host: Host, start: int) -> bool:
+        """Whether a query that began then, and ends now, has no excuse for missing the host."""
+        return self._reachability.steady(origin, host, start - STEADY)
+
     def states(self, host: Host, since: int) -> Iterator[Mapping[str, Value] | None]:
         """Each state that the host has had since then, latest first. None stands for down."""
         for state in reversed(self._past[host]):
@@ -81,6 +86,11 @@ class Matches:
             if state.since <= since:
                 return
         yield None
+
+    def _due(self, where: Expression, start: int) -> Iterator[Host]:
+        for host in self._fleet.up_by(start - NOTICE):
+            if where.matches(host.shared) and all(self._matched(host, where, start - NOTICE)):
+                yield host
 
     def _ranks(self, host: Host, order: Order, since: int) -> Iterator[Rank]:
         return (order.rank(state) for state in self.states(host, since) if state is not None)

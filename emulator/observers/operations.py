@@ -38,6 +38,9 @@ class Score:
     wrong: int = 0
     hosts: list[str] | None = None
     """What a query returned."""
+    complete: bool = False
+    false_complete: bool = False
+    """It says that it is complete, and lacks a host that had long been there."""
     details: Mapping[str, object] = field(default_factory=dict)
     """More fields for operations.jsonl."""
 
@@ -61,6 +64,8 @@ class _Tally:
     found: int = 0
     due: int = 0
     wrong: int = 0
+    complete: int = 0
+    false_complete: int = 0
     datagrams: int = 0
     wasted_visits: int = 0
     latency_s: Distribution = field(default_factory=Distribution)
@@ -127,6 +132,13 @@ class OperationObserver:
             "datagrams_per_op": ratio(tally.datagrams, tally.count),
         }
 
+    def completeness(self, event: str) -> dict[str, object]:
+        tally = self._tallies[event]
+        return {
+            "complete": ratio(tally.complete, tally.count),
+            "false_complete": tally.false_complete if tally.count else None,
+        }
+
     def query_figures(self, event: str) -> dict[str, object]:
         tally = self._tallies[event]
         return {
@@ -171,6 +183,8 @@ class OperationObserver:
         tally.found += score.found
         tally.due += score.due
         tally.wrong += score.wrong
+        tally.complete += score.complete
+        tally.false_complete += score.false_complete
         tally.datagrams += datagrams
         tally.latency_s.add(latency / SECOND)
         fields = {
@@ -182,6 +196,8 @@ class OperationObserver:
             "datagrams": datagrams,
             **score.details,
         }
+        if score.false_complete:
+            fields["false_complete"] = True
         if score.hosts is not None:
             visited = self._visited.pop(attempt.query_id)
             wasted = len({host.name for host in visited}.difference(score.hosts))

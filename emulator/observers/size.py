@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from math import inf
 
-from emulator.fleet import Fleet
+from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import Distribution
 from emulator.observers.raw import RawFiles, as_text
 from emulator.playback.timeline import OBSERVERS, Timeline
+from overlay.core.listeners import Listeners
 from overlay.core.runtime import SECOND
 
 SAMPLE_PERIOD = SECOND // 4
@@ -28,6 +29,8 @@ class SizeObserver:
     def __init__(
         self, fleet: Fleet, timeline: Timeline, window: range, duration: int, raw: RawFiles
     ) -> None:
+        self.on_sample: Listeners[[list[Host]]] = Listeners()
+        """These hosts were drawn."""
         self._fleet = fleet
         self._window = window
         self._random = timeline.stream("observers")
@@ -66,6 +69,7 @@ class SizeObserver:
             return
         aftermath.right_since = min(aftermath.right_since, now)
         asked = self._random.sample(settled, min(SAMPLE_SIZE, len(settled)))
+        self.on_sample(asked)
         answers = self._fleet.ask(asked, lambda host: host.node.tree.fleet_size() or 0)
         for host, answer in answers.items():
             live = self._fleet.live_count(host)

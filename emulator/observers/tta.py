@@ -1,42 +1,22 @@
-"""Time to aggregation, from the provenance of each sum: no node is asked how old its data is.
-
-Each time a vertex of the tree sums its slots, the observer notes which earlier sums the slots hold.
-A sum remembers its oldest sample, so the usual case takes one step a slot; only when that sample's
-host has gone does the search descend. Only the first rank keeps sums, as nothing acts on them.
+"""How old totals are: as a root completes them (`tree.tta_s`), and where nodes hold them
+(`tree.age_s`).
 """
 
-from functools import partial
-from operator import attrgetter
-
-from msgspec import Struct
+from collections.abc import Sequence
+from itertools import pairwise
+from sys import maxsize
 
 from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import Distribution
-from emulator.observers.raw import RawFiles
+from emulator.observers.provenance import Key, Provenance, Sum, key_of
+from emulator.observers.raw import RawFiles, as_text
 from emulator.playback.timeline import OBSERVERS, Timeline
-from overlay.core.contact import ADDRESS, BOOT, Contact
 from overlay.core.runtime import SECOND
-from overlay.tree.vertex import Vertex
 
-MEMORY_PERIODS = 4
-MEMORY_MIN = 10 * SECOND
-"""A sum that no slot has held for this long, or for `MEMORY_PERIODS`, may be forgotten."""
-_sampled_at = attrgetter("sampled_at")
-_Key = int
-"""A node's random boot plus the serial of a sum. Tuples would keep the collector busy."""
-
-
-class _Sum(Struct, gc=False):
-    """A sum and its oldest sample. One with no parts is a sample itself."""
-
-    sampled_at: int
-    sampler: int
-    """Its host's number: the collector cannot see into a sum, so could never free a `Host`."""
-    parts: tuple["_Sum", ...]
-
-
-def _boot_of(contact: Contact) -> int:
-    return int.from_bytes(contact[BOOT])
+OVERDUE_PERIODS = 3
+"""A total that has stood for this long has a successor that is two periods late."""
+OVERDUE_STEPS = 1000
+"""An overdue total's rising age is weighed in this many steps."""
 
 
 class TtaObserver:
@@ -46,91 +26,65 @@ class TtaObserver:
         self._fleet = fleet
         self._engine = fleet.engine
         self._window = window
-        self._every_depth = fleet.ranks.gather(raw.wanted)[0]  # the first rank alone has files
-        self._write = raw.table("tta.csv", "time_s", "depth", "age_s")
-        self._ages = Distribution()
-        self._standing: tuple[int, float] | None = None
-        self._sums: dict[_Key, _Sum] = {}
-        self._older_sums: dict[_Key, _Sum] = {}
-        self._memory = max(MEMORY_MIN, MEMORY_PERIODS * fleet.settings.tree.period)
-        self._note_sum = fleet.channel(self._on_sum, everywhere=False)
-        self._note_leaf = fleet.channel(self._on_leaf, everywhere=False)
-        fleet.on_boot.append(self._watch)
-        rounds = range(self._memory, duration, self._memory)
+        self._whole_run = fleet.ranks.gather(raw.wanted)[0]  # the first rank alone has files
+        self._write_sum = raw.table("tta.csv", "time_s", "depth", "age_s")
+        self._write_held = raw.table("age.csv", "time_s", "observer", "age_s")
+        self._at_root, self._at_nodes = Distribution(), Distribution()
+        self._latest: tuple[int, int] | None = None
+        """When the latest total was completed, and its age then."""
+        self._last_held: dict[Host, Key] = {}
+        self._sums = Provenance(fleet, until=maxsize if self._whole_run else window.stop)
+        self._sums.on_sum.append(self._on_sum)
+        fleet.on_killed.append(lambda host: self._last_held.pop(host, None))
+        rounds = range(self._sums.memory, duration, self._sums.memory)
         timeline.follow(((when, self._forget) for when in rounds), OBSERVERS)
 
-    def close(self) -> None:
-        """Weigh the root's latest total by how long it has stood."""
-        if self._standing:
-            (since, age_s), self._standing = self._standing, None
-            self._ages.add(age_s, weight=min(self._engine.now, self._window.stop) - since)
-
-    def figures(self) -> dict[str, float | None]:
-        return self._ages.spread()
-
-    def _watch(self, host: Host) -> None:
-        boot = _boot_of(host.node.endpoint.me)
-        host.node.tree.on_summary.append(partial(self._on_summary, host, boot))
-
-    def _on_summary(self, host: Host, boot: int, vertex: Vertex) -> None:
-        if self._engine.now >= self._window.stop and not self._every_depth:
-            return
-        key = boot + vertex.serial
-        if vertex.slots or not (vertex.sampled and vertex.depth):
-            slots = [(slot.reporter, slot.serial) for slot in vertex.slots.values()]
-            self._note_sum(host, key, vertex.depth, vertex.sampled, slots)
-        else:  # as most are
-            self._note_leaf(host, key)
-
-    def _on_leaf(self, host: Host, key: _Key) -> None:
-        self._sums[key] = _Sum(self._engine.now, host.machine.index, ())
-
-    def _on_sum(
-        self, host: Host, key: _Key, depth: int, sampled: bool, slots: list[tuple[Contact, int]]
-    ) -> None:
+    def sample(self, hosts: Sequence[Host]) -> None:
+        """A node that has dropped its totals is judged by its last, or else by its uptime."""
         now = self._engine.now
-        parts = [_Sum(now, host.machine.index, ())] if sampled else []
-        for reporter, serial in slots:
-            if serial:
-                part = _boot_of(reporter) + serial
-                parts.append(self._sums.get(part) or self._recall(part, reporter))
-        if not parts:
+        if not (self._whole_run or now in self._window):
             return
-        total = parts[0]
-        if len(parts) > 1:
-            oldest = min(parts, key=_sampled_at)
-            total = _Sum(oldest.sampled_at, oldest.sampler, tuple(parts))
-        self._sums[key] = total
-        if depth == 0 or (self._every_depth and slots):
-            self._measure(host, depth, total)
-
-    def _measure(self, host: Host, depth: int, total: _Sum) -> None:
-        now = self._engine.now
-        age_s = (now - self._oldest_live(host, total)) / SECOND
-        self._write((now / SECOND, depth, age_s))
-        if depth == 0:
-            self.close()
+        self._last_held |= self._fleet.ask(hosts, _totals_held)
+        for host in hosts if self._latest else ():
+            total = self._sums.find(self._last_held.get(host, 0))
+            age = self._sums.age(host, total) if total else now - (host.up_since or 0)
+            self._write_held((now / SECOND, as_text(host.name), age / SECOND))
             if now in self._window:
-                self._standing = now, age_s
+                self._at_nodes.add(age / SECOND)
 
-    def _oldest_live(self, host: Host, total: _Sum) -> int:
-        oldest, sums = self._engine.now, [total]
-        while sums:  # no recursion, as a chain may be thousands deep
-            each = sums.pop()
-            if self._fleet.reaches(host, self._fleet.numbered[each.sampler]):
-                oldest = min(oldest, each.sampled_at)
-            else:
-                sums += each.parts
-        return oldest
+    def close(self) -> None:
+        if self._latest:
+            self._weigh(*self._latest)
 
-    def _recall(self, key: _Key, reporter: Contact) -> _Sum:
-        """A forgotten sum, as a long-paused leader may hold, is at least as old as our memory."""
-        found = self._older_sums.get(key)
-        if found is None:
-            sampler = self._engine.machines[reporter[ADDRESS]].index
-            found = _Sum(self._engine.now - self._memory, sampler, ())
-        self._sums[key] = found
-        return found
+    def figures(self) -> dict[str, object]:
+        return {"tta_s": self._at_root.spread(), "age_s": self._at_nodes.spread()}
+
+    def _on_sum(self, host: Host, depth: int, total: Sum) -> None:
+        if depth and not self._whole_run:
+            return
+        now, age = self._engine.now, self._sums.age(host, total)
+        self._write_sum((now / SECOND, depth, age / SECOND))
+        if depth == 0:
+            self._weigh(*self._latest or (0, 0))
+            self._latest = now, age
+
+    def _weigh(self, since: int, age: int) -> None:
+        """Weigh a total by how long it has stood. Once overdue, it counts at its growing age."""
+        window = self._window
+        end = min(self._engine.now, window.stop)
+        overdue = min(since + OVERDUE_PERIODS * self._fleet.settings.tree.period, end)
+        if self._latest and window.start <= since < overdue:
+            self._at_root.add(age / SECOND, weight=overdue - since)
+        if (start := max(overdue, window.start)) < end:
+            step = max((end - start) // OVERDUE_STEPS, 1)
+            for earlier, later in pairwise((*range(start, end, step), end)):
+                self._at_root.add((age + later - since) / SECOND, weight=later - earlier)
 
     def _forget(self) -> None:
-        self._older_sums, self._sums = self._sums, {}
+        self._last_held |= self._fleet.ask(self._fleet.live, _totals_held)
+        self._sums.forget(keep=self._last_held.values())
+
+
+def _totals_held(host: Host) -> Key | None:
+    totals = host.node.tree.totals
+    return key_of(totals.root, totals.serial) if totals.root else None

@@ -120,7 +120,7 @@ class Workload:
             hosts = [host.attributes for host in self._fleet.live]
             index = self._fleet.settings.discovery.index
             where = draw_ranges(self._random, hosts, index, event.dimensions, event.selectivity)
-        score = partial(self._score_find, where, event, self._fleet.engine.now)
+        score = partial(self._score_find, origin, where, event, self._fleet.engine.now)
         self._follow(
             origin,
             lambda node: find_best(node.discovery, where, event.limit, event.order_by),
@@ -129,14 +129,16 @@ class Workload:
         )
 
     def _score_find(
-        self, where: Expression, event: events.Find, start: int, find: Outcome
+        self, origin: Host, where: Expression, event: events.Find, start: int, find: Outcome
     ) -> Score:
         answer = find.result
         names = [host.name for host in answer.hosts] if answer else []
-        due, found, wrong = self._matches.judge(where, event.limit, start, names, event.order_by)
-        details = {
-            "where": where.text,
-            "limit": event.limit,
-            "complete": bool(answer and answer.complete),
-        }
-        return Score(answer is not None, found, due, wrong, names, details)
+        judge = partial(self._matches.judge, where, event.limit, start, names, event.order_by)
+        due, found, wrong = judge()
+        complete = bool(answer and answer.complete)
+        owed = judge(steady_from=origin) if complete and found < due else None
+        false_complete = owed is not None and owed.found < owed.due
+        details = {"where": where.text, "limit": event.limit, "complete": complete}
+        return Score(
+            answer is not None, found, due, wrong, names, complete, false_complete, details
+        )

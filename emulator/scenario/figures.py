@@ -19,6 +19,8 @@ def _each(figure: str, *statistics: str) -> tuple[str, ...]:
 _OF_RUN = (
     *("nodes", "virtual_s", "datagrams", "bytes", "cpu_s", "peak_rss_mib"),
     *_each("tree.tta_s", "p50", "p99", "max"),
+    *_each("tree.age_s", "p50", "p99", "max"),
+    "membership.false_failures",
     *_each("tree.count_error", "mean", "p99", "max"),
     *_each("load.sent_per_s", "mean", "max"),
     *_each("load.received_per_s", "mean", "max"),
@@ -30,8 +32,9 @@ _OF_WORKLOAD = (
     *("count", "left_out", "recall", "datagrams_per_op"),
     *_each("latency_s", "p50", "p99", "max"),
 )
-_OF_FIND = (*_OF_WORKLOAD, "overhead", "busiest", "wrong")
-_OF_AGGREGATE = (*_OF_WORKLOAD, "complete", "checked", "wrong", "workload")
+_OF_QUERY = (*_OF_WORKLOAD, "complete", "false_complete", "wrong")
+_OF_FIND = (*_OF_QUERY, "overhead", "busiest")
+_OF_AGGREGATE = (*_OF_QUERY, "checked", "workload")
 _OF_STANDING = (
     "updates",
     *_each("error", "mean", "p99", "max"),

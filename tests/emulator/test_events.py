@@ -12,7 +12,9 @@ from emulator.fleet import Fleet
 from emulator.observers.distribution import Distribution
 from emulator.observers.ledger import Ledger
 from emulator.observers.matches import Matches
+from emulator.observers.reachability import Reachability
 from emulator.playback.ranges import draw_ranges
+from emulator.playback.timeline import Timeline
 from overlay.expr import parse
 
 HOSTS = "name,site\n" + "".join(f"h{n},{'nancy' if n < 4 else 'lyon'}\n" for n in range(12))
@@ -179,7 +181,7 @@ def test_a_get_may_return_a_newer_value_but_no_older_one():
 
 def test_hosts_are_due_or_wrong_by_their_history():
     fleet = Fleet()
-    matches = Matches(fleet)
+    matches = Matches(fleet, Reachability(fleet, Timeline(fleet.engine)))
     matches.expect_query(timeout=10_000_000)
     fleet.on_change.append(matches.note_change)
     steady, dead, late, fickle, dying, _ = hosts = fleet.join(6, attributes=lambda n: {"x": n})
