@@ -124,7 +124,7 @@ def test_apply_imports_no_node():
     ],
 )
 def test_bad_settings_are_explained(tmp_path, text, message):
-    (file := tmp_path / "node.toml").write_text("[policy]\n" + text.replace("K", "0" * 64))
+    (file := tmp_path / "node.toml").write_text("[policy]\n" + text.replace("K", "ab" * 32))
     with pytest.raises(InputError, match=message):
         load_settings(file, {}, {})
 

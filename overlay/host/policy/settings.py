@@ -9,6 +9,7 @@ from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
 from overlay.core.wording import quote, suggest
 from overlay.files.tomltext import BadKey
+from overlay.host.policy.weak_keys import is_weak
 
 
 class SignerSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,6 +24,9 @@ class SignerSettings(Struct, frozen=True, forbid_unknown_fields=True):
         # The value is never quoted, as it may be a private key that was pasted by mistake.
         if not re.fullmatch(r"[0-9a-fA-F]{64}", self.key):
             raise BadKey("key", "write the 64 hex digits that `overlay policy keygen` prints")
+        if is_weak(bytes.fromhex(self.key)):
+            cause = "anyone can sign for this key; make your own with `overlay policy keygen`"
+            raise BadKey("key", cause)
         for path in self.paths:
             if {"*", "\0"}.intersection(str(path)) or ".." in path.parts:
                 cause = "name a file or a whole directory, with no `*` or `..`"
