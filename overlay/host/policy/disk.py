@@ -54,6 +54,8 @@ class Disk:
             os.close(self._directories.popitem()[1])
 
     def inspect(self, path: str) -> Entry | None:
+        if self._guard:
+            self._guard.check_seeing(self._root + path)
         try:
             directory, name = self._locate(path)
             status = os.lstat(name, dir_fd=directory)

@@ -1,19 +1,35 @@
-"""What no policy may touch, whatever paths its signer has: the things that say who may do what."""
+"""What no policy may touch, whatever paths its signer has.
+
+Those are the files that say who may do what, and the paths that systemd hides from the node.
+"""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from overlay.host.mounts import Mount
 from overlay.policy import LINKS_MAX
-from overlay.policy.system import Refusal
+from overlay.policy.system import Failure, Refusal
+
+_STAND_IN = re.compile(r"/systemd/inaccessible/|/systemd-private-[^/]+/tmp$")
+"""What systemd mounts over a path that it makes inaccessible, or private."""
 
 
 class Guard:
-    def __init__(self, protected: Iterable[Path]) -> None:
+    def __init__(self, protected: Iterable[Path], hidden: Iterable[str] = ()) -> None:
+        self._hidden = tuple(f"{path}/" for path in hidden)
         places = {place for path in protected for place in _route(path.absolute())}
         ends = {path for path in places if not os.path.islink(path)}
         self._inside = tuple(f"{end}/" for end in ends)
         self._on_the_way = {str(step) for place in places for step in (place, *place.parents)}
+
+    def check_seeing(self, path: str) -> None:
+        if f"{path}/".startswith(self._hidden):
+            raise Failure(
+                f"systemd's sandbox hides {path} from the node; "
+                "see `systemctl cat overlay`, and the shipped policies.conf"
+            )
 
     def check_reading(self, path: str) -> None:
         if f"{path}/".startswith(self._inside):
@@ -23,6 +39,11 @@ class Guard:
         self.check_reading(path)
         if path in self._on_the_way:
             raise Refusal(f"{path} leads to the node's own files, and no policy may change it")
+
+
+def hidden_paths(mounts: Iterable[Mount]) -> list[str]:
+    """Where the node sees a stand-in, so that neither a write nor an absence there is real."""
+    return [mount.point for mount in mounts if _STAND_IN.search(mount.root)]
 
 
 def real_roots(roots: Iterable[str]) -> dict[str, str]:

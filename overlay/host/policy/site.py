@@ -16,10 +16,11 @@ import trio
 import overlay
 from overlay.core.runtime import SECOND
 from overlay.core.wording import printable, quote
+from overlay.host.mounts import read_mounts
 from overlay.host.policy.backups import Backup, Backups
 from overlay.host.policy.commands import PLAIN_ENVIRONMENT, run_program
 from overlay.host.policy.disk import Disk
-from overlay.host.policy.guard import Guard, real_roots
+from overlay.host.policy.guard import Guard, hidden_paths, real_roots
 from overlay.host.policy.restore import restore
 from overlay.host.policy.settings import TrustSettings
 from overlay.host.settings import HostSettings
@@ -54,6 +55,7 @@ class HostSite:
         self._nursery = nursery
         self._stopped = stopped
         self._protected = list(_own_paths(settings, config))
+        self._hidden = [] if self._trust.root else hidden_paths(read_mounts())
         self._grants = _grants(settings.policy)
         self._job = threading.local()
         self._troubles: set[str] = set()
@@ -64,7 +66,7 @@ class HostSite:
     def files(self) -> Disk:
         if self._job.disk is None:
             backups = Backups(self._state_dir)
-            self._job.disk = Disk(backups, Guard(self._protected), self._trust.root)
+            self._job.disk = Disk(backups, self._guard(), self._trust.root)
         disk: Disk = self._job.disk
         return disk
 
@@ -102,8 +104,11 @@ class HostSite:
         """Only within the paths of the signers that are trusted now."""
         root = os.path.realpath(self._trust.root or "/")
         allowed = [Path(root, path[1:]) for each in self._grants.values() for path in each.paths]
-        guard = Guard(self._protected)
+        guard = self._guard()
         return await trio.to_thread.run_sync(restore, self._state_dir, which, guard, allowed)
+
+    def _guard(self) -> Guard:
+        return Guard(self._protected, self._hidden)
 
     async def _offload(self, job: Callable[[], T], done: Callable[[T], object]) -> None:
         while True:
