@@ -22,7 +22,7 @@ from overlay.tree.settings import EchoOrder, TreeSettings
 from overlay.tree.shape import Shape
 from overlay.tree.standing.filters import Filters
 from overlay.tree.standing.goals import Bounded, Filtered
-from overlay.tree.standing.register import Entry, Register, StandingQuery
+from overlay.tree.standing.register import Holding, Offer, QueryEntry, Register, StandingQuery
 from overlay.tree.totals import Answer, HeldTotals
 from overlay.tree.vertex import Vertices
 from overlay.tree.zones import Zones
@@ -54,7 +54,7 @@ class Tree:
         for text in settings.totals:
             self.vertices.keep(compile_question(Question(text)))
         self.standing = Register(settings.standing)
-        self._anti_entropy = AntiEntropy(membership, self.vertices, self.standing)
+        self._anti_entropy = AntiEntropy(membership, self.vertices, self.standing, Offer, Holding)
         self._for_queries: set[int] = set()
         """The keys of the aggregates that are kept for standing queries alone."""
         self._filters = Filters(
@@ -199,7 +199,7 @@ class Tree:
         if self.settings.shape == "none":
             raise InputError('aggregation is off; set tree.shape to "zones"')
 
-    def _keep_standing(self, _: list[Entry]) -> None:
+    def _keep_standing(self, _: list[QueryEntry]) -> None:
         kept = self.vertices.aggregates
         compiled = (query.compile() for query in self.standing.running.values())
         wanted = {aggregate.key: aggregate for aggregate in compiled}

@@ -11,12 +11,11 @@ from emulator.fleet import Fleet
 from emulator.network import Network, grid
 from overlay.core import wire
 from overlay.core.errors import InputError, OverlayError
-from overlay.replication.anti_entropy import Offer
 from overlay.settings import Settings
 from overlay.tree.functions.selection import Question
 from overlay.tree.settings import TreeSettings
 from overlay.tree.standing import register as standing
-from overlay.tree.standing.register import Entry, Register, StandingQuery
+from overlay.tree.standing.register import Offer, QueryEntry, Register, StandingQuery
 from tests.support import fleets
 
 RACKS = StandingQuery("racks", "count()", by="rack")
@@ -161,8 +160,8 @@ def test_the_most_queries_and_removals_still_travel():
     copy = fleet.live[0].node.tree.standing
     where = f'name != "{"n" * 1900}"'
     queries = [StandingQuery(f"q{n:063}", f"top({n + 1}, x)", where) for n in range(100)]
-    entries = [Entry(n + 1, query.name, wire.encode(query)) for n, query in enumerate(queries)]
-    copy.merge([*entries, *(Entry(2**61 + n, f"r{n:063}", b"") for n in range(600))])
+    entries = [QueryEntry(n + 1, query.name, wire.encode(query)) for n, query in enumerate(queries)]
+    copy.merge([*entries, *(QueryEntry(2**61 + n, f"r{n:063}", b"") for n in range(600))])
     fleet.run_for(5)
     assert all_run(fleet, *queries[:64])
     assert fleet.live[-1].node.tree.answer(queries[63].name).complete
@@ -175,7 +174,7 @@ def test_the_most_queries_and_removals_still_travel():
 
 @given(st.lists(st.tuples(st.integers(1, 4), st.sampled_from("abc"), st.binary(max_size=1))))
 def test_copies_agree_whatever_the_order_of_merging(fields):
-    entries, digests = [Entry(*each) for each in fields], set()
+    entries, digests = [QueryEntry(*each) for each in fields], set()
     for seed in range(4):
         copy = Register(())
         for entry in Random(seed).sample(entries * 2, 2 * len(entries)):
@@ -186,8 +185,8 @@ def test_copies_agree_whatever_the_order_of_merging(fields):
 
 def test_a_query_from_a_later_release_is_passed_on_and_not_run():
     copy = Register(())
-    copy.merge([Entry(1, "new", wire.encode({"name": "new", "expr": "mode(x)"}))])
-    assert (list(copy.entries), copy.running) == (["new"], {})
+    copy.merge([QueryEntry(1, "new", wire.encode({"name": "new", "expr": "mode(x)"}))])
+    assert (list(copy.held), copy.running) == (["new"], {})
 
 
 def test_refusals_change_nothing():
@@ -204,4 +203,4 @@ def test_refusals_change_nothing():
     copy.save = full_disk
     with pytest.raises(OverlayError, match="disk is full"):
         copy.add(RACKS)
-    assert (copy.running, copy.entries) == ({"sum": SUM}, {})
+    assert (copy.running, copy.held) == ({"sum": SUM}, {})

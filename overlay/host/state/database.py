@@ -59,7 +59,7 @@ class State:
                 """The services that the host had when it last stopped."""
                 self.policies: dict[str, bytes] = dict(self._read("policies"))
                 """Signed releases and their texts, as they were when the node last stopped."""
-                self._standing = msgspec.convert(self._read("standing"), list[standing.Entry])
+                self._standing = msgspec.convert(self._read("standing"), list[standing.QueryEntry])
             self._resources = stack.pop_all()
         self._note_time()
 
@@ -133,7 +133,7 @@ class State:
             return False
         return True
 
-    def _save_standing(self, entries: list[standing.Entry]) -> None:
+    def _save_standing(self, entries: list[standing.QueryEntry]) -> None:
         self._replace("standing", map(msgspec.structs.astuple, entries))
 
     @property

@@ -7,16 +7,16 @@ from msgspec import Meta
 from overlay.core.wire import Message
 from overlay.policy.fleet.register import RELEASES_MAX
 from overlay.policy.fleet.release import Digest, Piece, Signed
-from overlay.replication.anti_entropy import Showing
+from overlay.replication.anti_entropy import Sync
 
 Releases = Annotated[list[Signed], Meta(max_length=RELEASES_MAX)]
 
 
-class OfferReleases(Showing, tag=57):
+class OfferReleases(Sync, tag=57):
     entries: Releases
 
 
-class HoldingReleases(Showing, tag=58):
+class HoldingReleases(Sync, tag=58):
     entries: Releases
 
 

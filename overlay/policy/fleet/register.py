@@ -5,14 +5,13 @@ A withdrawal stays for good, or a replay could bring the policy back. Any member
 so signers that this host trusts have a room of their own, and nothing held is ever turned out.
 """
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from typing import NamedTuple
 
 from overlay.core.errors import Conflict, InputError
-from overlay.core.listeners import Listeners
 from overlay.core.wording import quote
 from overlay.policy.fleet.release import Key, Release, digest_of, verify
+from overlay.replication.map import ReplicatedMap
 
 ROOM_RELEASES = 512
 ROOM_SIGNED_BYTES = 112 * 1024
@@ -27,54 +26,37 @@ class Held(NamedTuple):
     release: Release
 
 
-class Register:
+class Register(ReplicatedMap[Key, Held, bytes]):
     def __init__(self, trusts: Callable[[bytes], bool]) -> None:
-        self.held: dict[Key, Held] = {}
-        self.digest = 0
-        self.on_change: Listeners[[list[bytes]]] = Listeners()
-        """Told which signed releases are new."""
+        super().__init__()
         self._trusts = trusts
-
-    def everything(self) -> list[bytes]:
-        return [held.signed for held in self.held.values()]
 
     def add(self, signed: bytes) -> None:
         """Take a release from a user of this node, or say why not."""
-        if self._take(signed):
-            self._announce([signed])
+        self.write(signed)
+        winner = self.held[verify(signed).key]
+        if winner.signed != signed:
+            raise Conflict(
+                f"the fleet has version {winner.release.version} of {quote(winner.release.name)} "
+                "already; look at its status, and publish again"
+            )
 
-    def merge(self, entries: Iterable[bytes]) -> None:
-        """Take from another copy what is genuine, newer and has room."""
-        news, known = [], set(self.everything())
-        for signed in entries:
-            with suppress(InputError, Conflict):
-                if signed not in known and self._take(signed):
-                    news.append(signed)
-        if news:
-            self._announce(news)
+    def read(self, entry: bytes) -> tuple[Key, Held]:
+        release = verify(entry)
+        return release.key, Held(entry, release)
 
-    def _announce(self, news: list[bytes]) -> None:
-        self.digest = int.from_bytes(digest_of(b"".join(sorted(self.everything())))[:8])
-        self.on_change(news)
+    def entry_of(self, value: Held) -> bytes:
+        return value.signed
 
-    def _take(self, signed: bytes) -> bool:
-        release = verify(signed)
-        if old := self.held.get(release.key):
-            if old.signed == signed:
-                return False
-            if (release.version, signed) < (old.release.version, old.signed):
-                raise Conflict(
-                    f"the fleet has version {old.release.version} of {quote(release.name)} "
-                    "already; look at its status, and publish again"
-                )
-        new = Held(signed, release)
-        self._require_room(new)
-        self.held[release.key] = new
-        return True
+    def rank(self, value: Held) -> tuple[int, bytes]:
+        return value.release.version, value.signed
 
-    def _require_room(self, new: Held) -> None:
+    def hash_held(self) -> bytes:
+        return digest_of(b"".join(sorted(self.everything())))[:8]
+
+    def require_room(self, held: dict[Key, Held], new: Held) -> None:
         trusted = self._trusts(new.release.signer)
-        held = self.held | {new.release.key: new}
+        held = held | {new.release.key: new}
         room = [each for each in held.values() if self._trusts(each.release.signer) == trusted]
         if (
             len(room) > ROOM_RELEASES

@@ -6,7 +6,7 @@ too. A query travels encoded, so a host passes on even those that only a later r
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from typing import Annotated, Any
@@ -14,9 +14,10 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from overlay.core import wire
-from overlay.core.errors import InputError, OverlayError
-from overlay.core.listeners import Listeners
+from overlay.core.errors import InputError
 from overlay.core.wording import quote
+from overlay.replication.anti_entropy import Sync
+from overlay.replication.map import ReplicatedMap
 from overlay.tree.functions.base import Aggregate
 from overlay.tree.functions.selection import Question, compile_question
 from overlay.tree.standing.goals import Goal
@@ -56,28 +57,32 @@ class StandingQuery(Goal, frozen=True, omit_defaults=True, forbid_unknown_fields
         return self.apply(compile_question(self.question))
 
 
-class Entry(Struct, array_like=True, frozen=True, order=True):
+class QueryEntry(Struct, array_like=True, frozen=True, order=True):
     counter: Annotated[int, Meta(ge=1, lt=2**62)]
     """Greater than any that its writer had seen."""
     name: Annotated[str, Meta(max_length=NAME_CHARACTERS_MAX)]
     query: Annotated[bytes, Meta(max_length=QUERY_BYTES_MAX)]
 
 
-class Register:
+Entries = Annotated[list[QueryEntry], Meta(max_length=ENTRIES_MAX)]
+
+
+class Offer(Sync, tag=22):
+    entries: Entries
+
+
+class Holding(Sync, tag=23):
+    entries: Entries
+
+
+class Register(ReplicatedMap[str, QueryEntry, QueryEntry]):
     def __init__(self, listed: Sequence[StandingQuery]) -> None:
+        super().__init__()
         self.listed = {query.name: query for query in listed}
         """From this host's settings. They stay here, and hide registered ones of their names."""
         self.running = dict(self.listed)
         self.waiting: dict[str, StandingQuery] = {}
-        self.entries: dict[str, Entry] = {}
-        self.digest = 0
-        self.on_change: Listeners[[list[Entry]]] = Listeners()
-        """Told which entries are new."""
-        self.save: Callable[[list[Entry]], None] = lambda _: None
-        """A real host replaces it, to keep the entries across restarts."""
-
-    def everything(self) -> list[Entry]:
-        return list(self.entries.values())
+        self.on_change.append(self._decode_queries)
 
     def add(self, query: StandingQuery) -> None:
         """Register a query, in place of any other of its name."""
@@ -88,7 +93,7 @@ class Register:
                 f"a standing query may take {QUERY_BYTES_MAX:,} bytes, not {len(encoded):,}; "
                 "give the hosts an attribute, and select them by that"
             )
-        taken = sum(bool(entry.query) for entry in self.entries.values())
+        taken = sum(bool(entry.query) for entry in self.held.values())
         if taken >= REGISTERED_MAX and not self._holds(query.name):
             raise InputError(
                 f"the fleet has its limit of {REGISTERED_MAX} standing queries; remove one first"
@@ -102,41 +107,42 @@ class Register:
             self._write(name, _REMOVED)
         return held
 
-    def merge(self, entries: Iterable[Entry]) -> None:
-        """Take entries from another copy. They count even if this host cannot store them."""
-        merged = self._merged(entries)
-        if merged != self.entries:
-            with suppress(OverlayError):
-                self.save(list(merged.values()))
-            self._adopt(merged)
+    def read(self, entry: QueryEntry) -> tuple[str, QueryEntry]:
+        return entry.name, entry
+
+    def entry_of(self, value: QueryEntry) -> QueryEntry:
+        return value
+
+    def rank(self, value: QueryEntry) -> tuple[int, bytes]:
+        return value.counter, value.query
+
+    def hash_held(self) -> bytes:
+        return blake2b(wire.encode(self.held), digest_size=8).digest()
+
+    def trimmed(self, held: dict[str, QueryEntry]) -> dict[str, QueryEntry]:
+        """The oldest queries and then the newest removals, in the same order on every host."""
+        ordered = sorted(held.values())
+        queries = [entry for entry in ordered if entry.query][: REGISTERED_MAX + WAITING_MAX]
+        removals = [entry for entry in ordered if not entry.query][-REMOVALS_MAX:]
+        return {entry.name: entry for entry in (*queries, *removals)}
 
     def _holds(self, name: str) -> bool:
-        return name in self.entries and self.entries[name].query != _REMOVED
+        return name in self.held and self.held[name].query != _REMOVED
 
     def _refuse_listed(self, name: str) -> None:
         if name in self.listed:
             raise InputError(f"{quote(name)} is in the settings, as tree.standing; change it there")
 
     def _write(self, name: str, query: bytes) -> None:
-        counter = max((entry.counter for entry in self.entries.values()), default=0) + 1
-        merged = self._merged([Entry(counter, name, query)])
-        self.save(list(merged.values()))
-        self._adopt(merged)
+        counter = max((entry.counter for entry in self.held.values()), default=0) + 1
+        self.write(QueryEntry(counter, name, query))
 
-    def _merged(self, entries: Iterable[Entry]) -> dict[str, Entry]:
-        latest = {entry.name: entry for entry in sorted([*self.entries.values(), *entries])}
-        ordered = sorted(latest.values())
-        queries = [entry for entry in ordered if entry.query][: REGISTERED_MAX + WAITING_MAX]
-        removals = [entry for entry in ordered if not entry.query][-REMOVALS_MAX:]
-        return {entry.name: entry for entry in (*queries, *removals)}
-
-    def _adopt(self, entries: dict[str, Entry]) -> None:
-        news = [entry for name, entry in entries.items() if entry != self.entries.get(name)]
-        self.entries, self.running, self.waiting = entries, dict(self.listed), {}
-        self.digest = int.from_bytes(blake2b(wire.encode(entries), digest_size=8).digest())
-        for rank, entry in enumerate(entries.values()):
+    def _decode_queries(self, _: list[QueryEntry]) -> None:
+        self.running, self.waiting = dict(self.listed), {}
+        for position, entry in enumerate(self.held.values()):
             if entry.query and entry.name not in self.listed:
                 with suppress(wire.Malformed, InputError):  # from a later release
                     query = wire.decode(entry.query, StandingQuery)
-                    (self.running if rank < REGISTERED_MAX else self.waiting)[entry.name] = query
-        self.on_change(news)
+                    (self.running if position < REGISTERED_MAX else self.waiting)[entry.name] = (
+                        query
+                    )
