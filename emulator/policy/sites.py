@@ -18,7 +18,7 @@ class EmulatedSite:
     """A job takes no time, and no command can be run."""
 
     __slots__ = ("_host", "_on_job", "files", "grants", "stored")
-    run = None
+    run = journal = None
 
     def __init__(self, host: Host, files: MemoryFileSystem, on_job: Callable[[Host], None]) -> None:
         self.files = files

@@ -9,6 +9,7 @@ from overlay.core.runtime import SECOND
 from overlay.core.wording import printable, quote, suggest
 from overlay.files.duration import parse_duration
 from overlay.files.tomltext import BadKey
+from overlay.policy import DRAFT_MARK, TIMEOUT_S
 from overlay.policy.editing.keys import reads_back
 from overlay.policy.editing.placing import order_matters
 from overlay.policy.editing.records import disagree, is_field, selects, split
@@ -30,12 +31,11 @@ from overlay.policy.table import Table, as_text
 
 FIELDS_MAX = 10_000
 VALUE_CHARACTERS_MAX = 16_384
-TIMEOUT_S = 300
 TIMEOUT_S_MAX = 86_400
 
 _COMMON = ("where", "needs")
-_PATH = (*_COMMON, "absent", "owner", "group")
-_FILE = (*_PATH, "file", "mode", "template")
+_PATH = (*_COMMON, "absent", "owner", "group", "on_change")
+_FILE = (*_PATH, "file", "mode", "template", "validate")
 _RECORD = ("record", "line", "make", "fields", "separator", "comment", "header", "position")
 _KEY = ("key", "value", "section", "format", "separator", "position")
 _SUBJECTS = ("file", "directory", "link", "attribute", "command")
@@ -60,6 +60,14 @@ def read_operator(table: Table) -> tuple[str, Operator]:
             return _attribute(table)
         case _:
             return _command(table)
+
+
+def read_hooks(table: Table) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The words of `validate` and of `on_change`. The draft comes last unless `{}` places it."""
+    validate = _arguments(table, "validate") if "validate" in table.data else ()
+    if validate and not any(DRAFT_MARK in word for word in validate[1:]):
+        validate += (DRAFT_MARK,)
+    return validate, _arguments(table, "on_change") if "on_change" in table.data else ()
 
 
 def _file(table: Table) -> tuple[str, PathOperator]:
@@ -89,7 +97,7 @@ def _path(
 ) -> tuple[str, PathOperator]:
     path = _location(table, kind)
     absent = table.flag("absent") and not edit
-    for key in ("content", "mode", "owner", "group"):
+    for key in ("content", "mode", "owner", "group", "validate"):
         if absent and key in table.data:
             raise BadKey(key, f"an absent {kind} has no {key}; remove one of the two")
     access = _mode(table), _account(table, "owner"), _account(table, "group")
@@ -285,5 +293,7 @@ def _arguments(table: Table, key: str) -> tuple[str, ...]:
         if re.search(r"[|&;<>$`]", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", text)):
             raise BadKey(key, 'no shell reads this; for one, write ["sh", "-c", "..."]')
     if not words or not words[0] or "\0" in "".join(words):
+        if key not in ("probe", "repair"):
+            raise BadKey(key, "name a program, and then its arguments")
         raise BadKey(key, "a command needs a `probe` that exits 0 when all is well, and a `repair`")
     return tuple(words)

@@ -123,6 +123,8 @@ class Assertion(NamedTuple):
     needs: tuple[str, ...] = ()
     """Paths that must exist first."""
     template: bool = False
+    validate: tuple[str, ...] = ()
+    on_change: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[str, int]:

@@ -9,7 +9,7 @@ from overlay.core.wording import printable, quote
 from overlay.expr import EVERY_HOST, Expression, parse
 from overlay.files.tomltext import BadKey, parse_toml
 from overlay.policy import NAME_CHARACTERS_MAX, POLICY_BYTES_MAX
-from overlay.policy.forms import read_operator
+from overlay.policy.forms import read_hooks, read_operator
 from overlay.policy.model import Assertion, AttributeOperator, Policy
 from overlay.policy.table import Table
 
@@ -98,8 +98,8 @@ def _assertion(table: Table, policy: str, scope: Expression, number: int, place:
             "there before; choose the hosts by other attributes",
         )
     needs = tuple(table.absolute("needs", path) for path in table.texts("needs"))
-    template = table.flag("template")
-    return Assertion(policy, number, place, printable(subject), operator, where, needs, template)
+    options = needs, table.flag("template"), *read_hooks(table)
+    return Assertion(policy, number, place, printable(subject), operator, where, *options)
 
 
 def _refusal(place: str, error: BadKey) -> InputError:

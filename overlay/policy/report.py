@@ -70,7 +70,7 @@ class Report(NamedTuple):
     attributes: dict[str, Value | None]
     """Changes to the node's attributes, which the caller makes. None removes one."""
     repairs: list[str]
-    """The repair commands that ran, or in a dry run would."""
+    """The repairs and `on_change` commands that ran, or in a dry run would."""
     passes: int
 
     def counts(self) -> dict[str, int]:

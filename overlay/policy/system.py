@@ -5,7 +5,8 @@ has no `..`, and had no link among its directories a moment ago, so a FileSystem
 A call that fails raises OSError and changes nothing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 Kind: TypeAlias = Literal["file", "directory", "link", "special file"]
@@ -39,6 +40,9 @@ class FileSystem(Protocol):
     def write(self, path: str, content: bytes, access: Access) -> None:
         """Create or replace a regular file, atomically."""
 
+    def drafted(self, path: str, content: bytes, access: Access) -> AbstractContextManager[str]:
+        """A temporary file beside the path. Gives the name by which a program can open it."""
+
     def make_directory(self, path: str, access: Access) -> None: ...
 
     def make_link(self, path: str, target: str, access: Access) -> None:
@@ -60,8 +64,25 @@ class Exit(NamedTuple):
     output: str = ""
 
 
-Run: TypeAlias = Callable[[Sequence[str], float], Exit]
-"""Runs a program, with no shell, for at most so many seconds. Raises OSError if it cannot."""
+class Run(Protocol):
+    def __call__(self, words: Sequence[str], timeout_s: float, draft: str = "", /) -> Exit:
+        """Run a program, with no shell. Raises OSError if it cannot start, or its time runs out.
+
+        A `draft` takes the place of each `{}`, after the host has judged the words.
+        """
+
+
+class Journal(Protocol):
+    """By policy and real path, the changes whose `on_change` commands have not all succeeded.
+
+    An entry lists those that have. A dict will do where nothing need outlast a crash.
+    """
+
+    def get(self, key: tuple[str, str], /) -> list[str] | None: ...
+
+    def __setitem__(self, key: tuple[str, str], done: list[str], /) -> None: ...
+
+    def __delitem__(self, key: tuple[str, str], /) -> None: ...
 
 
 class Grant(NamedTuple):
@@ -70,7 +91,7 @@ class Grant(NamedTuple):
     paths: tuple[str, ...] = ()
     """Each with all that is under it."""
     commands: tuple[str, ...] = ()
-    """Programs, spelled as the first word of a probe or a repair spells them."""
+    """Programs, spelled as the first word of a command spells them."""
     attributes: bool = True
 
 

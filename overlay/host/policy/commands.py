@@ -1,4 +1,4 @@
-"""Runs probes and repairs: with no shell and no input, and never past their time."""
+"""Runs a policy's commands: with no shell and no input, and never past their time."""
 
 import errno
 import os
@@ -9,6 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from overlay.policy import DRAFT_MARK
+from overlay.policy.converge.commands import last_output
 from overlay.policy.system import Exit
 
 OUTPUT_BYTES_KEPT = 2048
@@ -18,6 +20,12 @@ PLAIN_ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "DEBIAN_FRONTEND": "noninteractive",
 }
+PLAIN_UMASK = 0o022
+"""A node's own is stricter, and would hide what a package manager installs."""
+
+
+def with_draft(words: Sequence[str], draft: str) -> list[str]:
+    return [word.replace(DRAFT_MARK, draft) if draft else word for word in words]
 
 
 def run_program(
@@ -25,8 +33,10 @@ def run_program(
     timeout_s: float,
     environment: Mapping[str, str] | None = None,
     directory: str | None = None,
+    umask: int = -1,
 ) -> Exit:
     """Its status and the end of its output. At the timeout, its whole process group is killed."""
+    output = bytearray()
     with subprocess.Popen(
         words,
         stdin=subprocess.DEVNULL,
@@ -34,12 +44,14 @@ def run_program(
         stderr=subprocess.STDOUT,
         env=environment,
         cwd=directory,
+        umask=umask,
         start_new_session=True,
     ) as process:
         try:
-            output = _follow(process, time.monotonic() + timeout_s)
+            _follow(process, time.monotonic() + timeout_s, output)
         except subprocess.TimeoutExpired:
             cause = f"{words[0]} was stopped after {timeout_s:g} s"
+            cause += last_output(output.decode(errors="replace"))
             raise TimeoutError(errno.ETIMEDOUT, cause) from None
         finally:
             if process.returncode is None:
@@ -48,17 +60,15 @@ def run_program(
     return Exit(process.returncode, output.decode(errors="replace").strip())
 
 
-def _follow(process: subprocess.Popen[bytes], deadline: float) -> bytes:
+def _follow(process: subprocess.Popen[bytes], deadline: float, output: bytearray) -> None:
     """Until it ends. A daemon that it started may hold the pipe open for longer."""
     assert process.stdout
-    output = b""
     while time.monotonic() < deadline:
         ended = process.poll() is not None
         if select.select([process.stdout], [], [], 0 if ended else POLL_S)[0]:
             more = os.read(process.stdout.fileno(), 1 << 16)
-            output = (output + more)[-OUTPUT_BYTES_KEPT:]
+            output[:] = (output + more)[-OUTPUT_BYTES_KEPT:]
             ended |= not more
         if ended:
             break
     process.wait(max(deadline - time.monotonic(), 0))
-    return output

@@ -3,6 +3,7 @@
 A path is walked from the root, one directory descriptor at a time, and no link is followed. So one
 that is swapped in after the operators have judged the path makes the call fail, and leads nowhere.
 Content is written to a private draft beside its file, and renamed over it when it is complete.
+A file that is a mount point cannot be renamed over, so it alone is rewritten in place.
 """
 
 import errno
@@ -85,18 +86,24 @@ class Disk:
         old, as_read = self._before_change(path), self._as_read.pop(path, None)
         if extended is None and old.was == "file":
             extended = old.extended
-        with (
-            self._replacing(path, old) as (directory, draft),
-            open(os.open(draft, _CREATE, 0o600, dir_fd=directory), "wb") as file,
-        ):
-            file.write(content)
-            file.flush()
-            metadata.furnish(file.fileno(), access, extended)
-            os.fsync(file)
+        with self._replacing(path, old) as (directory, draft):
+            _create(directory, draft, content, access, extended)
             if as_read and old.was == "file":
                 now = os.lstat(os.path.basename(path), dir_fd=directory)
                 if _stamp(now) != as_read:
                     raise LostRace("another program has just changed it; the next run tries again")
+
+    @contextmanager
+    def drafted(self, path: str, content: bytes, access: Access) -> Iterator[str]:
+        self._begin_change(path)
+        draft = f"{path.rpartition('/')[0]}/{_draft_name()}"
+        try:
+            _create(*self._locate(draft), content, access, None)
+            yield self._root + draft
+        finally:
+            with suppress(OSError):
+                directory, name = self._locate(draft)
+                os.unlink(name, dir_fd=directory)
 
     def make_link(self, path: str, target: str, access: Access) -> None:
         with self._replacing(path, self._before_change(path)) as (directory, draft):
@@ -128,7 +135,12 @@ class Disk:
         old = self._before_change(path)
         directory, name = self._locate(path)
         with self._backed_up(path, old):
-            (os.rmdir if old.was == "directory" else os.unlink)(name, dir_fd=directory)
+            try:
+                (os.rmdir if old.was == "directory" else os.unlink)(name, dir_fd=directory)
+            except OSError as error:
+                if error.errno == errno.EBUSY:
+                    raise Failure("it is a mount point; unmount it first") from None
+                raise
         self.forget_directories()
 
     def user_id(self, name: str) -> int | None:
@@ -208,15 +220,40 @@ class Disk:
         if old.was == "directory":
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
         directory, name = self._locate(path)
-        draft = f".overlay-{os.urandom(8).hex()}~"  # as readers of conf.d directories skip
+        draft = _draft_name()
         try:
             yield directory, draft
             with self._backed_up(path, old):
-                os.replace(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
+                try:
+                    os.replace(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
+                except OSError as error:
+                    if error.errno != errno.EBUSY:
+                        raise
+                    self._copy_over(path, f"{path.rpartition('/')[0]}/{draft}")
+                    os.unlink(draft, dir_fd=directory)
         except BaseException:
             with suppress(OSError):
                 os.unlink(draft, dir_fd=directory)
             raise
+
+    def _copy_over(self, path: str, draft: str) -> None:
+        """Give a mount point the draft's content and access. If that fails, put its own back."""
+        if (entry := self.inspect(draft)) is None or entry.kind != "file":
+            raise Failure("it is a mount point, so only its content can change; unmount it")
+        with self._opened(draft, _READ, "file") as (descriptor, status):
+            content = _read(descriptor, status, status.st_size)
+        try:
+            with self._opened(path, _READ | os.O_RDWR, "file") as (descriptor, status):
+                old = _read(descriptor, status, status.st_size)
+                try:
+                    metadata.change_access(descriptor, entry.access)
+                    _overwrite(descriptor, content)
+                except OSError:
+                    _overwrite(descriptor, old)
+                    metadata.change_access(descriptor, metadata.access_of(status))
+                    raise
+        except OSError as error:
+            raise Failure(f"it is a mount point that cannot be written: {error.strerror}") from None
 
     @contextmanager
     def _backed_up(self, path: str, old: Snapshot) -> Iterator[None]:
@@ -225,6 +262,29 @@ class Disk:
                 yield
         except BackupError as error:
             raise Failure(str(error)) from None
+
+
+def _draft_name() -> str:
+    """One that the readers of conf.d directories skip."""
+    return f".overlay-{os.urandom(8).hex()}~"
+
+
+def _create(
+    directory: int, name: str, content: bytes, access: Access, extended: Mapping[str, bytes] | None
+) -> None:
+    with open(os.open(name, _CREATE, 0o600, dir_fd=directory), "wb") as file:
+        file.write(content)
+        file.flush()
+        metadata.furnish(file.fileno(), access, extended)
+        os.fsync(file)
+
+
+def _overwrite(descriptor: int, content: bytes) -> None:
+    with open(descriptor, "wb", closefd=False) as file:
+        file.seek(0)
+        file.write(content)
+        file.truncate()
+        os.fsync(file)
 
 
 def _held() -> int:

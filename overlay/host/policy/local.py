@@ -53,23 +53,26 @@ def apply(
     # Imported late, as a check needs none of them.
     from overlay.host.policy.backups import Backups
     from overlay.host.policy.disk import Disk
+    from overlay.host.policy.journal import DiskJournal
     from overlay.policy.converge.passes import converge
 
     if found := conflicts(policies):
         raise Conflict(
             "\n  ".join(["nothing was changed, as assertions conflict:", *map(str, found)])
         )
-    backups = Backups(state_dir or default_state_dir()) if backup else None
+    state_dir = state_dir or default_state_dir()
+    backups = Backups(state_dir) if backup else None
     with closing(Disk(backups, root=root)) as disk:
 
-        def run(words: Sequence[str], timeout_s: float) -> Exit:
-            from overlay.host.policy.commands import run_program  # most policies run nothing
+        def run(words: Sequence[str], timeout_s: float, draft: str = "") -> Exit:
+            from overlay.host.policy import commands  # most policies run nothing
 
             disk.forget_directories()
-            return run_program(words, timeout_s)
+            return commands.run_program(commands.with_draft(words, draft), timeout_s)
 
         known = {"name": os.uname().nodename, **(attributes or {})}
-        return converge(policies, disk, known, run=run, dry_run=dry_run)
+        journal = DiskJournal(state_dir, root)
+        return converge(policies, disk, known, run=run, journal=journal, dry_run=dry_run)
 
 
 def uses_attributes(policy: Policy) -> bool:

@@ -18,9 +18,10 @@ from overlay.core.runtime import SECOND
 from overlay.core.wording import printable, quote
 from overlay.host.mounts import read_mounts
 from overlay.host.policy.backups import Backup, Backups
-from overlay.host.policy.commands import PLAIN_ENVIRONMENT, run_program
+from overlay.host.policy.commands import PLAIN_ENVIRONMENT, PLAIN_UMASK, run_program, with_draft
 from overlay.host.policy.disk import Disk
 from overlay.host.policy.guard import Guard, hidden_paths, real_roots
+from overlay.host.policy.journal import DiskJournal
 from overlay.host.policy.restore import restore
 from overlay.host.policy.settings import TrustSettings
 from overlay.host.settings import HostSettings
@@ -49,6 +50,7 @@ class HostSite:
         self.passes = 0
         self.passes_s = 0.0
         """All their time together."""
+        self.journal = DiskJournal(settings.state_dir, settings.policy.root)
         self._trust = settings.policy
         self._state_dir = settings.state_dir
         self._state = state
@@ -70,7 +72,7 @@ class HostSite:
         disk: Disk = self._job.disk
         return disk
 
-    def run(self, words: Sequence[str], timeout_s: float) -> Exit:
+    def run(self, words: Sequence[str], timeout_s: float, draft: str = "") -> Exit:
         """The first word only picks a definition, so a policy never names a program."""
         name, *arguments = words
         if (command := self._trust.commands.get(name)) is None:
@@ -85,7 +87,8 @@ class HostSite:
             raise Failure("the node has stopped")
         self.files.forget_directories()
         timeout_s = min(timeout_s, command.timeout / SECOND)
-        return run_program([*command.run, *arguments], timeout_s, PLAIN_ENVIRONMENT, "/")
+        words = [*command.run, *with_draft(arguments, draft)]
+        return run_program(words, timeout_s, PLAIN_ENVIRONMENT, "/", PLAIN_UMASK)
 
     def grant(self, signer: bytes) -> Grant | None:
         return self._grants.get(signer)

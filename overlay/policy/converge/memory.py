@@ -2,7 +2,8 @@
 
 import errno
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from overlay.policy.report import State
 from overlay.policy.system import Access, Entry, FileSystem
@@ -49,6 +50,14 @@ class MemoryFileSystem:
 
     def write(self, path: str, content: bytes, access: Access) -> None:
         self._store(path, State("file", access, content))
+
+    @contextmanager
+    def drafted(self, path: str, content: bytes, access: Access) -> Iterator[str]:
+        self.write(draft := f"{path}.draft~", content, access)
+        try:
+            yield draft
+        finally:
+            del self.states[draft]
 
     def make_directory(self, path: str, access: Access) -> None:
         self._store(path, State("directory", access))

@@ -5,19 +5,18 @@ theorem (Couch and Chiarini), n consistent operators are all satisfied within n 
 their order. One that still repairs after that, or time after time, is unsettled and is dropped.
 """
 
-import shlex
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from overlay.core.attributes import Value
+from overlay.policy.converge.commands import Commands
+from overlay.policy.converge.hooks import Hooks
 from overlay.policy.converge.memory import Draft
 from overlay.policy.converge.paths import Paths, Task
 from overlay.policy.converge.settle import REPAIRS_MAX
 from overlay.policy.model import Assertion, AttributeOperator, CommandOperator, PathOperator, Policy
 from overlay.policy.report import Outcome, Report, Status, failed, unsettled
-from overlay.policy.system import Failure, FileSystem, Grant, Refusal, Run
-
-_OUTPUT_CHARACTERS_MAX = 200
+from overlay.policy.system import Failure, FileSystem, Grant, Journal, Refusal, Run
 
 
 def converge(
@@ -26,6 +25,7 @@ def converge(
     attributes: Mapping[str, Value],
     *,
     run: Run | None = None,
+    journal: Journal | None = None,
     grants: Mapping[str, Grant] | None = None,
     skip: Container[tuple[str, int]] = (),
     dry_run: bool = False,
@@ -35,50 +35,9 @@ def converge(
     `grants` says what each policy, by name, may do; with None, all may do anything. Assertions
     whose key is in `skip` are left out. A dry run runs probes, and changes nothing.
     """
-    paths = Paths(Draft(files) if dry_run else files)
-    return _Convergence(policies, paths, attributes, _Commands(run, dry_run), grants, skip).report()
-
-
-class _Commands:
-    def __init__(self, run: Run | None, dry_run: bool) -> None:
-        self.repairs: list[str] = []
-        self._run = run
-        self._dry_run = dry_run
-        self._futile: dict[CommandOperator, tuple[int, str]] = {}
-
-    def keep(self, command: CommandOperator, grant: Grant | None, progress: int) -> bool:
-        """Whether it took a repair. One that failed is run again only after other `progress`."""
-        for program in (command.probe[0], command.repair[0]):
-            if grant and program not in grant.commands:
-                raise Refusal(f"this host does not allow the command {program}")
-        if not self._run:
-            raise Refusal("this host runs no commands")
-        repair = shlex.join(command.repair)
-        if (self._dry_run and repair in self.repairs) or self._holds(command, self._run):
-            return False
-        tried_at, reason = self._futile.get(command, (None, ""))
-        if tried_at != progress:
-            self.repairs.append(repair)
-            if self._dry_run:
-                return True
-            try:
-                status, output = self._run(command.repair, command.timeout_s)
-            except OSError as error:
-                status, output = -1, error.strerror or str(error)
-            if self._holds(command, self._run):
-                return True
-            reason = f"the probe still fails after the repair, which exited with {status}"
-            if output := output.strip()[-_OUTPUT_CHARACTERS_MAX:]:
-                reason += f": {output}"
-            self._futile[command] = progress, reason
-        raise Failure(reason)
-
-    @staticmethod
-    def _holds(command: CommandOperator, run: Run) -> bool:
-        try:
-            return run(command.probe, command.timeout_s).status == 0
-        except FileNotFoundError:
-            return False  # the repair may be what installs it
+    hooks = Hooks(files, run, {} if journal is None else journal, dry_run)
+    paths, commands = Paths(Draft(files) if dry_run else files, hooks), Commands(run, dry_run)
+    return _Convergence(policies, paths, attributes, commands, grants, skip).report()
 
 
 class _Convergence:
@@ -87,7 +46,7 @@ class _Convergence:
         policies: Sequence[Policy],
         paths: Paths,
         attributes: Mapping[str, Value],
-        commands: _Commands,
+        commands: Commands,
         grants: Mapping[str, Grant] | None,
         skip: Container[tuple[str, int]],
     ) -> None:
@@ -109,13 +68,17 @@ class _Convergence:
             if beyond_bound:
                 break
             passes += 1
+        for outcome in self._paths.hooks.run_pending():
+            if self._outcomes[id(outcome.assertion)].status in ("kept", "repaired"):
+                self._outcomes[id(outcome.assertion)] = outcome
         outcomes = [self._outcomes[id(a)] for a in everything if id(a) in self._outcomes]
         changes = [c for _, c in sorted(self._paths.changes.items()) if c.before != c.after]
         old, new = self._initial, self._attributes
         attributes = {
             n: new.get(n) for n in sorted({*old, *new}) if _differ(old.get(n), new.get(n))
         }
-        return Report(outcomes, changes, attributes, self._commands.repairs, passes)
+        ran = self._commands.repairs + self._paths.hooks.ran
+        return Report(outcomes, changes, attributes, ran, passes)
 
     def _run_pass(self) -> list[Assertion]:
         """The assertions that repaired something."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from overlay.core.attributes import Value
 from overlay.core.wording import quote
 from overlay.policy import FILE_BYTES_MAX, LINKS_MAX
+from overlay.policy.converge.hooks import Hooks
 from overlay.policy.converge.settle import DEFAULT_MODES, settle
 from overlay.policy.model import Assertion, PathOperator
 from overlay.policy.report import Change, Outcome, State, failed, unsettled
@@ -31,7 +32,8 @@ class _Real(NamedTuple):
 
 
 class Paths:
-    def __init__(self, files: FileSystem) -> None:
+    def __init__(self, files: FileSystem, hooks: Hooks) -> None:
+        self.hooks = hooks
         self.changes: dict[str, Change] = {}
         self._files = files
         self._entries: dict[str, Entry | None] = {}
@@ -61,6 +63,8 @@ class Paths:
             for task in wave:
                 try:
                     path = self._locate(task)
+                    if task.assertion.validate or task.assertion.on_change:
+                        self.hooks.watch(path, task.assertion, task.grant)
                     groups.setdefault(path, []).append(self._prepare(task, attributes))
                 except (Failure, OSError) as error:
                     yield failed(task.assertion, error)
@@ -153,6 +157,15 @@ class Paths:
     def _commit(self, path: str, before: State | None, after: State | None) -> None:
         if not before and after:
             self._provide_parent(path, make=after.kind == "directory")
+        with self.hooks.around_change(path, before, after):
+            self._change(path, before, after)
+        first = self.changes.get(path)
+        self.changes[path] = Change(path, first.before if first else before, after)
+        self._entries.pop(path, None)
+        if any(state and state.kind == "link" for state in (before, after)):
+            self._resolved.clear()
+
+    def _change(self, path: str, before: State | None, after: State | None) -> None:
         if not after:
             if before and before.kind == "directory" and self._files.names(path):
                 raise Failure("the directory is not empty; assert the absence of its entries too")
@@ -166,11 +179,6 @@ class Paths:
             self._files.make_directory(path, after.access)
         else:
             self._files.write(path, after.content or b"", after.access)
-        first = self.changes.get(path)
-        self.changes[path] = Change(path, first.before if first else before, after)
-        self._entries.pop(path, None)
-        if any(state and state.kind == "link" for state in (before, after)):
-            self._resolved.clear()
 
     def _provide_parent(self, path: str, make: bool) -> None:
         missing = self._missing_parents(path)

@@ -72,7 +72,13 @@ class _Pass(NamedTuple):
         policies = [duty.policy for duty in self.duties.values() if duty.policy]
         grants = {duty.name: duty.grant for duty in self.duties.values() if duty.policy}
         return converge(
-            policies, site.files, self.attributes, run=site.run, grants=grants, skip=self.resting
+            policies,
+            site.files,
+            self.attributes,
+            run=site.run,
+            journal=site.journal,
+            grants=grants,
+            skip=self.resting,
         )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Protocol, TypeVar
 
-from overlay.policy.system import FileSystem, Grant, Run
+from overlay.policy.system import FileSystem, Grant, Journal, Run
 
 T = TypeVar("T")
 
@@ -16,6 +16,10 @@ class Site(Protocol):
     @property
     def run(self) -> Run | None:
         """Runs a policy's commands. Used only within a job."""
+
+    @property
+    def journal(self) -> Journal | None:
+        """Keeps pending `on_change` commands across restarts. Used only within a job."""
 
     def grant(self, signer: bytes) -> Grant | None:
         """What this public key's policies may touch; None if it is not trusted. It is quick."""
