@@ -7,10 +7,10 @@ the settings, and the rest directs the saboteur.
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -24,12 +24,14 @@ from overlay.core.operation import Operation
 from overlay.dht.records import ABSENT
 from overlay.discovery.order import Order, find_best
 from overlay.expr import parse
-from overlay.host.keys.keyholder import InstallKey, KeyHolder, RetireKeys, UseKey
-from overlay.host.keys.keyring import Keyring, fingerprint, read_key_file
-from overlay.host.keys.rotation import _Order
+from overlay.host.keyring import read_key_file, save_keyring
 from overlay.host.monitoring.news import FleetNews
 from overlay.host.network.delays import DelayMeter, Locate, Survey
-from overlay.host.network.sealing import KEY_BYTES, Sealer
+from overlay.host.network.sealing import Sealer
+from overlay.keys.holder import KeyHolder
+from overlay.keys.messages import InstallKey, RetireKeys, UseKey
+from overlay.keys.ring import KEY_BYTES, Keyring, fingerprint
+from overlay.keys.service import KeyOrder
 from overlay.node import Node
 from overlay.policy.fleet.release import verify
 from overlay.policy.fleet.signing import Signer
@@ -75,9 +77,9 @@ WORK: list[Callable[[Node], Operation]] = [
     lambda node: node.policies.status(),
     lambda node: Locate(node, ["node-0", "nobody"]),
     lambda node: Survey(node.endpoint, *[list(node.membership.table.entries.values())] * 2),
-    lambda node: _Order(node, "node-0", InstallKey(NEW_KEY)),
-    lambda node: _Order(node, "node-0", UseKey(NEW_KEY, 1)),
-    lambda node: _Order(node, "node-3", RetireKeys(fingerprint(OLD_KEY))),
+    lambda node: KeyOrder(node, "node-0", InstallKey(NEW_KEY)),
+    lambda node: KeyOrder(node, "node-0", UseKey(NEW_KEY, 1)),
+    lambda node: KeyOrder(node, "node-3", RetireKeys(fingerprint(OLD_KEY))),
 ]
 LAST_WORK: list[Callable[[Node], Operation]] = [
     lambda node: node.tree.echo(node.roster.question),
@@ -111,8 +113,8 @@ def _equip(host: Host, key_file: Path) -> None:
     """Add the services that only real hosts run."""
     node = host.node
     ring = read_key_file(key_file) if key_file.exists() else Keyring((OLD_KEY,), "source")
-    runtime = SimpleNamespace(sealer=Sealer(ring.keys, host.machine.address))
-    node.add("keys", lambda _: KeyHolder(ring, key_file, node.endpoint, runtime))
+    sealer, save = Sealer(ring.keys, host.machine.address), partial(save_keyring, key_file)
+    node.add("keys", lambda _: KeyHolder(node.endpoint, ring, sealer, save))
     DelayMeter(node.endpoint)
     FleetNews(node.tree)
 

@@ -16,7 +16,7 @@ from typing import Any
 import trio
 
 from overlay.host.agent import Agent
-from overlay.host.keys.keyring import new_key, write_key_file
+from overlay.host.keyring import new_key, write_key_file
 from overlay.host.lifecycle import open_agent
 from overlay.host.settings import HTTP_OFF, HostSettings
 

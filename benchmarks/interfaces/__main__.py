@@ -45,7 +45,7 @@ from overlay import statedir
 from overlay.cli.common import table
 from overlay.client import Client
 from overlay.handle import Handle
-from overlay.host.keys.keyring import new_key, write_key_file
+from overlay.host.keyring import new_key, write_key_file
 from overlay.host.lifecycle import open_agent
 from overlay.host.settings import HostSettings
 

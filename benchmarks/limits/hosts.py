@@ -11,7 +11,7 @@ from overlay.core.wire import Message
 from overlay.dht.records import HOSTS, LIFETIME_MAX
 from overlay.files.tomltext import parse_toml
 from overlay.host.attributes.exporters import Exporter, ExporterSettings
-from overlay.host.keys.keyring import new_key, read_key_file, write_key_file
+from overlay.host.keyring import new_key, read_key_file, write_key_file
 from overlay.launch.hostlist import read_hosts
 from overlay.roster.service import LEFT
 from overlay.settings import Settings

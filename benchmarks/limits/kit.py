@@ -16,7 +16,7 @@ from overlay.cli import main
 from overlay.core.errors import InputError
 from overlay.handle import Handle
 from overlay.host import open_node
-from overlay.host.keys.keyring import new_key, write_key_file
+from overlay.host.keyring import new_key, write_key_file
 from overlay.host.settings import load_settings
 
 KIB, MIB = 1 << 10, 1 << 20

@@ -3,6 +3,7 @@
 import logging
 import socket
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -16,9 +17,7 @@ from overlay.core.operation import Operation
 from overlay.directory.services import Offer
 from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.attributes.sources import Source, Sources
-from overlay.host.keys.keyholder import KeyHolder
-from overlay.host.keys.keyring import KEYRING_FILE, Keyring, create_keyring, load_keyring
-from overlay.host.keys.rotation import Keys
+from overlay.host.keyring import KEYRING_FILE, create_keyring, load_keyring, save_keyring
 from overlay.host.monitoring.news import FleetNews
 from overlay.host.network.addresses import (
     parse_host_port,
@@ -31,6 +30,9 @@ from overlay.host.network.udp import UdpRuntime
 from overlay.host.policy.site import HostSite
 from overlay.host.settings import HostSettings
 from overlay.host.state.database import State
+from overlay.keys.holder import KeyHolder
+from overlay.keys.ring import Keyring, fingerprint
+from overlay.keys.service import Keys
 from overlay.loading.plugins import load_services
 from overlay.node import Node
 
@@ -64,8 +66,11 @@ class Agent(Driver):
         self.foreign: dict[str, KeySpace] = {}
         """By name, the namespaces that live in another network."""
         self.handle = Handle(self, self.foreign)
-        self.key_holder = KeyHolder(ring, self.keyring_path, node.endpoint, self.runtime)
-        self.keys = Keys(self, self.handle, self.key_holder)
+        save = partial(save_keyring, self.keyring_path)
+        holder = KeyHolder(node.endpoint, ring, self.runtime.sealer, save)
+        holder.on_change.append(_log_keys)
+        self.runtime.on_other_key = holder.on_other_key
+        self.keys = Keys(node, holder)
         self.seeds = Seeds(node, reach_of(udp), [parse_host_port(each) for each in settings.seeds])
         self.sources = Sources(node.attributes, state)
         self.sources.update(Source.SENSORS, {"address": parse_host_port(self.address).host})
@@ -107,7 +112,7 @@ class Agent(Driver):
         """Take new attributes and keys, or raise and change nothing."""
         self.sources.replace(Source.SETTINGS, _attributes(settings))
         try:
-            self.key_holder.adopt(self._load_keys(settings))
+            self.keys.holder.adopt(self._load_keys(settings))
         except OverlayError:
             self.sources.replace(Source.SETTINGS, _attributes(self.settings))
             raise
@@ -156,3 +161,8 @@ class Agent(Driver):
 def _attributes(settings: HostSettings) -> Mapping[str, Value]:
     given = {name: value for name, value in settings.attributes.items() if name.lower() != "name"}
     return {"version": __version__, **given}
+
+
+def _log_keys(ring: Keyring) -> None:
+    used, *others = map(fingerprint, ring.keys)
+    log.info("using key %s; also accepting %s", used, ", ".join(others) or "no other")

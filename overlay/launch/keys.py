@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from overlay.core.errors import InputError
-from overlay.host.keys.keyring import new_key, write_key_file
+from overlay.host.keyring import new_key, write_key_file
 
 KEY_FILE = "launch.key"
 

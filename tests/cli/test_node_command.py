@@ -6,7 +6,7 @@ import signal
 from click.testing import CliRunner
 
 from overlay.cli import main
-from overlay.host.keys.keyring import read_key_file
+from overlay.host.keyring import read_key_file
 from tests.support.hosts import PATIENCE_S, node_process
 
 

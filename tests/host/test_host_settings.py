@@ -6,10 +6,11 @@ from ipaddress import ip_address
 import pytest
 
 from overlay.core.errors import InputError
-from overlay.host.keys.keyring import Keyring, new_key, read_key_file
+from overlay.host.keyring import new_key, read_key_file, save_keyring
 from overlay.host.network import addresses
 from overlay.host.network.addresses import choose_ip, parse_host_port
 from overlay.host.settings import load_settings
+from overlay.keys.ring import Keyring
 
 
 def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
@@ -80,13 +81,13 @@ def test_a_bad_key_file_is_refused_without_being_quoted(tmp_path):
 
 def test_a_key_file_holds_any_generation_that_an_order_can_carry(tmp_path):
     ring = Keyring((new_key(),), "source", generation=2**64 - 1)
-    ring.save(tmp_path / "key")
+    save_keyring(tmp_path / "key", ring)
     assert read_key_file(tmp_path / "key") == ring
 
 
 def test_a_key_put_first_by_hand_does_not_pass_for_a_rotated_one(tmp_path):
     path = tmp_path / "cluster.key"
-    Keyring((new_key(), new_key()), "source", generation=3).save(path)
+    save_keyring(path, Keyring((new_key(), new_key()), "source", generation=3))
     assert read_key_file(path).generation == 3
     header, first, second = path.read_text().splitlines()
     path.write_text("\n".join([header, second, first]))

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import trio
 
 from overlay import statedir
-from overlay.host.keys.keyring import new_key, write_key_file
+from overlay.host.keyring import new_key, write_key_file
 from overlay.host.lifecycle import open_agent
 from overlay.host.settings import settings_from_keywords
 

@@ -6,7 +6,8 @@ import click
 
 from overlay.core.errors import InputError
 from overlay.core.wording import printable
-from overlay.host.keys.keyring import fingerprint, new_key, write_key_file
+from overlay.host.keyring import new_key, write_key_file
+from overlay.keys.ring import fingerprint
 
 
 @click.command()

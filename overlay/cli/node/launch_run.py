@@ -23,7 +23,7 @@ from overlay.core.errors import InputError, OverlayError
 from overlay.core.wording import printable
 from overlay.files.config import FILE_BYTES_MAX
 from overlay.files.textfile import read_text
-from overlay.host.keys.keyring import read_key_file
+from overlay.host.keyring import read_key_file
 from overlay.host.policy.keys import make_signing_key, public_text, read_signing_key
 from overlay.launch import local, remote, ssh
 from overlay.launch.hostlist import read_hosts

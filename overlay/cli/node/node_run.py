@@ -17,7 +17,7 @@ from overlay.core.attributes import parse_assignment
 from overlay.core.errors import OverlayError
 from overlay.core.wording import printable
 from overlay.host.agent import Agent
-from overlay.host.keys.keyring import KEYRING_FILE
+from overlay.host.keyring import KEYRING_FILE
 from overlay.host.lifecycle import open_agent
 from overlay.host.policy.settings import sandbox_trust
 from overlay.host.settings import HostSettings, load_settings

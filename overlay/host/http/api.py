@@ -14,7 +14,8 @@ from overlay.host.agent import Agent
 from overlay.host.http import directory, hosts, policies, recording, records
 from overlay.host.http.hosts import Where, Whole
 from overlay.host.http.routing import Routes, about
-from overlay.host.keys.rotation import KeyListing
+from overlay.host.keyring import new_key
+from overlay.keys.service import KeyListing
 from overlay.tree.settings import EchoOrder
 
 routes = Routes()
@@ -188,16 +189,16 @@ async def set_attributes(
 @routes.add("GET", "/v1/keys")
 async def list_keys(agent: Agent) -> KeyListing:
     """The fingerprints of the fleet's keys, and how many hosts hold each."""
-    return await agent.keys.list()
+    return await agent.complete(lambda _: agent.keys.list())
 
 
 @routes.add("POST", "/v1/keys/rotate")
 async def rotate_keys(agent: Agent) -> KeyListing:
     """Move the fleet to a new key, and retire the others unless a host is missing."""
-    return await agent.keys.rotate()
+    return await agent.complete(lambda _: agent.keys.rotate(new_key()))
 
 
 @routes.add("POST", "/v1/keys/retire")
 async def retire_keys(agent: Agent) -> KeyListing:
     """Drop every key but the one in use."""
-    return await agent.keys.retire()
+    return await agent.complete(lambda _: agent.keys.retire())

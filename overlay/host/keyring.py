@@ -1,4 +1,4 @@
-"""Cluster keys, and the files that hold them.
+"""The files that hold cluster keys.
 
 A key file has one base64 key a line. The first seals, and all open. A node keeps its keys of the
 moment in such a file in its state directory, where a comment records what rotation has done. The
@@ -6,21 +6,18 @@ operator's own file is never written to, and it wins whenever its keys have chan
 """
 
 import base64
-import hashlib
 import logging
 import os
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from overlay.core.errors import InputError, OverlayError
 from overlay.files.textfile import MEBIBYTE, read_text
-from overlay.host.network.sealing import KEY_BYTES
+from overlay.keys.ring import KEY_BYTES, KEYS_MAX, Keyring, fingerprint
 
 KEYRING_FILE = "cluster.key"
-KEYS_MAX = 8
 
 _HEADER = "# overlay keyring 1: key {} is generation {}, from {}"
 _HEADER_PATTERN = re.compile(_HEADER.format(r"(\w+)", r"(\d{1,20})", r"(\w+)"))
@@ -29,41 +26,8 @@ _KEY_PATTERN = re.compile(r"[A-Za-z0-9+/]{43}=")
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Keyring:
-    keys: tuple[bytes, ...] = field(repr=False)
-    source: str
-    """The fingerprint of the operator's file that these keys descend from."""
-    generation: int = 0
-    """Which rotation brought the first key. Zero if it came from a file."""
-
-    def with_keys(self, *keys: bytes) -> "Keyring":
-        return replace(self, keys=tuple(dict.fromkeys(keys)))
-
-    def save(self, path: Path) -> None:
-        """Replace the file at one stroke, and durably."""
-        draft = path.with_suffix(".draft")
-        header = _HEADER.format(fingerprint(self.keys[0]), self.generation, self.source)
-        try:
-            draft.unlink(missing_ok=True)
-            write_key_file(draft, self.keys, header)
-            draft.replace(path)
-            directory = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(directory)
-            finally:
-                os.close(directory)
-        except OSError as error:
-            raise OverlayError(f"cannot write {path}: {error.strerror}; check that disk") from None
-
-
 def new_key() -> bytes:
     return secrets.token_bytes(KEY_BYTES)
-
-
-def fingerprint(*keys: bytes) -> str:
-    """A name for keys that is safe to show."""
-    return hashlib.sha256(b"overlay fingerprint" + b"".join(keys)).hexdigest()[:16]
 
 
 def write_key_file(path: Path, keys: Sequence[bytes], *comments: str) -> None:
@@ -94,6 +58,23 @@ def read_key_file(path: Path) -> Keyring:
     return Keyring((), fingerprint(*keys)).with_keys(*keys)
 
 
+def save_keyring(path: Path, ring: Keyring) -> None:
+    """Replace the file at one stroke, and durably."""
+    draft = path.with_suffix(".draft")
+    header = _HEADER.format(fingerprint(ring.keys[0]), ring.generation, ring.source)
+    try:
+        draft.unlink(missing_ok=True)
+        write_key_file(draft, ring.keys, header)
+        draft.replace(path)
+        directory = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+    except OSError as error:
+        raise OverlayError(f"cannot write {path}: {error.strerror}; check that disk") from None
+
+
 def load_keyring(path: Path, key_file: Path | None) -> Keyring:
     """The keys in force, which are then also those at `path`."""
     if key_file is None or key_file.resolve() == path.resolve():
@@ -102,11 +83,11 @@ def load_keyring(path: Path, key_file: Path | None) -> Keyring:
     if path.exists() and (kept := read_key_file(path)).source == fingerprint(*given):
         return kept
     ring = Keyring(given, fingerprint(*given))
-    ring.save(path)
+    save_keyring(path, ring)
     return ring
 
 
 def create_keyring(path: Path) -> None:
     """Make the key of a new fleet."""
     key = new_key()
-    Keyring((key,), fingerprint(key)).save(path)
+    save_keyring(path, Keyring((key,), fingerprint(key)))

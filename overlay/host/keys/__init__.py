@@ -1,1 +1,0 @@
-"""The cluster keys: their files, and their rotation."""
