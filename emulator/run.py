@@ -14,6 +14,7 @@ from emulator.fleet import Fleet
 from emulator.network import Delays, MatrixDelays, Network, UniformDelays, grid, random_links
 from emulator.observers.answers import AnswerObserver
 from emulator.observers.failures import FailureObserver
+from emulator.observers.history.recorder import History
 from emulator.observers.ledger import Ledger
 from emulator.observers.load import LoadObserver
 from emulator.observers.matches import Matches
@@ -27,7 +28,7 @@ from emulator.playback.extras import Extras
 from emulator.playback.faults import Faults
 from emulator.playback.population import Population
 from emulator.playback.timeline import Timeline
-from emulator.playback.workloads import Workload
+from emulator.playback.workloads import Judges, Workload
 from emulator.scenario import Scenario, events
 from emulator.scenario.policies import PolicyEvent
 from emulator.scenario.tables import Bounds
@@ -114,7 +115,6 @@ class _Run:
         self._load = LoadObserver(fleet, timeline, window, raw)
         self._standing = StandingObserver(fleet, timeline, window, raw)
         self._operations = OperationObserver(fleet, raw)
-        self._ledger = Ledger()
         self._matches = Matches(fleet, reachability)
         self._answers = AnswerObserver(fleet, self._matches)
         self._operator: Operator | None = None
@@ -123,6 +123,10 @@ class _Run:
 
             self._operator = operator.Operator(scenario.policy, fleet, timeline)
         kinds = {type(event) for event in scenario.events}
+        self._history = History(fleet, timeline, reachability) if events.Mix in kinds else None
+        self._judges = Judges(
+            self._operations, Ledger(), self._matches, self._answers, self._history
+        )
         if kinds & {events.Find, events.Aggregate}:
             fleet.on_change.append(self._matches.note_change)
         if events.Aggregate in kinds:
@@ -142,6 +146,8 @@ class _Run:
         self._size.close()
         self._tta.close()
         self._operations.close()
+        if self._history:
+            self._history.close()
         self._load.close(self._operations.queries)
         result = self._result(interrupted)
         result["expect"] = _judge(result, self._scenario.expect)
@@ -169,9 +175,7 @@ class _Run:
             begin = partial(self._operator.begin, event, priority)
         else:
             assert isinstance(event, events.Workload)
-            begin = Workload(
-                event, *stage, self._operations, self._ledger, self._matches, self._answers
-            ).begin
+            begin = Workload(event, *stage, self._judges).begin
         starts = event.starts(self._scenario.duration)
         self._timeline.follow(((when, begin) for when in starts), priority)
 
@@ -203,6 +207,7 @@ class _Run:
             **self._extras.figures(),
             **({"policy": self._operator.figures()} if self._operator else {}),
             "events": {event.name: self._event_figures(event) for event in scenario.events},
+            "violations": self._history.violations() if self._history else [],
         }
 
     def _event_figures(self, event: events.Event) -> dict[str, object]:
@@ -220,6 +225,10 @@ class _Run:
             figures |= self._operations.query_figures(event.name)
         if isinstance(event, events.Aggregate):
             figures |= self._answers.figures(event.name)
+        if isinstance(event, events.Lookup):
+            figures |= self._operations.lookup_figures(event.name)
+        if self._history and isinstance(event, events.Mix):
+            figures |= self._operations.mix_figures(event.name) | self._history.figures(event.name)
         return figures
 
 

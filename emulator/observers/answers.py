@@ -139,7 +139,7 @@ class AnswerObserver:
         tally = self._tallies[event]
         tally["ended"] += 1
         if echo.error is not None:
-            return Score(False, 0, due, details={"error": echo.error})
+            return Score(echo.verdict, 0, due, details={"error": echo.error})
         answer: Answer = echo.result
         wrong = answer.nodes > possible or (answer.complete and answer.nodes < due)
         if checked := answer.complete and answer.nodes == possible == len(still):
@@ -148,7 +148,7 @@ class AnswerObserver:
         details = {"value": answer.value, "nodes": answer.nodes, "excluded": answer.excluded}
         details |= {"complete": answer.complete, "due": due, "wrong": int(wrong)}
         return Score(
-            ok=True,
+            outcome="ok",
             found=min(answer.nodes, due),
             due=due,
             complete=answer.complete,

@@ -16,6 +16,8 @@ from emulator.fleet import Fleet, Host
 from emulator.observers.cost import Cost, Tracer
 from emulator.observers.distribution import Distribution, ratio
 from emulator.observers.raw import RawFiles
+from emulator.scenario.figures import OUTCOMES
+from overlay.core.errors import Conflict, Unreachable
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.node import Node
@@ -27,12 +29,15 @@ class Outcome(NamedTuple):
     """How an operation ended, in a form that can go to another rank."""
 
     result: Any
+    verdict: str = "ok"
+    """One of `OUTCOMES`."""
     error: str | None = None
 
 
 @dataclass
 class Score:
-    ok: bool
+    outcome: str
+    """One of `OUTCOMES`."""
     found: int
     due: int = 1
     wrong: int = 0
@@ -41,6 +46,7 @@ class Score:
     complete: bool = False
     false_complete: bool = False
     """It says that it is complete, and lacks a host that had long been there."""
+    hops: int | None = None
     details: Mapping[str, object] = field(default_factory=dict)
     """More fields for operations.jsonl."""
 
@@ -53,7 +59,6 @@ class _Attempt:
     start: int
     score: Callable[[Outcome], Score]
     on_timeout_known: Callable[[int], object]
-    timeout: int = 0
     query_id: int | None = None
 
 
@@ -69,6 +74,8 @@ class _Tally:
     datagrams: int = 0
     wasted_visits: int = 0
     latency_s: Distribution = field(default_factory=Distribution)
+    hops: Distribution = field(default_factory=Distribution)
+    outcomes: Counter[str] = field(default_factory=Counter)
     queries: Counter[Host] = field(default_factory=Counter)
 
 
@@ -129,6 +136,7 @@ class OperationObserver:
             "left_out": tally.started - tally.count,
             "recall": ratio(tally.found, tally.due),
             "latency_s": tally.latency_s.spread(),
+            "outcomes": {outcome: tally.outcomes[outcome] for outcome in OUTCOMES},
             "datagrams_per_op": ratio(tally.datagrams, tally.count),
         }
 
@@ -137,6 +145,20 @@ class OperationObserver:
         return {
             "complete": ratio(tally.complete, tally.count),
             "false_complete": tally.false_complete if tally.count else None,
+        }
+
+    def mix_figures(self, event: str) -> dict[str, object]:
+        tally = self._tallies[event]
+        return {
+            "complete": ratio(tally.complete, tally.count),
+            "refused": ratio(tally.outcomes["unreachable"], tally.count),
+        }
+
+    def lookup_figures(self, event: str) -> dict[str, object]:
+        tally = self._tallies[event]
+        return {
+            "hops": {"mean": tally.hops.mean, "max": tally.hops.max},
+            "consistent": ratio(tally.found, tally.count),
         }
 
     def query_figures(self, event: str) -> dict[str, object]:
@@ -149,7 +171,7 @@ class OperationObserver:
 
     def _on_start(self, origin: Host, number: int, timeout: int, query_id: int | None) -> None:
         attempt = self._running[origin][number]
-        attempt.timeout, attempt.query_id = timeout, query_id
+        attempt.query_id = query_id
         attempt.on_timeout_known(timeout)
         if query_id is not None:
             self._visited[query_id] = set()
@@ -168,8 +190,7 @@ class OperationObserver:
             score = attempt.score(outcome)
             if cost := self._tracer.costs.get(number):
                 cost.ended_at = now = self._engine.now
-                latency = now - attempt.start if score.ok else attempt.timeout
-                enter = partial(self._enter, attempt, score, latency)
+                enter = partial(self._enter, attempt, score, now - attempt.start)
                 self._lingering.append((now + LINGER, enter))
 
     def _settle(self, until: int) -> None:
@@ -180,6 +201,7 @@ class OperationObserver:
         tally = self._tallies[attempt.event]
         datagrams = self._tracer.costs.pop(attempt.number).datagrams
         tally.count += 1
+        tally.outcomes[score.outcome] += 1
         tally.found += score.found
         tally.due += score.due
         tally.wrong += score.wrong
@@ -191,11 +213,15 @@ class OperationObserver:
             "event": attempt.event,
             "at_s": attempt.start / SECOND,
             "origin": attempt.origin.name,
-            "ok": score.ok,
+            "ok": score.outcome == "ok",
+            "outcome": score.outcome,
             "latency_s": latency / SECOND,
             "datagrams": datagrams,
             **score.details,
         }
+        if score.hops is not None:
+            tally.hops.add(score.hops)
+            fields["hops"] = score.hops
         if score.false_complete:
             fields["false_complete"] = True
         if score.hosts is not None:
@@ -210,4 +236,13 @@ class OperationObserver:
 
 
 def _outcome(operation: Operation[Any]) -> Outcome:
-    return Outcome(None, str(operation.error)) if operation.error else Outcome(operation.result())
+    match operation.error:
+        case None:
+            return Outcome(operation.result())
+        case Conflict():
+            verdict = "conflict"
+        case Unreachable():
+            verdict = "unreachable"
+        case _:
+            verdict = "error"
+    return Outcome(None, verdict, str(operation.error))

@@ -1,20 +1,39 @@
 """The events that start operations on nodes, and how each operation is scored."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import cycle, repeat
 
 from emulator.fleet import Fleet, Host
 from emulator.observers.answers import AnswerObserver
+from emulator.observers.history.recorder import History
 from emulator.observers.ledger import Ledger, Write
 from emulator.observers.matches import Matches
 from emulator.observers.operations import OperationObserver, Outcome, Score
 from emulator.playback.faults import main_root
+from emulator.playback.lookups import Routing
+from emulator.playback.mix import Mixer
 from emulator.playback.ranges import draw_ranges
 from emulator.playback.timeline import Action, Timeline, evenly
 from emulator.scenario import events
+from emulator.scenario.base import NODES_MAX
+from overlay.core.contact import ID_BITS, hash_id
 from overlay.discovery.order import find_best
 from overlay.expr import Expression
+
+_id_of = lru_cache(maxsize=NODES_MAX)(hash_id)
+
+
+@dataclass(frozen=True)
+class Judges:
+    """The observers that all workloads of a run share."""
+
+    operations: OperationObserver
+    ledger: Ledger
+    matches: Matches
+    answers: AnswerObserver
+    history: History | None
 
 
 class Workload:
@@ -26,24 +45,24 @@ class Workload:
         priority: int,
         fleet: Fleet,
         timeline: Timeline,
-        observer: OperationObserver,
-        ledger: Ledger,
-        matches: Matches,
-        answers: AnswerObserver,
+        judges: Judges,
     ) -> None:
         self._event = event
         self._priority = priority
         self._fleet = fleet
         self._timeline = timeline
-        self._follow = partial(observer.follow, event.name)
-        self._skip = partial(observer.skip, event.name)
-        self._ledger = ledger
-        self._matches = matches
-        self._answers = answers
+        self._follow = partial(judges.operations.follow, event.name)
+        self._skip = partial(judges.operations.skip, event.name)
+        self._ledger = judges.ledger
+        self._matches = judges.matches
+        self._answers = judges.answers
         self._origin_random = timeline.stream("event", event.name, "origins")
         self._random = timeline.stream("event", event.name, "requests")
         self._fixed_origins: list[Host] = []
         self._queries = cycle(event.where or ()) if isinstance(event, events.Find) else iter(())
+        if isinstance(event, events.Mix):
+            assert judges.history
+            self._mixer = Mixer(event, judges.history, self._random)
 
     def begin(self) -> None:
         event, live = self._event, self._fleet.live
@@ -57,7 +76,7 @@ class Workload:
             count = len(origins)
             actions = (partial(self._put, origin, event.bytes) for origin in origins)
         else:
-            assert isinstance(event, events.Get | events.Find | events.Aggregate)
+            assert isinstance(event, events.Counted)
             count = event.count
             actions = repeat(self._ask, count)
         times = evenly(self._fleet.engine.now, event.over, count)
@@ -72,15 +91,23 @@ class Workload:
 
     def _ask(self) -> None:
         origins = self._origins()
-        origin = self._origin_random.choice(origins) if origins else None
-        if origin and isinstance(self._event, events.Find):
-            self._find(origin, self._event)
-        elif origin and isinstance(self._event, events.Aggregate):
-            self._aggregate(origin, self._event)
-        elif origin and self._ledger.keys:
-            self._get(origin, self._random.choice(self._ledger.keys))
-        else:
+        if not origins:
             self._skip()
+            return
+        origin = self._origin_random.choice(origins)
+        match self._event:
+            case events.Find():
+                self._find(origin, self._event)
+            case events.Aggregate():
+                self._aggregate(origin, self._event)
+            case events.Mix():
+                self._follow(origin, *self._mixer.draw(origin))
+            case events.Lookup():
+                self._look_up(origin, self._random.getrandbits(ID_BITS))
+            case events.Get() if self._ledger.keys:
+                self._get(origin, self._random.choice(self._ledger.keys))
+            case _:
+                self._skip()
 
     def _put(self, origin: Host, size: int) -> None:
         if origin.up:
@@ -93,7 +120,7 @@ class Workload:
     def _score_put(self, key: str, write: Write, put: Outcome) -> Score:
         if ok := put.error is None:
             self._ledger.acknowledge(key, write)
-        return Score(ok, found=ok, details={"key": key})
+        return Score(put.verdict, found=ok, details={"key": key})
 
     def _get(self, origin: Host, key: str) -> None:
         score = partial(self._score_get, key, self._ledger.acknowledged[key])
@@ -101,8 +128,30 @@ class Workload:
 
     def _score_get(self, key: str, newest: Write, get: Outcome) -> Score:
         record = get.result
-        ok = record is not None and newest.or_later(record.value)
-        return Score(ok, found=ok, details={"key": key})
+        if record is None:
+            outcome = get.verdict if get.error else "no_value"
+        else:
+            outcome = "ok" if newest.or_later(record.value) else "stale"
+        return Score(outcome, found=outcome == "ok", details={"key": key})
+
+    def _look_up(self, origin: Host, target: int) -> None:
+        owner_before = self._owner(origin, target)
+
+        def score(lookup: Outcome) -> Score:
+            if lookup.error:
+                return Score(lookup.verdict, found=0)
+            owner, hops = lookup.result
+            right = owner == owner_before or owner == self._owner(origin, target)
+            return Score("ok", found=right, hops=hops, details={"consistent": right})
+
+        self._follow(origin, lambda node: Routing(node, target), score)
+
+    def _owner(self, origin: Host, target: int) -> int | None:
+        """The id that is nearest to the target, of the hosts that the origin reaches."""
+        reached = (host for host in self._fleet.live if self._fleet.reaches(origin, host))
+        return min(
+            (_id_of(host.name) for host in reached), key=lambda each: each ^ target, default=None
+        )
 
     def _aggregate(self, origin: Host, event: events.Aggregate) -> None:
         score = self._answers.expect(event.name, origin, event.question)
@@ -140,5 +189,5 @@ class Workload:
         false_complete = owed is not None and owed.found < owed.due
         details = {"where": where.text, "limit": event.limit, "complete": complete}
         return Score(
-            answer is not None, found, due, wrong, names, complete, false_complete, details
+            find.verdict, found, due, wrong, names, complete, false_complete, details=details
         )

@@ -18,6 +18,7 @@ from emulator.scenario.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
 from emulator.scenario.events import (
     Aggregate,
     AnyEvent,
+    Counted,
     Find,
     Get,
     Join,
@@ -25,6 +26,7 @@ from emulator.scenario.events import (
     Partition,
     Put,
     Queries,
+    Workload,
     parse_where,
 )
 from emulator.scenario.figures import figure_names
@@ -157,7 +159,7 @@ class Scenario(Table, frozen=True, kw_only=True):
         if self.overlay.tree.shape != "gap":
             raise BadKey("network.topology", 'only one shape works here; set tree.shape = "gap"')
         for event in self.events:
-            if isinstance(event, Put | Get | Find):
+            if isinstance(event, Workload) and not isinstance(event, Aggregate):
                 cause = "needs every host to reach every other; remove it, or network.topology"
                 raise BadKey(f"events.{event.name}", cause)
 
@@ -171,7 +173,7 @@ class Scenario(Table, frozen=True, kw_only=True):
                 raise BadKey(key, "two events have this name; rename one")
             self._require_within_run(f"{key}.at", event.at)
             self._require_within_run(f"{key}.over", event.at + event.over)
-            each_time = event.count if isinstance(event, Get | Find | Aggregate) else 1
+            each_time = event.count if isinstance(event, Counted) else 1
             if each_time * len(event.starts(self.duration)) > ACTIONS_MAX:
                 raise BadKey(f"{key}.every", f"too often; the limit is {ACTIONS_MAX:,} actions")
         self._check_events_fit_fleet()

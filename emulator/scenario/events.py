@@ -13,6 +13,8 @@ from overlay.expr import Expression, parse
 from overlay.files.tomltext import BadKey
 from overlay.tree.functions.selection import Question, compile_question
 
+MIX_KEYS_MAX = 100_000
+
 NodeCount = Annotated[int, Meta(ge=0, le=NODES_MAX)]
 OperationCount = Annotated[int, Meta(ge=1, le=ACTIONS_MAX)]
 
@@ -138,16 +140,17 @@ class Put(Workload, frozen=True, kw_only=True):
     bytes: Annotated[int, Meta(ge=0, le=VALUE_BYTES_MAX)] = 100
 
 
-class Get(Workload, frozen=True, kw_only=True):
+class Counted(Workload, frozen=True, kw_only=True):
+    count: OperationCount = 1
+
+
+class Get(Counted, frozen=True, kw_only=True):
     """Reads random records, those of dead nodes too."""
 
-    count: OperationCount = 1
 
-
-class Find(Workload, frozen=True, kw_only=True):
+class Find(Counted, frozen=True, kw_only=True):
     """Asks for the hosts that match `where`, or random ranges of indexed attributes."""
 
-    count: OperationCount = 1
     limit: Annotated[int, Meta(ge=1, le=NODES_MAX)] | None = None
     where: Queries | None = None
     order_by: Order | None = None
@@ -161,13 +164,12 @@ class Find(Workload, frozen=True, kw_only=True):
             raise BadKey("dimensions", "goes with selectivity, not with where; remove it")
 
 
-class Aggregate(Workload, frozen=True, kw_only=True):
+class Aggregate(Counted, frozen=True, kw_only=True):
     """Asks a one-shot question, by an echo."""
 
     expr: str = "count()"
     where: Expression | None = None
     by: str | None = None
-    count: OperationCount = 1
     who: Literal["root"] | None = None
     echo: Literal["parallel", "serial"] | None = None
     timeout: Duration | None = None
@@ -183,4 +185,43 @@ class Aggregate(Workload, frozen=True, kw_only=True):
         return Question(self.expr, self.where.text if self.where else None, self.by)
 
 
-AnyEvent = Kill | Leave | Pause | Restart | Join | Partition | Heal | Put | Get | Find | Aggregate
+class Shares(Table, frozen=True, kw_only=True):
+    """The weight of each kind of operation in a mix."""
+
+    get: Share = 0
+    put: Share = 0
+    delete: Share = 0
+    increment: Share = 0
+
+    def __post_init__(self) -> None:
+        if not self.get + self.put + self.delete + self.increment:
+            raise ValueError("all are zero; give some operation a share, as in get = 0.5")
+
+
+class Mix(Counted, frozen=True, kw_only=True):
+    """Gets, puts, deletes and conditional increments of a few keys, judged as one history."""
+
+    keys: Annotated[int, Meta(ge=1, le=MIX_KEYS_MAX)] = 10
+    zipf: Annotated[float, Meta(ge=0, le=10)] = 0.0
+    shares: Shares = Shares(get=0.5, put=0.25, delete=0.05, increment=0.2)
+
+
+class Lookup(Counted, frozen=True, kw_only=True):
+    """Finds the node that is responsible for a random id."""
+
+
+AnyEvent = (
+    Kill
+    | Leave
+    | Pause
+    | Restart
+    | Join
+    | Partition
+    | Heal
+    | Put
+    | Get
+    | Find
+    | Aggregate
+    | Mix
+    | Lookup
+)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from emulator.scenario.events import Aggregate, Event, Fault, Find
+from emulator.scenario.events import Aggregate, Event, Fault, Find, Lookup, Mix
 from emulator.scenario.limits import QUEUES
 from emulator.scenario.policies import Drift, PolicyEvent
 from overlay.policy.fleet.status import STATES
 from overlay.tree.standing.register import StandingQuery
 
+OUTCOMES = ("ok", "no_value", "stale", "conflict", "unreachable", "error")
 UNSETTLED_AFTER = (1, 2, 4, 8, 16)
 """In mean intervals between passes."""
 
@@ -31,10 +32,17 @@ _OF_FAULT = ("heal_s", "lowest")
 _OF_WORKLOAD = (
     *("count", "left_out", "recall", "datagrams_per_op"),
     *_each("latency_s", "p50", "p99", "max"),
+    *_each("outcomes", *OUTCOMES),
 )
 _OF_QUERY = (*_OF_WORKLOAD, "complete", "false_complete", "wrong")
 _OF_FIND = (*_OF_QUERY, "overhead", "busiest")
 _OF_AGGREGATE = (*_OF_QUERY, "checked", "workload")
+_OF_MIX = (
+    *(*_OF_WORKLOAD, "complete", "refused"),
+    *("lost_writes", "double_winners", "false_conflicts", "false_absences", "stale_reads"),
+)
+_OF_LOOKUP = (*_OF_WORKLOAD, "consistent", *_each("hops", "mean", "max"))
+_OF_KIND = {Find: _OF_FIND, Aggregate: _OF_AGGREGATE, Mix: _OF_MIX, Lookup: _OF_LOOKUP}
 _OF_STANDING = (
     "updates",
     *_each("error", "mean", "p99", "max"),
@@ -70,8 +78,6 @@ def figure_names(events: Iterable[Event], standing: Iterable[StandingQuery] = ()
         elif isinstance(event, PolicyEvent):
             yield from _each("policy", *_OF_POLICIES)
             figures = _OF_DRIFT if isinstance(event, Drift) else _OF_SIGNING
-        elif isinstance(event, Aggregate):
-            figures = _OF_AGGREGATE
         else:
-            figures = _OF_FIND if isinstance(event, Find) else _OF_WORKLOAD
+            figures = _OF_KIND.get(type(event), _OF_WORKLOAD)
         yield from _each(f"events.{event.name}", *figures)

@@ -150,7 +150,7 @@ def test_a_host_that_is_leaving_is_not_returned(play):
     assert (run.events["find"]["wrong"], run.events["find"]["recall"]) == (0, 1)
 
 
-def test_a_failed_get_is_charged_its_deadline(play):
+def test_a_failed_get_keeps_its_real_time_and_its_outcome(play):
     run = play(
         'at = 10, do = "put"',
         'at = 15, do = "kill", count = 8',
@@ -160,8 +160,9 @@ def test_a_failed_get_is_charged_its_deadline(play):
     )
     failed = [line["latency_s"] for line in run.operations if not line["ok"]]
     assert run.events["get"]["recall"] == approx(1 - len(failed) / 40)
-    assert len(set(failed)) == 1
-    assert failed[0] >= 5
+    assert run.events["get"]["outcomes"]["no_value"] > 0
+    assert sum(run.events["get"]["outcomes"].values()) == 40
+    assert min(line["latency_s"] for line in run.operations if line["outcome"] == "no_value") < 1
 
 
 def test_an_operation_whose_origin_dies_is_left_out(play):

@@ -90,7 +90,8 @@ def test_every_figure_of_an_event_can_be_expected(outcome):
     names = set(figure_names(load(out.parent / "scenario.toml").events))
     for event, figures in result["events"].items():
         for key in figures.keys() - {"do", "at_s", "every_s"}:
-            assert {f"events.{event}.{key}", f"events.{event}.{key}.max"} & names
+            parts = figures[key] if isinstance(figures[key], dict) else [""]
+            assert {f"events.{event}.{key}.{part}".rstrip(".") for part in parts} <= names
 
 
 def test_expectations_are_judged(outcome):
