@@ -2,13 +2,18 @@
 
 import re
 import shlex
+from functools import partial
 
 from fuzz.reading import attempt_file
-from overlay.launch.hostlist import ListedHost, read_hosts
+from overlay.launch.hostlist import read_hosts
+from overlay.launch.target import ListedHost
 
 SEEDS = [
     b"# hosts\nn1\nn1\nroot@n2.example.org:2222 site=lyon bind=:7500 # c\n",
     b'[::1]:22 name=a rack=\'r #1\'\r\nfe80::1 note="a \\" b" x=a#b y=\\ z\r\n',
+    b"n[01-03,7],m[1-2]x:4\nn01:2 user=ann\n",
+    b"; c\n[web]\nw[1:3] ansible_port=2\n[all:children]\nweb\n[web:vars]\nansible_user='a'\n",
+    b"all:\n  children:\n    db: &d {hosts: {'d[a:c]': {ansible_host: '::1', a: !vault x}}}\n",
 ]
 WORDS = "-o $( ` ; http NAME 65536 \0 \x1b \x0c \u00a0 \u2028 \u212a \ufeff".encode()
 
@@ -17,7 +22,9 @@ def check(data: bytes) -> None:
     if hosts := attempt_file(read_hosts, data):
         for host in hosts:
             assert re.fullmatch(r"(?!-)[\w.@:-]+", host.destination, re.ASCII)
-        assert attempt_file(read_hosts, "\n".join(map(_write, hosts)).encode()) == hosts
+        if not any(host.ssh_options for host in hosts):
+            written = "\n".join(map(_write, hosts)).encode()
+            assert attempt_file(partial(read_hosts, format="list"), written) == hosts
 
 
 def _write(host: ListedHost) -> str:

@@ -119,6 +119,9 @@ ROWS = {
         Trial("columns", 2_000_000, wide_trace),
         Trial("cells", 20_000_000, wide_inventory),
     ],
+    "Hosts that an inventory's ranges give": [
+        Trial("hosts", 1_000_000, lambda n: data(INVENTORY, f"name,cores\nh[1-{n}],8")),
+    ],
     "In a data file: a name; a cell; rows above the header": [
         Trial("name", 253, lambda n: data(INVENTORY, "name\n" + "h" * n)),
         Trial("cell", 128 * KIB, lambda n: data(INVENTORY, "name\nh\n" + "#" * n)),

@@ -14,15 +14,19 @@ import trio
 from msgspec import Struct, structs
 
 from overlay.concurrency import for_each
-from overlay.launch.hostlist import ListedHost
 from overlay.launch.process import STOP_S_MAX, Report
 from overlay.launch.remote import Order
+from overlay.launch.target import ListedHost
 
 SESSIONS_MAX = 8
 """Under sshd's MaxStartups of 10, as all may pass through one jump host."""
 SESSION_S_MAX = STOP_S_MAX + 30
 SEEDS = 3
-SSH_OPTIONS = ("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15")
+SSH_OPTIONS = (
+    *("-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15"),
+    # A user's configuration may have these for interactive logins, and they would fail ours.
+    *("-o", "RemoteCommand=none", "-o", "ClearAllForwardings=yes"),
+)
 _NOT_FOUND = 127
 
 # A shell that is not interactive often lacks ~/.local/bin, and never has a virtual environment.
@@ -83,7 +87,7 @@ class Launcher(Struct):
         remote = f"{self.remote_command} launch --obey"
         with trio.move_on_after(SESSION_S_MAX):
             done = await trio.run_process(
-                [*self.ssh, *SSH_OPTIONS, *port, "--", host.destination, remote],
+                [*self.ssh, *SSH_OPTIONS, *host.ssh_options, *port, "--", host.destination, remote],
                 stdin=msgspec.json.encode(
                     structs.replace(order, name=host.name, arguments=arguments)
                 ),

@@ -1,4 +1,4 @@
-"""`overlay launch`: host lists, a local fleet, and a fleet started through a real sshd."""
+"""`overlay launch`: a local fleet, and a fleet started through a real sshd."""
 
 import json
 import os
@@ -10,39 +10,8 @@ import psutil
 import pytest
 
 from overlay.client import Client
-from overlay.core.errors import InputError
-from overlay.launch.hostlist import ListedHost, read_hosts
 from tests.support.hosts import OVERLAY, wait_for
 from tests.support.namespaces import open_network, program
-
-
-def hosts_of(tmp_path, text):
-    (tmp_path / "hosts").write_bytes(text.encode())
-    return read_hosts(tmp_path / "hosts")
-
-
-def test_a_host_list_gives_users_ports_names_and_attributes(tmp_path):
-    text = (
-        "\ufeff# Ann's rack\r\n\r\n  a\t\r\na # again, as in a node file\n"
-        "ann@b.example:2222 name=B room='hall #2' slots=4 advertise=192.0.2.1:7400\n"
-        "[2001:db8::1]:22\n2001:db8::2 tag=x#y"
-    )
-    b_arguments = ("--attr=room=hall #2", "--attr=slots=4", "--advertise=192.0.2.1:7400")
-    assert hosts_of(tmp_path, text) == [
-        ListedHost("a", "a", None, ()),
-        ListedHost("B", "ann@b.example", 2222, b_arguments),
-        ListedHost("2001:db8::1", "2001:db8::1", 22, ()),
-        ListedHost("2001:db8::2", "2001:db8::2", None, ("--attr=tag=x#y",)),
-    ]
-
-
-@pytest.mark.parametrize(
-    "line",
-    ["-oPort=1", "a;b", "$(a)", "[web]", "b,c", "b c", "b:0", "b:70000", "b x='y", "a:22", "b x="],
-)
-def test_a_bad_line_of_a_host_list_is_named(tmp_path, line):
-    with pytest.raises(InputError, match="hosts: line 2: "):
-        hosts_of(tmp_path, f"a\n{line}\n")
 
 
 @pytest.fixture
@@ -128,6 +97,7 @@ def start_sshd(hosts, folder):
     (folder / "known_hosts").write_text(f"* {(folder / 'host.pub').read_text()}")
     (folder / "ssh_config").write_text(
         f"IdentityFile {folder}/user\nIdentitiesOnly yes\nUserKnownHostsFile {folder}/known_hosts\n"
+        "RemoteCommand tmux attach\nRequestTTY force\n"
     )
     Path("/run/sshd").mkdir(exist_ok=True)
     for host in hosts:

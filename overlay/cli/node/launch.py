@@ -18,7 +18,18 @@ FILE = click.Path(path_type=Path)
 
 @click.command("launch")
 @click.argument("count", metavar="[N]", type=click.IntRange(min=1), required=False)
-@click.option("--hosts", type=FILE, metavar="FILE", help="One [USER@]HOST[:PORT] a line.")
+@click.option(
+    "--hosts",
+    type=FILE,
+    metavar="FILE",
+    help="A host list, an MPI hostfile or an Ansible inventory.",
+)
+@click.option(
+    "--hosts-format", type=click.Choice(["list", "mpi", "ansible"]), help="Default: as it looks."
+)
+@click.option(
+    "--host-var", multiple=True, metavar="NAME", help="Ansible's variable, as an attribute."
+)
 @click.option("--list", "listing", is_flag=True, help="Only show the nodes on those hosts.")
 @click.option("--stop", is_flag=True, help="Stop the nodes on those hosts.")
 @click.option("--policies", is_flag=True, help="Let N nodes apply your policies, in folders.")

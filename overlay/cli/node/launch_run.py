@@ -17,7 +17,7 @@ import msgspec
 import trio
 
 from overlay import statedir
-from overlay.cli.common import table
+from overlay.cli.common import table, warn
 from overlay.cli.progress import progress_bar
 from overlay.core.errors import InputError, OverlayError
 from overlay.core.wording import printable
@@ -26,7 +26,7 @@ from overlay.files.textfile import read_text
 from overlay.host.keyring import read_key_file
 from overlay.host.policy.keys import make_signing_key, public_text, read_signing_key
 from overlay.launch import local, remote, ssh
-from overlay.launch.hostlist import read_hosts
+from overlay.launch.hostlist import Format, read_hosts
 from overlay.launch.keys import ensure_key
 from overlay.launch.process import NodeProcess, Report
 
@@ -34,6 +34,8 @@ WATCH_EVERY_S = 0.5
 
 
 class Options(msgspec.Struct):
+    hosts_format: Format | None
+    host_var: tuple[str, ...]
     listing: bool
     stop: bool
     policies: bool
@@ -101,7 +103,7 @@ def _watch(nodes: Sequence[NodeProcess]) -> None:
 
 
 def launch_on_hosts(file: Path, options: Options) -> None:
-    hosts = read_hosts(file)
+    hosts = read_hosts(file, options.hosts_format, options.host_var, warn)
     with _progress("Asking", len(hosts)) as advance:
         launcher = ssh.Launcher(
             _ssh_words(options.ssh_command),
