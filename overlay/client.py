@@ -152,13 +152,13 @@ class Client:
         return None
 
     def _no_node(self, starting: bool) -> Unreachable:
-        places = " or ".join(map(str, self._directories))
+        searched = " or ".join(map(str, self._directories))
         if starting:
             return Unreachable(
-                f"{places}: the node is still starting, or has `http` off; see its log"
+                f"{searched}: the node is still starting, or has `http` off; see its log"
             )
         return Unreachable(
-            f"{places}: no node is running there; start one with `overlay node`, or name its "
+            f"{searched}: no node is running there; start one with `overlay node`, or name its "
             f"state directory with --state-dir or {statedir.ENVIRONMENT_VARIABLE}"
         )
 

@@ -1,6 +1,7 @@
-"""Captures a real fleet as a scenario, through a node's HTTP API.
+"""Captures a real fleet as a scenario. docs/emulator/recording.md is its manual.
 
-See docs/emulator/recording.md.
+It uses only a node's HTTP API, through `overlay.client`. Wherever the scenario is not a true copy
+of the fleet, a note at its top says so.
 """
 
 from collections.abc import Callable

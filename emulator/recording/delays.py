@@ -42,7 +42,9 @@ class Delays:
         return ([self._between(one, other) for other in self.hosts] for one in self.hosts)
 
     def _between(self, one: str, other: str) -> float | None:
-        """Unless it was measured: the longer trip from either to the other's nearest landmark."""
+        """The measured round trip, or else the longer from either host to the other's nearest
+        landmark.
+        """
         if one == other:
             return 0
         if other in self._trips[one]:

@@ -15,7 +15,7 @@ VALUES_MAX = 4_000_000
 FAILURES_MAX = 3
 """Listings in a row, after which the node counts as lost."""
 SENSED = ("cpu_pct", "load1", "memory_free_gib", "disk_free_gib")
-"""Metrics, even if they happen to stand still."""
+"""Attributes that are recorded as time series, even if they did not change."""
 _SECRET = re.compile(r"passw|passphrase|secret|token|credential|(^|[^a-z]|api|access|private)key$")
 
 Numbers = dict[int, float | None]

@@ -119,7 +119,7 @@ def _uptime(history: History, names: Sequence[str]) -> Rows:
 def _trace(history: History, metric: str, names: Sequence[str]) -> Rows:
     header = {"time_s": "time_s"}
     for name in names:
-        while name.lower() in header:  # headers ignore letter case; such a host goes by its place
+        while name.lower() in header:  # headers ignore letter case, so a clashing name is altered
             name += "~"
         header[name.lower()] = name
     yield header.values()

@@ -1,4 +1,8 @@
-"""`--trace`: the decoded messages of chosen hosts and times, as JSON lines. It changes no run."""
+"""`--trace`: the decoded messages of chosen hosts and times, as JSON lines.
+
+Tracing changes no run, and gives the same file on any number of processes. It listens at the
+engine's machines, and imports the fleet, the scenario and the wire format.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

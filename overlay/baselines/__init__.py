@@ -1,5 +1,7 @@
-"""The two methods of discovery that rely on published records. See docs/discovery.md.
+"""Two other methods of discovery, kept to be measured against the walk: two-phase and SWORD.
 
-They are there to be compared with the walk. Every request that a query causes carries its id and
-reaches `Discovery.on_visit`, so a visit means the same in all three.
+Both follow XtreemOS's report on resource discovery (D3.2.8), and rely on published records. Every
+request that a query causes carries its id and reaches `Discovery.on_visit`, so a visit means the
+same in all three. A node imports this package only if it, or a peer, has chosen one of them. It may
+import discovery, the DHT and what lies below those.
 """

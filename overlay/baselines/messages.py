@@ -36,7 +36,7 @@ class Listing(Struct, array_like=True, frozen=True):
     """One host's record, filed under the value of one of its attributes."""
 
     fingerprint: Natural
-    """Of the settings that give the key its meaning."""
+    """The hash of the index settings under which `key` was made."""
     key: Natural
     values: Values
     ttl: Annotated[int, Meta(ge=0, le=LISTING_LIFETIME_MAX)]

@@ -1,7 +1,7 @@
-"""Puts the chosen method in the walk's place."""
+"""Adds the baselines to a node, and has the chosen one answer its queries."""
 
 from overlay.baselines.publisher import Publisher
-from overlay.baselines.shelf import Shelf
+from overlay.baselines.range_index import RangeIndex
 from overlay.baselines.sword import Sword
 from overlay.baselines.two_phase import Records, TwoPhase
 from overlay.core.attributes import Attributes
@@ -20,11 +20,11 @@ def equip(
 ) -> None:
     """Whatever its own method, a host holds records for the others, and answers for them."""
     records = Records(membership, dht, discovery.on_visit)
-    shelf = Shelf(membership, discovery.on_visit)
+    index = RangeIndex(membership, discovery.on_visit)
     if settings.method == "walk" or membership.confined:
         return
     method = (
-        Sword(membership, discovery, shelf, settings)
+        Sword(membership, discovery, index, settings)
         if settings.method == "sword"
         else TwoPhase(discovery, records, settings)
     )

@@ -19,7 +19,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from overlay.baselines.messages import MATCHES_MAX, SILENT_MAX, Listing, Scan, Scanned, Values
-from overlay.baselines.shelf import LAST_KEY, Shelf, remoteness
+from overlay.baselines.range_index import LAST_KEY, RangeIndex, remoteness
 from overlay.core.contact import Contact, hash_id
 from overlay.core.endpoint import Caller
 from overlay.core.runtime import SECOND
@@ -32,7 +32,7 @@ from overlay.expr import Expression
 from overlay.membership.service import Membership
 
 LOG_SLOTS = 16
-"""Hosts fill few of the log scale's many cells, so it is wound round its share every 8 octaves."""
+"""Few of the log scale's cells are in use, so they wrap round this many slots, 8 octaves in all."""
 STRETCH_HOSTS = 32
 """A long range is cut into stretches of about this many owners, to be read side by side."""
 READERS_MAX = 64
@@ -77,19 +77,19 @@ class Sword:
         self,
         membership: Membership,
         discovery: Discovery,
-        shelf: Shelf,
+        index: RangeIndex,
         settings: DiscoverySettings,
     ) -> None:
         self._membership = membership
         self._discovery = discovery
-        self._shelf = shelf
+        self._index = index
         self._period = settings.period
         self._fingerprint = space_of(settings).fingerprint
         self._shares = [Share(name, settings) for name in settings.index]
 
     def publish(self, values: Values, ttl: int) -> None:
         for share in self._shares:
-            self._shelf.post(Listing(self._fingerprint, share.key(values), values, ttl))
+            self._index.post(Listing(self._fingerprint, share.key(values), values, ttl))
 
     def answer(self, query: Query, expression: Expression) -> None:
         """A query that no range of the index can answer is left to the walk."""
@@ -107,7 +107,7 @@ class Sword:
         for host in found.hosts:
             query.add(host.attributes)
         scan = Scan(query.query_id, expression.text, self._fingerprint, 0, 0, MATCHES_MAX, [])
-        reading = _Reading(self._membership, self._shelf, query, scan, self._period + POSTING_TIME)
+        reading = _Reading(self._membership, self._index, query, scan, self._period + POSTING_TIME)
         reading.complete = found.complete
         reading.start(self._stretches(expression))
 
@@ -141,10 +141,15 @@ class _Reading:
     """One query's scan. With a limit it begins with one reader, and each that ends starts two."""
 
     def __init__(
-        self, membership: Membership, shelf: Shelf, query: Query, scan: Scan, steady_enough: int
+        self,
+        membership: Membership,
+        index: RangeIndex,
+        query: Query,
+        scan: Scan,
+        steady_enough: int,
     ) -> None:
         self.endpoint = membership.endpoint
-        self.shelf = shelf
+        self.index = index
         self.query = query
         self.complete = True
         self.silent: deque[Contact] = deque(maxlen=SILENT_MAX)
@@ -195,7 +200,7 @@ class _Reader(Caller):
     def ask(self, hint: Contact) -> None:
         reading = self._reading
         if not reading.query.done:
-            own_best = reading.shelf.towards(self._first, reading.silent)
+            own_best = reading.index.towards(self._first, reading.silent)
             known = (own_best,) if hint in reading.silent else (own_best, hint)
             peer = min(known, key=partial(remoteness, key=self._first))
             reading.endpoint.request(peer, reading.question(self._first, self._last), self)

@@ -1,7 +1,8 @@
 """The `overlay` command. A subcommand's module is imported only when it runs.
 
 To add one, give it a line in PACKAGES, and write `overlay/cli/PACKAGE/NAME.py` with a click command
-called `command`. Commands raise OverlayError; only this module turns one into an exit status.
+called `command`. Commands raise OverlayError; only this module turns one into an exit status. This
+package may import any other, and only `overlay.__main__` imports it.
 """
 
 from importlib import import_module

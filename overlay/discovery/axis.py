@@ -70,7 +70,8 @@ class Axis:
             first, last = 0, self.code(math.inf) >> dropped
             if operator in (">", "<=") and abs(value) < 2**53:  # then no integer is skipped
                 if bits > self.cell_bits and self._begins_code(value, dropped):
-                    # A guess, fit for hints alone: hosts near a round number have just that.
+                    # Assume that hosts in the code that begins at `value` have exactly that value.
+                    # This only ranks hosts, so a wrong guess loses none.
                     at = self.code(value) >> dropped
                     span = (at + 1, last) if operator == ">" else (1, at)
                     return Spans([span], [span])

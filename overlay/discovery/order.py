@@ -62,7 +62,8 @@ class Order:
 
 def _rank(value: Value | None, sign: int) -> tuple[int, float, tuple[int, ...]]:
     if isinstance(value, str):
-        return 1, 0, (*(sign * ord(char) for char in value), -sign)  # the end, for prefixes
+        # The last element marks the text's end, so that a prefix sorts rightly in both directions.
+        return 1, 0, (*(sign * ord(char) for char in value), -sign)
     return (2, 0, ()) if value is None or value != value else (0, sign * value, ())
 
 

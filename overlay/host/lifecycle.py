@@ -81,7 +81,7 @@ async def _depart(agent: Agent) -> None:
 
 @contextmanager
 def _lone_errors() -> Iterator[None]:
-    """Our nursery is no business of the caller's, so one error comes out as itself."""
+    """Unwrap an exception group of one, so that callers can catch the error itself."""
     try:
         yield
     except BaseExceptionGroup as group:

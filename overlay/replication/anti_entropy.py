@@ -82,7 +82,7 @@ class AntiEntropy(Caller, Generic[E]):
         self._map = copy
         self._links: dict[Contact, _Link] = {}
         self._retry: Alarm | None = None
-        """None until the map first changes. Until then there is nothing to spread."""
+        """None until the map first changes, as until then there is nothing to spread."""
         self._keep_links_until = self._runtime.now
         copy.on_change.append(self._on_change)
         self._endpoint.serve(offer, self._on_offer, holding)

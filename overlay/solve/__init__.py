@@ -1,6 +1,9 @@
 """Placement by constraints: the ConfSolve language, solved over the hosts of a fleet.
 
-It needs the extra `solve`. docs/configuring/solve.md describes the API, which starts at `Problem`.
+It follows Hewson and Anderson, "Modelling System Administration Problems with CSPs" (2011). A model
+passes from `language` through `compiler` and `flat` to `strategies`, which use `packing` and
+`cpsat`. No solution is returned until an evaluator that shares no code with those has checked it.
+It needs the extra `solve`, and imports only core, files and policy. The API starts at `Problem`.
 """
 
 from overlay.solve.language import ModelError, Program, parse_program, read_program

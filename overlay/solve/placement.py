@@ -90,7 +90,7 @@ def find_placement(model: Model, configuration: Configuration) -> Placement:
     for member, variables in by_member.items():
         choices = _choices(member)
         if isinstance(member.type, SetOf) and member.type.size_min == len(choices):
-            continue  # the usual way to say "all of them"
+            continue  # a set that must hold every choice decides nothing
         may_be_host = any(choice in hosts for choice in choices)
         on_offer = {} if may_be_host else {choice: _label(choice) for choice in choices}
         for variable in variables:

@@ -86,7 +86,7 @@ class Problem:
         workers: int | None = None,
     ) -> Solution:
         """At the time limit, or once `stop` is set, it gives the best so far."""
-        from overlay.solve import compiler  # verifying does not pay for the import
+        from overlay.solve import compiler  # late, as verifying needs no compiler
 
         outcome = compiler.solve(
             self._model,

@@ -8,7 +8,7 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from overlay.baselines import shelf
+from overlay.baselines import range_index
 from overlay.baselines.messages import Fetch, Scan
 from overlay.baselines.publisher import LIFETIME_PERIODS
 from overlay.baselines.sword import POSTING_TIME, Share
@@ -102,7 +102,7 @@ def test_sword_lists_the_dead_until_their_records_lapse_and_admits_what_it_lost(
 
 
 def test_sword_hands_listings_to_a_newcomer_and_reads_them_in_pages(monkeypatch):
-    monkeypatch.setattr(shelf, "PAGE_BYTES", 1)
+    monkeypatch.setattr(range_index, "PAGE_BYTES", 1)
     lab = Lab(30, settings=using("sword", period_s=3600))
     assert lab.find("score >= 0", origin=lab.live[1]) == (lab.matching("score >= 0"), False)
 

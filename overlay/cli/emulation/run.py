@@ -84,7 +84,9 @@ def _ranks(mpi: bool | None) -> Ranks:
 
 @contextmanager
 def _said_once(speaks: bool) -> Iterator[None]:
-    """Other ranks leave quietly, lest mpiexec end the first before it has told the user why."""
+    """Under MPI only the first rank reports an error. The others exit quietly, or mpiexec would
+    kill it before it has printed.
+    """
     try:
         yield
     except BaseException:

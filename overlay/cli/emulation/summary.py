@@ -11,7 +11,7 @@ from emulator.report.summary import Summary
 def show(summary: Summary) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = 1000  # a file or a pipe has no edge to wrap at
+        console.width = 1000  # only a terminal has a width to wrap at
     console.print(summary.title, style="bold")
     if summary.partial_notice:
         console.print(summary.partial_notice, style="yellow")

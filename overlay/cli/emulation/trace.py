@@ -40,7 +40,8 @@ def trace_options(command: Callable[..., None]) -> Callable[..., None]:
         **others: Any,
     ) -> None:
         trace = None
-        if file and not str(file).startswith("-"):  # else the next flag has passed for the name
+        # With its file name left out, `--trace` would take the next flag for one.
+        if file and not str(file).startswith("-"):
             where = None if trace_where is None else parse(trace_where)
             trace = Trace(
                 file, _split(trace_nodes), where, trace_from or 0, trace_to, _split(trace_kinds)

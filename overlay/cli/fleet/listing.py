@@ -38,8 +38,8 @@ def _ansible(hosts: list[Host]) -> bytes:
 
 def _variables(attributes: dict[str, Any]) -> dict[str, Any]:
     address = str(attributes.get("address"))
-    place = {"ansible_host": address} if _IP_ADDRESS.fullmatch(address) else {}
-    return {**place, "overlay": attributes}
+    reach = {"ansible_host": address} if _IP_ADDRESS.fullmatch(address) else {}
+    return {**reach, "overlay": attributes}
 
 
 def _glue(found: Any) -> bytes:

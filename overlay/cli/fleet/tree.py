@@ -20,8 +20,8 @@ def command(client: Client, depth: int | None) -> Output:
 
 def _draw(branch: Any, levels: int | None) -> Iterator[str]:
     children = branch["children"]
-    place = f"zone {branch['zone']}" if branch["zone"].startswith("/") else branch["zone"]
-    zone = f"  ({place}, {hosts(branch['hosts'])})"
+    label = f"zone {branch['zone']}" if branch["zone"].startswith("/") else branch["zone"]
+    zone = f"  ({label}, {hosts(branch['hosts'])})"
     yield branch["name"] + (zone if children or branch["hosts"] != 1 else "")
     if levels == 0:
         return

@@ -53,7 +53,7 @@ class Options(msgspec.Struct):
 
 
 def obey_order() -> None:
-    """The far end of a launch over SSH."""
+    """What runs on the remote host, in a launch over SSH."""
     order = msgspec.json.decode(sys.stdin.buffer.read(), type=remote.Order)
     click.echo(b"\n" + msgspec.json.encode(remote.obey(order)))
 

@@ -135,7 +135,7 @@ def _own(state_dir: Path | None) -> Path:
 
 
 def _keeper(state_dir: Path | None) -> Client | None:
-    """The node to ask, unless the backups are the caller's own."""
+    """A client of the node that holds the backups, or None if they are the caller's own."""
     from overlay.host.policy.backups import BACKUPS_FILE
 
     with suppress(OSError):
@@ -167,7 +167,7 @@ def _assign(report: "Report", node: Client | None, dry_run: bool) -> "Report":
 
 
 def _real(path: str) -> str:
-    """As backups name it: with no link among its directories."""
+    """The path as backups record it, with the links among its directories resolved."""
     directory, name = os.path.split(os.path.abspath(path))
     return os.path.join(os.path.realpath(directory), name)
 

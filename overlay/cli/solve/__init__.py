@@ -1,1 +1,4 @@
-"""The command that solves a model."""
+"""`overlay solve`: it gathers hosts, runs `overlay.solve`, and prints the solution.
+
+The solver is an extra, so it is imported only once the command runs.
+"""

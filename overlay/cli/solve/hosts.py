@@ -35,7 +35,7 @@ class HostSources:
         self._client = Client(state_dir, on_slow=say_waiting)
         self._selections: dict[str, Expression] = {}
         self._files: dict[str | None, Path] = {}
-        """By class. The one under None stands in for the fleet."""
+        """Inventories by class. The one under None is used instead of the live fleet."""
         self.warnings: list[str] = []
         self.waited_s = 0.0
         for text in selections:

@@ -1,1 +1,5 @@
-"""The commands on keys, namespaces, jobs and services."""
+"""The commands on keys, namespaces, jobs and services.
+
+Values stay as the user wrote them. Each command calls the node by `overlay.client`, and imports
+nothing slow.
+"""

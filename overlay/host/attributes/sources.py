@@ -71,5 +71,5 @@ class Sources:
 
 
 def _given(values: Changes) -> dict[str, Value]:
-    """No source holds `name`, so a change to it reads as a removal, which is refused."""
+    """The values that are set. `name` is left out, so that changing it is refused as a removal."""
     return {name: value for name, value in values.items() if value is not None and name != "name"}

@@ -30,7 +30,7 @@ def keep_token(directory: Path) -> str:
 
 
 def authorize(request: HTTPConnection, token: str) -> None:
-    """The place is judged first, so that another host learns nothing of the token in clear."""
+    """The peer's address is checked first, so no other host can test tokens without TLS."""
     if request.scope["scheme"] != "https" and not _is_from_this_host(request):
         raise HTTPException(
             HTTPStatus.FORBIDDEN, "/v1 answers other hosts only over TLS; see the setting `https`"

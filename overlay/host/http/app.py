@@ -24,7 +24,7 @@ from overlay.core.errors import InputError, NotFound, OverlayError, Unreachable
 from overlay.host.agent import Agent
 from overlay.host.http.access import authorize
 from overlay.host.http.openapi import Failure, describe
-from overlay.host.http.routing import JSON_LINES, PATH_PARAMETER, Patient, Route
+from overlay.host.http.routing import JSON_LINES, PATH_PARAMETER, LongLived, Route
 from overlay.node import Node
 
 BODY_TIMEOUT_S = 30
@@ -51,7 +51,7 @@ register_url_convertor("any_text", _AnyText())
 def build_app(
     agent: Agent, token: str, routes: Sequence[Route], unguarded: Sequence[BaseRoute]
 ) -> Starlette:
-    arrival = _Arrival(agent.local)
+    readiness = _Readiness(agent.local)
     description = cache(partial(describe, routes))
 
     async def openapi(_: Request) -> Response:
@@ -60,7 +60,7 @@ def build_app(
     endpoints = [
         Endpoint(
             PATH_PARAMETER.sub(r"{\1:any_text}", route.path),
-            partial(_answer, agent, arrival, route),
+            partial(_answer, agent, readiness, route),
             methods=[route.method],
         )
         for route in routes
@@ -92,8 +92,10 @@ class _Guard:
         await app(scope, receive, send)
 
 
-class _Arrival:
-    """A newcomer's first totals may cover fewer hosts than it has already met."""
+class _Readiness:
+    """Makes requests wait until a new node has joined, and its totals count the hosts that it
+    knows.
+    """
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -120,13 +122,13 @@ class _Arrival:
 class _Lines(AsyncIterator[bytes]):
     """A stream's items as JSON. A failure becomes its last line.
 
-    While a patient stream is quiet, spaces keep its connection open; they begin the next line.
+    While a `LongLived` stream is quiet, spaces keep its connection open; they begin the next line.
     """
 
     def __init__(self, first: object, rest: AsyncIterator[object]) -> None:
         self._ready = [first]
         self._rest = rest
-        self._quiet_s = KEEP_ALIVE_S if isinstance(rest, Patient) else inf
+        self._quiet_s = KEEP_ALIVE_S if isinstance(rest, LongLived) else inf
         self._failed = False
 
     async def __anext__(self) -> bytes:
@@ -142,11 +144,11 @@ class _Lines(AsyncIterator[bytes]):
         return msgspec.json.encode(item) + b"\n"
 
 
-async def _answer(agent: Agent, arrival: _Arrival, route: Route, request: Request) -> Response:
+async def _answer(agent: Agent, readiness: _Readiness, route: Route, request: Request) -> Response:
     body = await _read_body(request, route.body_bytes_max)
     arguments = route.bind(request.path_params, dict(request.query_params), body)
     if route.while_joining != "answer":
-        await arrival.wait(_patience_s(request))
+        await readiness.wait(_patience_s(request))
     if route.while_joining == "wait" and not agent.local.membership.joined:
         raise Unreachable(
             f"{agent.local.name} has not joined its fleet yet; check its --join addresses, "

@@ -36,7 +36,7 @@ class Connections:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._open: dict[trio.CancelScope, str] = {}
-        """The peer of each, from the least recently used."""
+        """The peer's address for each connection, least recently used first."""
         self._context = WorkerContext(max_requests=None)
         self._config = config = Config()
         config.errorlog = log
@@ -60,7 +60,7 @@ class Connections:
             self._open.pop(scope, None)
 
     def _admit(self, scope: trio.CancelScope, peer: str) -> None:
-        """When full, the peer with the most connections loses its stalest."""
+        """When full, close the least recently used connection of the peer that has the most."""
         if len(self._open) >= CONNECTIONS_MAX:
             held = Counter(self._open.values())
             victim = max(self._open, key=lambda each: held[self._open[each]])

@@ -68,8 +68,8 @@ def _json(schema: dict[str, Any]) -> dict[str, Any]:
     return {"content": {"application/json": {"schema": schema}}}
 
 
-def _parameters(struct: dict[str, Any], place: str) -> list[dict[str, Any]]:
+def _parameters(struct: dict[str, Any], location: str) -> list[dict[str, Any]]:
     return [
-        {"name": name, "in": place, "required": name in struct["required"], "schema": schema}
+        {"name": name, "in": location, "required": name in struct["required"], "schema": schema}
         for name, schema in struct["properties"].items()
     ]

@@ -14,7 +14,7 @@ from overlay.files.duration import parse_duration
 from overlay.handle import keyspace
 from overlay.handle.namespaces import Definition
 from overlay.host.agent import Agent
-from overlay.host.http.routing import Patient, Routes, about
+from overlay.host.http.routing import LongLived, Routes, about
 
 routes = Routes()
 
@@ -100,7 +100,7 @@ async def join_namespace(
     return await agent.handle.namespaces.define(name, replicas, seconds(ttl), exist_ok=True)
 
 
-class _Changes(Patient[Record]):
+class _Changes(LongLived[Record]):
     def __init__(self, key: str, changes: AsyncIterator[keyspace.Record | None]) -> None:
         self._key = key
         self._changes = changes

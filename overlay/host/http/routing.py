@@ -26,7 +26,7 @@ JSON_LINES = "application/x-ndjson"
 PATH_PARAMETER = re.compile(r"\{(\w+)\}")
 
 
-class Patient(AsyncIterator[T]):
+class LongLived(AsyncIterator[T]):
     """A stream that may be quiet for hours. Cancelling a read of it must lose nothing."""
 
 

@@ -20,7 +20,7 @@ from overlay.host.monitoring import routes as monitoring
 from overlay.host.network.addresses import HTTP_PORT, HostPort, is_wildcard, parse_host_port
 
 HTTPS_PORT = 7402
-_USUAL_PLACE = HostPort("127.0.0.1", HTTP_PORT)
+_DEFAULT = HostPort("127.0.0.1", HTTP_PORT)
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +38,13 @@ async def serve_http(
         wanted["https"] = parse_host_port(settings.https, HTTPS_PORT), tls
     async with AsyncExitStack() as stack:
         listeners = {
-            scheme: await _listen(scheme, place, stack) for scheme, (place, _) in wanted.items()
+            scheme: await _listen(scheme, host_port, stack)
+            for scheme, (host_port, _) in wanted.items()
         }
-        places = {scheme: _reach(each[0]) for scheme, each in listeners.items()}
+        host_ports = {scheme: _reach(each[0]) for scheme, each in listeners.items()}
         try:
             token = keep_token(directory)
-            stack.enter_context(statedir.listening(directory, *places["http"]))
+            stack.enter_context(statedir.listening(directory, *host_ports["http"]))
         except OSError as error:
             raise InputError(f"{error.filename or directory}: {error.strerror}") from None
         connections = Connections(build_app(agent, token, api.routes, monitoring.routes(agent)))
@@ -51,23 +52,25 @@ async def serve_http(
             for scheme, (_, context) in wanted.items():
                 serve = partial(connections.serve, context)
                 nursery.start_soon(trio.serve_listeners, serve, listeners[scheme])
-                log.info("serving %s://%s", scheme, places[scheme])
-            task_status.started(places)
+                log.info("serving %s://%s", scheme, host_ports[scheme])
+            task_status.started(host_ports)
 
 
 async def _listen(
-    setting: str, place: HostPort, stack: AsyncExitStack
+    setting: str, host_port: HostPort, stack: AsyncExitStack
 ) -> list[trio.SocketListener]:
     try:
         listeners = await trio.open_tcp_listeners(
-            place.port, host=place.host or None, backlog=CONNECTIONS_MAX
+            host_port.port, host=host_port.host or None, backlog=CONNECTIONS_MAX
         )
     except OSError as error:
-        if error.errno == errno.EADDRINUSE and (setting, place) == ("http", _USUAL_PLACE):
-            log.warning("%s is in use, so HTTP takes a free port; choose one with --http", place)
-            return await _listen(setting, place._replace(port=0), stack)
+        if error.errno == errno.EADDRINUSE and (setting, host_port) == ("http", _DEFAULT):
+            log.warning(
+                "%s is in use, so HTTP takes a free port; choose one with --http", host_port
+            )
+            return await _listen(setting, host_port._replace(port=0), stack)
         raise InputError(
-            f"{setting}: cannot listen on {place}: {error.strerror}; "
+            f"{setting}: cannot listen on {host_port}: {error.strerror}; "
             "choose a free port, on an address of this host"
         ) from None
     return [await stack.enter_async_context(listener) for listener in listeners]

@@ -20,7 +20,7 @@ class KademliaSettings(Struct, frozen=True, forbid_unknown_fields=True):
     join: tuple[str, ...]
 
     @property
-    def place(self) -> HostPort:
+    def host_port(self) -> HostPort:
         return _parse("bind", self.bind)
 
     @property

@@ -35,19 +35,19 @@ log = logging.getLogger(__name__)
 class KademliaSpace(KeySpace):
     def __init__(self, name: str, settings: KademliaSettings, loop: LoopThread) -> None:
         self._name = name
-        self._place = settings.place
+        self._host_port = settings.host_port
         self._loop = loop
-        self._peer = Peer(settings.place, settings.seeds)
+        self._peer = Peer(settings.host_port, settings.seeds)
 
     async def listen(self) -> None:
         try:
             await self._loop.call(self._peer.listen)
         except OSError as error:
             raise InputError(
-                f"kademlia.{self._name}.bind: cannot listen on UDP {self._place}: "
+                f"kademlia.{self._name}.bind: cannot listen on UDP {self._host_port}: "
                 f"{error.strerror}; choose another address"
             ) from None
-        log.info("the namespace %s is unsealed, on UDP %s", quote(self._name), self._place)
+        log.info("the namespace %s is unsealed, on UDP %s", quote(self._name), self._host_port)
 
     def stop(self) -> None:
         self._loop.call_soon(self._peer.stop)

@@ -53,7 +53,8 @@ class _Readings(Collector):
         yield from _fleet(self._agent.local)
         yield from _policies(self._agent)
         for family in self._lookups.collect():
-            # The library can only leave this series out for the whole process, which is the user's.
+            # Drop `_created` here, as the library's own switch would affect the user's whole
+            # process.
             family.samples = [each for each in family.samples if not each.name.endswith("_created")]
             yield family
 

@@ -21,7 +21,7 @@ VISITS_PER_S = 2000
 """A query may visit every host, so a large fleet allows fewer of them a second."""
 RUNNING_MAX = 8
 DEADLINE_S = 25
-"""Within Prometheus's patience, which is its refresh interval."""
+"""Prometheus gives up on a request after its refresh interval, so answer before then."""
 
 _UNFIT_FOR_LABEL = re.compile(r"[^a-zA-Z0-9_]")
 

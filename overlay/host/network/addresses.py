@@ -67,11 +67,13 @@ def is_wildcard(host: str) -> bool:
     return not host or (ip is not None and ip.is_unspecified)
 
 
-async def resolve(place: HostPort, family: int = socket.AF_UNSPEC) -> list[Address]:
+async def resolve(host_port: HostPort, family: int = socket.AF_UNSPEC) -> list[Address]:
     """Every address of a host. Raises OSError if it has none."""
     with trio.move_on_after(RESOLVE_TIMEOUT_S):
-        found = await trio.socket.getaddrinfo(place.host, place.port, family, socket.SOCK_DGRAM)
-        return list(dict.fromkeys(pack_address(str(each[4][0]), place.port) for each in found))
+        found = await trio.socket.getaddrinfo(
+            host_port.host, host_port.port, family, socket.SOCK_DGRAM
+        )
+        return list(dict.fromkeys(pack_address(str(each[4][0]), host_port.port) for each in found))
     raise socket.gaierror(socket.EAI_AGAIN, "the name server did not answer")
 
 

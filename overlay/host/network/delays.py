@@ -26,7 +26,7 @@ PINGS = 3
 """The quickest of them counts, as the others also measure a queue."""
 IN_FLIGHT_MAX = 4
 ORDERS_MAX = 8
-"""That one host remembers. A new one ends the oldest."""
+"""The most orders that one host keeps. A new one ends the oldest."""
 SILENCES_MAX = 3
 POLL = 200 * MILLISECOND
 LOCATE_TIMEOUT = 10 * SECOND
@@ -106,8 +106,8 @@ class Locate(Operation[dict[str, Contact]]):
         self._names = {hash_id(name): name for name in names if name != node.name}
         self._left = len(self._names)
         self._lookups = [
-            Lookup(node.endpoint, node.membership.table, place, 1, self._on_found)
-            for place in self._names
+            Lookup(node.endpoint, node.membership.table, target, 1, self._on_found)
+            for target in self._names
         ]
         for lookup in self._lookups:
             lookup.start()
@@ -139,7 +139,7 @@ class Survey(Operation[dict[Contact, Trips]], Caller):
         self._order = Measure(endpoint.runtime.random.getrandbits(63), list(targets))
         self._trips: dict[Contact, Trips] = {}
         self._silences = dict.fromkeys(sources, 0)
-        """Of each source that has yet to finish, in a row."""
+        """For each source that has yet to finish, how many polls in a row it has not answered."""
         self._asked: set[Contact] = set()
         self._poll()
 

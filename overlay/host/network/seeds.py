@@ -65,8 +65,8 @@ class Seeds(Caller):
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            for place in self._join:
-                nursery.start_soon(self._follow, place)
+            for host_port in self._join:
+                nursery.start_soon(self._follow, host_port)
             await trio.sleep(COMPLAIN_AFTER_S)
             while self._alone and (complaint := self._complaint()):
                 log.warning("%s", complaint)
@@ -84,15 +84,17 @@ class Seeds(Caller):
         runtime = self._node.runtime
         runtime.call_at(runtime.now + FOUND_AFTER, self._joining.found_if_alone)
 
-    async def _follow(self, place: HostPort) -> NoReturn:
+    async def _follow(self, host_port: HostPort) -> NoReturn:
         failing = False
         while True:
             try:
-                self.offer(place, await resolve(place, self._family))
+                self.offer(host_port, await resolve(host_port, self._family))
                 failing = False
             except OSError as error:
                 if not failing:
-                    log.warning("cannot resolve %s: %s; still trying", place.host, error.strerror)
+                    log.warning(
+                        "cannot resolve %s: %s; still trying", host_port.host, error.strerror
+                    )
                 failing = True
             await trio.sleep(RESOLVE_ALONE_S)
             if not (self._alone or self._node.cut_off):

@@ -1,5 +1,7 @@
-"""From a checked model to its best configuration.
+"""Compiles a checked model to a flat one, has that searched, and reads the solution back.
 
+Common forms compile to a size of items plus machines, and all others are unrolled, with the same
+solutions either way. It imports `language`, `flat` and `strategies`.
 docs/configuring/solver-design.md explains the stages.
 """
 

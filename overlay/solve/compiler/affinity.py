@@ -3,7 +3,7 @@
 from overlay.solve.flat.domains import Contradiction
 from overlay.solve.flat.linear import Term, bare, constant, of, summands
 from overlay.solve.flat.model import Flat, Relation, Tally
-from overlay.solve.flat.unions import leaders
+from overlay.solve.flat.unions import representatives
 
 
 def merge(flat: Flat) -> None:
@@ -15,23 +15,23 @@ def merge(flat: Flat) -> None:
         if len(parts := summands(row.term)) == 2 and parts[0][1] == -parts[1][1]
         if parts[0][0] in flat.references and parts[1][0] in flat.references
     ]
-    if not (leader := leaders(pairs)):
+    if not (representative := representatives(pairs)):
         return
     domains = flat.domains
-    for item, first in leader.items():
+    for item, first in representative.items():
         domains.restrict(first, domains.among[item])
         domains.narrow(first, domains.low[item], domains.high[item])
 
     def merged(tally: Tally) -> Tally:
         weights: dict[int, Term] = {}
         for item, weight in tally.weights.items():
-            first = leader.get(item, item)
+            first = representative.get(item, item)
             weights[first] = weights.get(first, 0) + weight
         return Tally(weights, tally.loads)
 
     def renamed(term: Term) -> Term:
         item = bare(term)
-        return of(leader[item]) if item is not None and item in leader else term
+        return of(representative[item]) if item is not None and item in representative else term
 
     flat.tallies = [merged(tally) for tally in flat.tallies]
     flat.distinct = [tuple(map(renamed, group)) for group in flat.distinct]

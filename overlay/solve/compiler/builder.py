@@ -35,7 +35,7 @@ from overlay.solve.flat.model import (
 from overlay.solve.flat.propagate import image, revise
 
 STEPS_MAX = 2_000_000
-"""Members visited, and twice the variables and rows made. A step keeps up to 200 bytes."""
+"""A step is a set's member visited, or half a variable or row made. It keeps up to 200 bytes."""
 STEPS_SAMPLED = 8
 ENTRIES_PER_STEP = 4
 POOL_MIN = 3
@@ -53,7 +53,7 @@ class Builder:
         self._truths: dict[tuple[Term, Relation], Term] = {}
         self._results: dict[Hashable, Linear] = {}
         self._tables: dict[Hashable, Table] = {}
-        self._picks: dict[int, Pick] = {}  # by target; a reference picks itself
+        self._picks: dict[int, Pick] = {}  # by target variable; a reference is a pick of itself
         self._allowed: dict[Table, tuple[frozenset[int], bool]] = {}
         self._demands: dict[Table, list[Term]] = {}
         self._tallies: dict[Hashable, tuple[Tally, float, float]] = {}
@@ -71,7 +71,7 @@ class Builder:
                 raise OutOfTime
 
     def each(self, members: Sequence[T]) -> Iterator[T]:
-        """Walks the members, but refuses if the first few show that the rest are too much."""
+        """Yields the members. Raises early if the first few show that all would be too much."""
         self.spend(len(members))
         cheapest = STEPS_MAX
         for member in members[:STEPS_SAMPLED]:
@@ -104,7 +104,7 @@ class Builder:
     # Logic
 
     def holds(self, term: Term, relation: Relation) -> Term:
-        """1 if the term so relates to zero, else 0."""
+        """A 0..1 term that is 1 if `term` stands in this relation to zero."""
         if isinstance(term, int):
             return 1 if relation.decide(term, term) else 0
         low, high = self.domains.span(term)
@@ -140,7 +140,7 @@ class Builder:
         return 1 - self.any(1 - truth for truth in truths)
 
     def any(self, truths: Iterable[Term]) -> Term:
-        """Stops at the first that is surely true."""
+        """The disjunction of 0..1 terms. It reads no further than one that is surely true."""
         doubtful = []
         for truth in truths:
             if truth == 1:
@@ -222,7 +222,7 @@ class Builder:
 
     def _function(self, operation: Operation, left: Term, right: Term) -> Term:
         if operation is not Operation.MAXIMUM:
-            # CP-SAT takes one variable an operand.
+            # CP-SAT needs each operand to be a single variable.
             left, right = (t if len(summands(t)) < 2 else of(self.named(t)) for t in (left, right))
         key = operation, left, right
         if key not in self._results:
@@ -245,7 +245,7 @@ class Builder:
         return self._tables[key]
 
     def mapped(self, tables: Sequence[Table], key: Hashable, rule: Callable[..., Term]) -> Table:
-        """The rule, which the key names, applied to the tables' entries for each object."""
+        """A table of `rule` applied to these tables' entries, object by object. Cached by `key`."""
 
         def entries() -> dict[int, Term]:
             lines = list(zip(*(table.entries.values() for table in tables), strict=True))
@@ -263,7 +263,7 @@ class Builder:
         return variable
 
     def source(self, term: Term) -> Pick | None:
-        """How the term follows from a reference. Every object that is not constant does."""
+        """The pick that defines this term, if any. Every object that is not a constant has one."""
         variable = bare(term)
         return None if variable is None else self._picks.get(variable)
 
@@ -302,7 +302,7 @@ class Builder:
         return self.pick(picks[0].selector, table)
 
     def _demand(self, truth: Term) -> None:
-        """Requires a truth that was picked from a table."""
+        """Requires a 0..1 term. If it is a pick, that narrows the domain of its reference."""
         pick = self.source(truth)
         if not pick or pick.target == pick.selector:
             self.require(truth)
@@ -319,7 +319,7 @@ class Builder:
     # Tallies
 
     def tally(self, entries: Iterable[tuple[Term, Term]]) -> Callable[[int], Term]:
-        """From selectors and their weights, the sum of the weights at any one place."""
+        """From pairs of a selector and a weight, a function that gives the load of any bin."""
         weights: dict[int, Term] = {}
         settled: dict[int, Term] = {}
         for selector, weight in entries:
@@ -335,12 +335,12 @@ class Builder:
             self._tallies[key] = Tally(weights, {}), least, most
         tally, least, most = self._tallies[key]
 
-        def load(place: int) -> Term:
+        def load(bin: int) -> Term:
             if not weights:
-                return settled.get(place, 0)
-            if place not in tally.loads:
-                tally.loads[place] = self.variable(least, most)
-            return of(tally.loads[place]) + settled.get(place, 0)
+                return settled.get(bin, 0)
+            if bin not in tally.loads:
+                tally.loads[bin] = self.variable(least, most)
+            return of(tally.loads[bin]) + settled.get(bin, 0)
 
         return load
 
@@ -353,7 +353,7 @@ class Builder:
         for table, pool in pools.items():
             if table.constant and len(pool) >= POOL_MIN and len(pool) ** 2 > len(table.entries):
                 load = self.tally((of(pick.selector), weight) for pick, weight in pool)
-                # Measured from the least entry, so that bounds on the sum stay as tight.
+                # Entries are taken relative to the least, so that the sum's bounds do not widen.
                 least = int(table.low)
                 parts = [load(p) * (constant(e) - least) for p, e in table.entries.items()]
                 parts += ((least - of(pick.target)) * weight for pick, weight in pool)
@@ -365,13 +365,14 @@ class Builder:
         while self._demands:
             table, selectors = self._demands.popitem()
             count = self.tally((selector, 1) for selector in selectors)
-            for place, entry in table.entries.items():
+            for bin, entry in table.entries.items():
                 if isinstance(entry, Linear):
-                    self._row(count(place), Relation.AT_MOST, 1 - entry)
+                    self._row(count(bin), Relation.AT_MOST, 1 - entry)
         flat = self.flat
         flat.distinct += cover(self._unequal)
         flat.tallies = [tally for tally, _, _ in self._tallies.values() if tally.loads]
-        # Most picks were only steps towards a mapped table. An entry is older than its pick.
+        # Keep only the picks that something reads. A table's entries are made before its picks, so
+        # one pass from the newest finds them all.
         read = flat.constrained().union(variables(aims), *map(variables, flat.distinct))
         read.update(*(tally.weights for tally in flat.tallies))
         tables: set[Table] = set()

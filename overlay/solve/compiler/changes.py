@@ -24,19 +24,19 @@ GUESS_SHARE = 0.5
 
 
 class Changes(Struct):
-    """Some of the variables that had a value."""
+    """A group of variables that had a value in the previous solution."""
 
     kept: list[Term] = []
-    """For each, whether it still has it."""
+    """For each, a 0..1 term that says whether it still has that value."""
     stays: dict[int, tuple[int, Term]] = {}
-    """For the scalars: the value, and the same truth."""
+    """By the flat variable of each scalar: its previous value, and its term in `kept`."""
 
     def count(self) -> Term:
         return len(self.kept) - total(self.kept)
 
 
 def measure(store: Store, previous: Configuration) -> list[Changes]:
-    """The references, and the other variables."""
+    """Two groups, in the order of their priority: the references, and the other variables."""
     moves, others = Changes(), Changes()
     for variable in sorted(previous, key=lambda variable: variable.index):
         changes = moves if isinstance(variable.type, Class) else others
@@ -72,7 +72,7 @@ def keeping(flat: Flat, kept: Iterable[Term], effort: Effort) -> list[int] | Non
 
 
 def _relaxation(flat: Flat, changes: Changes) -> Flat:
-    """Only that the items which stay must fit where they are, and be apart."""
+    """A relaxed model: the items that stay must fit their bins, and obey their all-differents."""
     domains = flat.domains
     rows: list[Row] = []
     for tally in flat.tallies:
@@ -84,16 +84,16 @@ def _relaxation(flat: Flat, changes: Changes) -> Flat:
             if domains.fixed(item):
                 staying[domains.low[item]].append(int(size))
             elif item in changes.stays:
-                place, kept = changes.stays[item]
-                staying[place].append(kept * int(size))
-        for place, load in tally.loads.items():
-            if place in staying and domains.high[load] < math.inf:
-                rows.append(Row(total(staying[place]) - int(domains.high[load]), Relation.AT_MOST))
+                bin, kept = changes.stays[item]
+                staying[bin].append(kept * int(size))
+        for bin, load in tally.loads.items():
+            if bin in staying and domains.high[load] < math.inf:
+                rows.append(Row(total(staying[bin]) - int(domains.high[load]), Relation.AT_MOST))
     for group in flat.distinct:
         staying = defaultdict(list)
         for member in map(bare, group):
             if member is not None and member in changes.stays:
-                place, kept = changes.stays[member]
-                staying[place].append(kept)
+                bin, kept = changes.stays[member]
+                staying[bin].append(kept)
         rows += (Row(total(together) - 1, Relation.AT_MOST) for together in staying.values())
     return Flat(domains, rows=rows, objective=flat.objective)

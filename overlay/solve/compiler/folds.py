@@ -39,18 +39,18 @@ class _Count(Struct):
     """What else the tests and the weight depend on."""
 
 
-class _Circle(Struct):
-    """Members, by label, that are asked one by one to differ from the rest."""
+class _Clique(Struct):
+    """Members of a set, by label, each of which may be required to differ from all the others."""
 
     values: dict[Term, Term] = {}
     asked: dict[Term, None] = {}
 
 
-class _Circles(Struct):
+class _Cliques(Struct):
     label: Link
     value: Link
     keys: list[Link]
-    by_key: dict[tuple[Term, ...], _Circle] = {}
+    by_key: dict[tuple[Term, ...], _Clique] = {}
 
 
 class Folds:
@@ -60,19 +60,19 @@ class Folds:
         self._filter = functools.cache(as_filter)
         self._count = functools.cache(_as_count)
         self._loads: dict[Hashable, Callable[[int], Term]] = {}
-        self._circles: dict[tuple[Fold, Members], _Circles | None] = {}
+        self._cliques: dict[tuple[Fold, Members], _Cliques | None] = {}
 
     def _all(self, conditions: list[Expression], scope: Scope) -> Term:
         return self._builder.all(self._evaluator.term(each, scope) for each in conditions)
 
     def tallied(self, fold: Fold, members: Members, scope: Scope) -> Term | None:
-        """The value of the fold's filter, if a tally gives it; for a bool, any count as true."""
+        """The fold's value from a tally, or None if none gives it. A bool comes as a count."""
         builder, evaluator, filter = self._builder, self._evaluator, self._filter(fold)
         if not (count := self._count(filter)):
             return None
-        place = evaluator.term(count.link.outer, scope)
-        pick = builder.source(place)
-        if isinstance(place, Linear) and (
+        bin = evaluator.term(count.link.outer, scope)
+        pick = builder.source(bin)
+        if isinstance(bin, Linear) and (
             not pick
             or count.context
             or len(members.inside) ** 2 <= len(pick.table.entries)
@@ -85,8 +85,8 @@ class Folds:
         if pick:
             load = builder.pick(pick.selector, builder.mapped((pick.table,), key, self._loads[key]))
         else:
-            assert isinstance(place, int)
-            load = self._loads[key](place)
+            assert isinstance(bin, int)
+            load = self._loads[key](bin)
         if count.factor:
             load = builder.times(load, evaluator.term(count.factor, scope))
         gate = self._all(filter.gates, scope)
@@ -109,23 +109,23 @@ class Folds:
     def keep_apart(self, fold: Fold, members: Members, scope: Scope) -> bool:
         """Requires a `forall` as part of an all-different, or returns False."""
         term, filter = self._evaluator.term, self._filter(fold)
-        if (fold, members) not in self._circles:
-            self._circles[fold, members] = self._draw(filter, members)
-        if not (circles := self._circles[fold, members]):
+        if (fold, members) not in self._cliques:
+            self._cliques[fold, members] = self._draw(filter, members)
+        if not (cliques := self._cliques[fold, members]):
             return False
         gate = self._all(filter.gates, scope)
-        key = tuple(term(link.outer, scope) for link in circles.keys)
+        key = tuple(term(link.outer, scope) for link in cliques.keys)
         if any(isinstance(part, Linear) for part in (gate, *key)):
             return False
-        if not gate or key not in circles.by_key:
+        if not gate or key not in cliques.by_key:
             return True
-        circle, label = circles.by_key[key], term(circles.label.outer, scope)
-        if circle.values.get(label) != term(circles.value.outer, scope):
+        clique, label = cliques.by_key[key], term(cliques.label.outer, scope)
+        if clique.values.get(label) != term(cliques.value.outer, scope):
             return False
-        circle.asked[label] = None
+        clique.asked[label] = None
         return True
 
-    def _draw(self, filter: Filter, members: Members) -> _Circles | None:
+    def _draw(self, filter: Filter, members: Members) -> _Cliques | None:
         name, term = filter.fold.name, self._evaluator.term
         links = [link for link in filter.links if free_names(link.outer)]
         labels = [link for link in links if link.op is not Op.EQ]
@@ -144,25 +144,25 @@ class Folds:
         undecided = [link for link in links if any(isinstance(t, Linear) for t in columns[link])]
         if len(undecided) != 1 or undecided == labels:
             return None
-        circles = _Circles(labels[0], undecided[0], [e for e in equalities if e not in undecided])
-        for row, label in enumerate(columns[circles.label]):
-            key = tuple(columns[link][row] for link in circles.keys)
-            circle = circles.by_key.setdefault(key, _Circle())
-            if label in circle.values:
+        cliques = _Cliques(labels[0], undecided[0], [e for e in equalities if e not in undecided])
+        for row, label in enumerate(columns[cliques.label]):
+            key = tuple(columns[link][row] for link in cliques.keys)
+            clique = cliques.by_key.setdefault(key, _Clique())
+            if label in clique.values:
                 return None
-            circle.values[label] = columns[circles.value][row]
-        return circles
+            clique.values[label] = columns[cliques.value][row]
+        return cliques
 
     def finish(self) -> None:
-        for circles in filter(None, self._circles.values()):
-            for circle in circles.by_key.values():
-                if len(circle.asked) == len(circle.values):
-                    self._builder.all_differ(list(circle.values.values()))
+        for cliques in filter(None, self._cliques.values()):
+            for clique in cliques.by_key.values():
+                if len(clique.asked) == len(clique.values):
+                    self._builder.all_differ(list(clique.values.values()))
                     continue
-                for label in self._builder.each(list(circle.asked)):
-                    for other in self._builder.each(list(circle.values)):
-                        if _is_rival(circles.label, other, label):
-                            self._builder.differ(circle.values[label], circle.values[other])
+                for label in self._builder.each(list(clique.asked)):
+                    for other in self._builder.each(list(clique.values)):
+                        if _is_rival(cliques.label, other, label):
+                            self._builder.differ(clique.values[label], clique.values[other])
 
 
 def _is_rival(link: Link, inner: Term, outer: Term) -> bool:
@@ -171,7 +171,7 @@ def _is_rival(link: Link, inner: Term, outer: Term) -> bool:
 
 
 def _as_count(filter: Filter) -> _Count | None:
-    # `m.used == 1` is a test, not a choice among places.
+    # An equality with a constant, such as `m.used == 1`, filters members and chooses no bin.
     equalities = [
         link
         for link in filter.links
@@ -179,7 +179,7 @@ def _as_count(filter: Filter) -> _Count | None:
     ]
     if not equalities:
         return None
-    link = max(equalities, key=_promise)
+    link = max(equalities, key=_likeness)
     name = filter.fold.name
     tests = [test for test in filter.tests if test is not link.condition]
     weight, factor = filter.weight, None
@@ -190,7 +190,7 @@ def _as_count(filter: Filter) -> _Count | None:
     return _Count(link, tests, weight, factor, context)
 
 
-def _promise(link: Link) -> tuple[bool, ...]:
+def _likeness(link: Link) -> tuple[bool, ...]:
     """How much an equality looks like `item.host == machine`."""
     inner = link.inner
     return bool(free_names(link.outer)), isinstance(inner, Field), isinstance(inner.type, Class)

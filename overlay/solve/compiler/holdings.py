@@ -1,4 +1,4 @@
-"""Finds references in disguise: objects that must each be in the set of exactly one owner.
+"""Rewrites sets as references, where each object must be in the set of exactly one owner.
 
 Given `forall v in vms { count(m in machines where v in m.runs) == 1 }`, each VM gets a hidden
 reference to its holder, and `v in m.runs` is read as `v.holder == m`. So there is no variable for
@@ -27,7 +27,7 @@ from overlay.solve.language.tree import (
 from overlay.solve.language.world import BOOL, INT, Class, Member, Object, Scalar, SetOf, Variable
 
 _COUNTED = "each held object"
-"""No model can write this name, and so hide it."""
+"""The name of a bound variable. It has spaces, so no name in a model can shadow it."""
 
 _Claim = tuple[Member, Collection[Scalar], Collection[Scalar]]
 """A set, objects that are each in just one of its instances, and the owners of those."""
@@ -60,7 +60,7 @@ class Holdings(dict[Member, Holding]):
                 self[member] = Holding(f"holder {len(self)}", element, held, owners[member])
 
     def restated(self, statements: list[Statement]) -> list[Statement]:
-        """With hidden references for the sets, where they are searched, counted or walked."""
+        """The statements, rewritten to read the hidden references instead of the sets."""
         if not self:
             return statements
         return [structs.replace(s, expression=self._restated(s.expression)) for s in statements]
@@ -104,7 +104,10 @@ def _member(node: Expression) -> Member | None:
 
 
 def _claims(node: Expression, ranges: dict[str, Collection[Scalar]]) -> Iterator[_Claim]:
-    """Of what is required for all values of the names in `ranges`, of which none is empty."""
+    """The "in exactly one set" constraints within `node`.
+
+    `ranges` holds the values of the enclosing `forall` names, and none is empty.
+    """
     match node:
         case Apply(Op.AND):
             for part in conjuncts(node):

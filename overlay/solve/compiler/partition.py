@@ -18,7 +18,7 @@ from overlay.solve.flat.model import Flat, Relation, Row, Tally
 class Partition(Struct):
     flat: Flat
     choices: dict[int, tuple[int, int]] = {}
-    """For each membership that was replaced, the selector and the place that make it true."""
+    """For each membership that was replaced, the selector and the bin that make it true."""
     tallies: dict[tuple[tuple[int, int], ...], Tally] = {}
 
     def rewrite(self, holders: dict[int, int], aims: Sequence[Term]) -> None:
@@ -31,16 +31,16 @@ class Partition(Struct):
         flat.tallies += self.tallies.values()
         read = flat.constrained().union(variables(aims), *map(variables, flat.distinct))
         read.update(*(tally.weights for tally in flat.tallies))
-        for membership, (selector, place) in self.choices.items():
+        for membership, (selector, bin) in self.choices.items():
             if membership in read:
-                flat.rows.append(Row(of(selector) - place, Relation.EQUAL, of(membership)))
-                flat.rows.append(Row(of(selector) - place, Relation.UNEQUAL, 1 - of(membership)))
+                flat.rows.append(Row(of(selector) - bin, Relation.EQUAL, of(membership)))
+                flat.rows.append(Row(of(selector) - bin, Relation.UNEQUAL, 1 - of(membership)))
 
     def restore(self, values: list[int]) -> list[int]:
         """The solution, with its memberships."""
         values = values.copy()
-        for membership, (selector, place) in self.choices.items():
-            values[membership] = int(values[selector] == place)
+        for membership, (selector, bin) in self.choices.items():
+            values[membership] = int(values[selector] == bin)
         return values
 
     def _select(self, row: Row, holders: dict[int, int]) -> bool:
@@ -48,16 +48,16 @@ class Partition(Struct):
         domains, term = self.flat.domains, self.flat.domains.simplify(row.term)
         if row.relation is not Relation.EQUAL or row.when != 1 or abs(constant(term)) != 1:
             return False
-        places = {
+        bins = {
             holders[variable]: variable
             for variable, weight in summands(term)
             if weight == -constant(term) and variable in holders and variable not in self.choices
         }
-        if not places or len(places) < len(summands(term)):
+        if not bins or len(bins) < len(summands(term)):
             return False
-        selector = domains.add(min(places), max(places))
-        domains.restrict(selector, frozenset(places))
-        self.choices.update((variable, (selector, place)) for place, variable in places.items())
+        selector = domains.add(min(bins), max(bins))
+        domains.restrict(selector, frozenset(bins))
+        self.choices.update((variable, (selector, bin)) for bin, variable in bins.items())
         return True
 
     def _with_loads(self, term: Term) -> Term:
@@ -68,15 +68,15 @@ class Partition(Struct):
                 sums[self.choices[variable][1]].append((variable, weight))
             else:
                 parts.append(of(variable) * weight)
-        for place, entries in sums.items():
+        for bin, entries in sums.items():
             if len(entries) == 1:
                 parts += (of(variable) * weight for variable, weight in entries)
                 continue
             sign = 1 if entries[0][1] > 0 else -1
             weights = tuple((self.choices[v][0], weight * sign) for v, weight in entries)
             tally = self.tallies.setdefault(weights, Tally(dict(weights), {}))
-            if place not in tally.loads:
+            if bin not in tally.loads:
                 least, most = (sum(edge(w, 0) for _, w in weights) for edge in (min, max))
-                tally.loads[place] = self.flat.domains.add(least, most)
-            parts.append(of(tally.loads[place]) * sign)
+                tally.loads[bin] = self.flat.domains.add(least, most)
+            parts.append(of(tally.loads[bin]) * sign)
         return total(parts)

@@ -27,7 +27,7 @@ from overlay.solve.language.world import Configuration
 from overlay.solve.strategies import widen
 
 TIE_BREAK_S = 10.0
-"""For each aim after the first."""
+"""The time limit for each aim after the first."""
 CONFLICT_S = 10.0
 CONFLICT_TEST_S = 2.0
 

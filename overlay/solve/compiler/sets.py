@@ -15,7 +15,7 @@ class Members(Struct, eq=False):
 
     inside: dict[Term, Term]
     loose: tuple[Linear, ...] = ()
-    """The candidates that are not constant."""
+    """The candidates whose value is itself undecided."""
 
     def size(self) -> Term:
         return total(self.inside.values())
@@ -37,7 +37,7 @@ class Holders:
         return self._builder.holds(of(self.references[element]) - owner, Relation.EQUAL)
 
     def members(self, owner: int) -> Members:
-        """Unrolled, which only an unusual use of the set needs."""
+        """The set with a membership term for each element. Only unusual uses of it need that."""
         if owner not in self._members:
             elements = self._builder.each(list(self.references))
             self._members[owner] = Members({each: self.holds(owner, each) for each in elements})
@@ -66,7 +66,7 @@ def contains(builder: Builder, members: Members, element: Term) -> Term:
 
 
 def gather(builder: Builder, candidates: Iterable[tuple[Term, Term]]) -> Members:
-    """The set of those that are wanted, among which there may be repeats."""
+    """A set from pairs of an element and a 0..1 term that includes it. Elements may repeat."""
     members = Members({})
     for element, wanted in candidates:
         earlier = members.inside.get(element, 0)
@@ -76,7 +76,7 @@ def gather(builder: Builder, candidates: Iterable[tuple[Term, Term]]) -> Members
             if isinstance(element, Linear) and element not in members.inside:
                 loose += (element,)
             members.inside[element] = builder.any((earlier, new))
-            # A new identity, since tables are remembered by it.
+            # Tables are cached by the set's identity, so a changed set must be a new object.
             members = Members(members.inside, loose)
     return members
 

@@ -135,7 +135,7 @@ def _links(test: Expression, name: str) -> Iterator[Link]:
 
 
 def outer_parts(node: Expression, inner_names: frozenset[str]) -> Iterator[Expression]:
-    """Parts whose values, with those of the inner names, decide the node's."""
+    """The subexpressions through which `node` depends on names other than `inner_names`."""
     names = free_names(node)
     if not names & inner_names:
         if names:

@@ -89,7 +89,7 @@ class Store:
             self._builder.impose(size - type.size_max, Relation.AT_MOST)
 
     def _constant_set(self, value: frozenset[Scalar]) -> Members:
-        """Looked up by identity first, as to find an equal set takes as long as it is large."""
+        """Cached by identity first, as comparing two equal sets takes time linear in their size."""
         if id(value) not in self._seen:
             if value not in self._sets:
                 self._sets[value] = Members(dict.fromkeys(sorted(map(number, value)), 1))

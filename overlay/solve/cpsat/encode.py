@@ -13,7 +13,7 @@ from overlay.solve.flat.linear import Term, constant, of, summands, total, value
 from overlay.solve.flat.model import Flat, Pick, Relation, Row, Tally
 
 CELLS_MAX = 400_000
-"""Pairs of a kind of item and a place, and entries of tables. CP-SAT takes about 2 kB for each."""
+"""Pairs of a kind of item and a bin, and entries of tables. CP-SAT takes about 2 kB for each."""
 _INT_MAX = 2**63 - 1
 
 
@@ -64,7 +64,7 @@ class Encoding:
         self.text = "\n".join([*map(self._declaration, self._columns), *self._lines])
 
     def hint(self) -> list[int]:
-        """By column."""
+        """The starting value of each of CP-SAT's variables, in their order; or none at all."""
         return [self._hint[variable] for variable in self._columns] if self._hint else []
 
     def decode(self, solution: Sequence[int]) -> list[int]:
@@ -73,9 +73,9 @@ class Encoding:
             values[variable] = value
         for kind in self._kinds:
             if not kind.named:
-                places = (p for p, count in kind.counts.items() for _ in range(values[count]))
-                for item, place in zip(kind.items, places, strict=True):
-                    values[item] = place
+                bins = (p for p, count in kind.counts.items() for _ in range(values[count]))
+                for item, bin in zip(kind.items, bins, strict=True):
+                    values[item] = bin
         return values[: len(self._flat.domains.low)]
 
     # Items
@@ -87,20 +87,20 @@ class Encoding:
 
     def _count(self, kind: Kind) -> None:
         hinted = Counter(self._hint[item] for item in kind.items) if self._hint else Counter()
-        for place in kind.places:
-            kind.counts[place] = self._variable(0, len(kind.items), hinted[place])
+        for bin in kind.bins:
+            kind.counts[bin] = self._variable(0, len(kind.items), hinted[bin])
         if kind.named:
-            for place, count in kind.counts.items():
-                self._row(Row(of(kind.items[0]) - place, Relation.EQUAL, of(count)))
-                self._row(Row(of(kind.items[0]) - place, Relation.UNEQUAL, 1 - of(count)))
+            for bin, count in kind.counts.items():
+                self._row(Row(of(kind.items[0]) - bin, Relation.EQUAL, of(count)))
+                self._row(Row(of(kind.items[0]) - bin, Relation.UNEQUAL, 1 - of(count)))
         whole = self._sorting.is_counted(kind.items[0])
         excess = total(map(of, kind.counts.values())) - len(kind.items)
         self._row(Row(excess, Relation.EQUAL if whole else Relation.AT_MOST))
 
     def _add_up(self, kind: Kind) -> None:
-        """Rows weigh the kind's items alike, so the first can stand for their sum."""
+        """Every row weighs a kind's items alike, so its first item can stand for their sum."""
         first, domains = kind.items[0], self._domains
-        amount = total(of(count) * place for place, count in kind.counts.items())
+        amount = total(of(count) * bin for bin, count in kind.counts.items())
         least, most = (len(kind.items) * edge for edge in domains.span(of(first)))
         for item in kind.items:
             domains.low[item] = domains.high[item] = 0
@@ -120,11 +120,11 @@ class Encoding:
             else:
                 parts[domains.low[item]].append(weight)
         for kind, weight in weights.items():
-            for place, count in kind.counts.items():
-                if place in tally.loads:
-                    parts[place].append(self._scaled(count, weight))
-        for place, load in tally.loads.items():
-            amount = domains.simplify(total(parts[place]))
+            for bin, count in kind.counts.items():
+                if bin in tally.loads:
+                    parts[bin].append(self._scaled(count, weight))
+        for bin, load in tally.loads.items():
+            amount = domains.simplify(total(parts[bin]))
             if isinstance(amount, int) and domains.allows(load, amount):
                 domains.narrow(load, amount, amount)
             else:
@@ -149,8 +149,8 @@ class Encoding:
             else:
                 kinds[self._kind_of[term.summands[0][0]]] = None
         for kind in kinds:
-            for place, count in kind.counts.items():
-                present[place].append(of(count))
+            for bin, count in kind.counts.items():
+                present[bin].append(of(count))
         for counts in present.values():
             self._row(Row(total(counts) - 1, Relation.AT_MOST))
 
@@ -178,8 +178,8 @@ class Encoding:
             self._row(Row(of(pick.target) - entries[low], Relation.EQUAL))
             return
         if self._sorting.is_counted(pick.selector):
-            for place, count in self._kind_of[pick.selector].counts.items():
-                self._row(Row(of(pick.target) - entries[place], Relation.EQUAL, of(count)))
+            for bin, count in self._kind_of[pick.selector].counts.items():
+                self._row(Row(of(pick.target) - entries[bin], Relation.EQUAL, of(count)))
             return
         options = self._expressions(entries.get(index, 0) for index in range(low, high + 1))
         index, target = map(self._expression, (of(pick.selector) - low, of(pick.target)))

@@ -1,8 +1,8 @@
 """Sorts items, the variables that tallies count or groups keep apart, into kinds.
 
 Items of one kind have the same domain, the same weight in every tally, row and objective, and the
-same groups, and nothing else mentions them. So any permutation of their places is also a solution,
-of the same cost, and it is enough to decide how many of the kind are at each place.
+same groups, and nothing else mentions them. So any permutation of their bins is also a solution,
+of the same cost, and it is enough to decide how many of the kind are at each bin.
 """
 
 from collections import defaultdict
@@ -20,8 +20,8 @@ GROUP_SAVING_MIN = 3
 
 class Kind(Struct, eq=False):
     items: list[int]
-    places: Sequence[int]
-    """Those at which it is counted."""
+    bins: Sequence[int]
+    """The bins for which it has a count variable."""
     named: bool
     """Whether it is one item that must also be a variable of CP-SAT."""
     summed: bool
@@ -67,7 +67,7 @@ class Sorting:
                     traits[item].append((number, weight))
                     summed.add(item)
         named = flat.singled_out().union(*map(variables, self.different))
-        counted = dict.fromkeys(place for tally in flat.tallies for place in tally.loads)
+        counted = dict.fromkeys(bin for tally in flat.tallies for bin in tally.loads)
         kinds: dict[Hashable, Kind] = {}
         for item, marks in traits.items():
             sparse = item not in grouped and domains.size(item) > len(counted) + 1
@@ -75,10 +75,10 @@ class Sorting:
             key = item if alone else (domains.shape(item), *marks)
             if key not in kinds:
                 if sparse:
-                    places: Sequence[int] = [p for p in counted if domains.allows(item, p)]
+                    bins: Sequence[int] = [p for p in counted if domains.allows(item, p)]
                 else:
-                    places = domains.values(item)
-                kinds[key] = Kind([], places, alone, item in summed)
+                    bins = domains.values(item)
+                kinds[key] = Kind([], bins, alone, item in summed)
             kinds[key].items.append(item)
         self.kinds = list(kinds.values())
         for kind in self.kinds:
@@ -87,20 +87,20 @@ class Sorting:
         self.kind_of = {item: kind for kind in self.kinds for item in kind.items}
 
     def is_counted(self, item: int) -> bool:
-        """Whether it has a count at every place that it can take."""
+        """Whether it has a count at every bin that it can take."""
         kind = self.kind_of.get(item)
-        return kind is not None and len(kind.places) == self._flat.domains.size(item)
+        return kind is not None and len(kind.bins) == self._flat.domains.size(item)
 
     def cells(self) -> int:
-        """The size of the encoding, in pairs of a kind and a place."""
+        """The size of the encoding, in pairs of a kind and a bin."""
         domains, flat = self._flat.domains, self._flat
-        cells: float = sum(len(kind.places) for kind in self.kinds)
+        cells: float = sum(len(kind.bins) for kind in self.kinds)
         for tally in flat.tallies:
             weights = {self.kind_of.get(item): w for item, w in tally.weights.items()}
             for kind, weight in weights.items():
                 if kind:
                     each = 2 if summands(domains.simplify(weight)) else 1 / SUMMANDS_PER_CELL
-                    cells += each * min(len(kind.places), len(tally.loads))
+                    cells += each * min(len(kind.bins), len(tally.loads))
         for pick in flat.picks:
             span = domains.high[pick.selector] - domains.low[pick.selector]
             cells += (domains.size(pick.selector) if self.is_counted(pick.selector) else span) / 2

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 MEMORY_GIB_MAX = 4
-"""A propagation that creeps through a wide domain takes over 100 MiB more each second."""
+"""CP-SAT can take over 100 MiB more each second while it narrows a wide domain by small steps."""
 WATCH_S = 0.5
 
 
@@ -58,7 +58,7 @@ def search(
 
 
 def _peak_gib() -> float:
-    """It starts at the parent's."""
+    """This process's peak memory. A child inherits its parent's figure as a starting point."""
     units_per_gib = 2**30 if sys.platform == "darwin" else 2**20
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / units_per_gib
 

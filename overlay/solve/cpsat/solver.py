@@ -15,7 +15,7 @@ from overlay.solve.flat.linear import constant, summands, value_of
 from overlay.solve.flat.model import Flat
 
 ALONE_WORK = 1.0
-"""In CP-SAT's deterministic units, each a few seconds."""
+"""The single worker's budget, in CP-SAT's deterministic units of a few seconds each."""
 PORTFOLIO_WORKERS = 8
 """Fewer would leave out strategies, so this many run even on fewer cores."""
 WORKER_CELLS_MAX = 300_000

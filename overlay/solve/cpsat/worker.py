@@ -1,7 +1,7 @@
 """Keeps CP-SAT in a child process, as on very large integers it can ignore both limit and stop.
 
-No search outlives its caller's interest: a child that has not finished is killed. One that finished
-quickly waits for the next search, since starting another costs more than a small model does.
+A child that is still searching when its caller is done is killed. One that finished quickly waits
+for the next search, since starting another costs more than a small model does.
 """
 
 import atexit

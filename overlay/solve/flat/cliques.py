@@ -7,7 +7,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 def cover(pairs: Sequence[tuple[T, T]]) -> Iterator[tuple[T, ...]]:
-    """Cliques, grown greedily, that hold every pair and no other. No pair is of equals."""
+    """Cliques, grown greedily, that cover just these pairs. No term is paired with itself."""
     members = list(dict.fromkeys(member for pair in pairs for member in pair))
     numbers = {member: number for number, member in enumerate(members)}
     neighbours: list[set[int]] = [set() for _ in members]

@@ -11,7 +11,7 @@ BOUND_MAX = 2**128
 """A bound beyond this is forgotten, which is sound and keeps ints comparable with infinities."""
 
 Shape: TypeAlias = tuple[float, float, frozenset[int] | None]
-"""A domain, as a key."""
+"""A domain in a hashable form."""
 
 
 class Contradiction(Exception):
@@ -22,7 +22,7 @@ class Domains:
     def __init__(self) -> None:
         self.low: list[float] = []
         self.high: list[float] = []
-        # Where there are holes. Both bounds are members. Like variables share one set.
+        # The values of domains that have holes. Each set holds both bounds, and may be shared.
         self.among: dict[int, frozenset[int]] = {}
 
     def copy(self) -> "Domains":
@@ -38,7 +38,7 @@ class Domains:
         return len(self.low) - 1
 
     def narrow(self, variable: int, low: float, high: float) -> bool:
-        """Whether that removed a value."""
+        """Tightens a variable's bounds, and says whether that removed a value."""
         old_low, old_high = self.low[variable], self.high[variable]
         if low > old_high or high < old_low or low > high:
             raise Contradiction

@@ -30,7 +30,7 @@ class Effort(Struct, frozen=True):
     report: Callable[[int | None, float], None] = _ignore
     """Told of the cost of a new solution, or None, and of a proved bound."""
     preferred: dict[int, int] = {}
-    """Where items were before."""
+    """The bin of each item in the previous solution."""
 
     def left_s(self) -> float:
         return self.deadline - time.monotonic()
@@ -42,7 +42,9 @@ class Effort(Struct, frozen=True):
         return structs.replace(self, deadline=min(self.deadline, time.monotonic() + seconds))
 
     def grace(self, seconds: float) -> "Effort":
-        """For a last step, which neither a stop nor the time limit may cut shorter than this."""
+        """An effort for a last step, which gets at least this long despite a stop or the time
+        limit.
+        """
         deadline = max(self.deadline, time.monotonic() + seconds)
         stop = threading.Event() if self.stop.is_set() else self.stop
         return structs.replace(self, deadline=deadline, stop=stop)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from overlay.solve.flat.domains import Domains
 from overlay.solve.flat.linear import Term, bare, of, variables
 
-PLACES_MAX = 100_000
+BINS_MAX = 100_000
 """The most values that an item can have."""
 
 
@@ -80,7 +80,7 @@ class Pick(Struct):
 
 
 class Tally(Struct, eq=False):
-    """Each `loads[place]` is the sum of the weights of the selectors that equal `place`."""
+    """Each `loads[bin]` is the sum of the weights of the selectors that equal `bin`."""
 
     weights: dict[int, Term]
     loads: dict[int, int]
@@ -114,7 +114,7 @@ class Flat(Struct):
 
         def is_item(term: Term) -> bool:
             variable = bare(term)
-            return variable is not None and self.domains.size(variable) <= PLACES_MAX
+            return variable is not None and self.domains.size(variable) <= BINS_MAX
 
         apart: list[tuple[Term, ...]] = []
         others: list[tuple[Term, ...]] = []

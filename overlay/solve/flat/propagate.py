@@ -11,7 +11,7 @@ from overlay.solve.flat.model import Flat, Function, Operation, Relation, Row, T
 
 ROUNDS_MAX = 4
 VISITS_MAX = 12
-"""To each constraint in a round, on average: `x < y && y < x` would creep on for ever."""
+"""The mean visits to a constraint in one round. Unbounded, `x < y && y < x` would never settle."""
 PROBE_ROW_MAX = 32
 PROBE_VISITS_MAX = 64
 
@@ -76,17 +76,17 @@ def _bound_loads(tally: Tally, domains: Domains) -> list[int]:
         else:
             least, most = least + min(low, 0), most + max(high, 0)
     changed = []
-    for place, load in tally.loads.items():
-        low, high = settled.get(place, (0, 0))
+    for bin, load in tally.loads.items():
+        low, high = settled.get(bin, (0, 0))
         if domains.narrow(load, low + least, high + most):
             changed.append(load)
-    return changed + _close_places(tally, domains)
+    return changed + _close_bins(tally, domains)
 
 
-def _close_places(tally: Tally, domains: Domains) -> list[int]:
+def _close_bins(tally: Tally, domains: Domains) -> list[int]:
     """No item that weighs anything can be where the load must be zero."""
     changed = []
-    closed = [place for place, load in tally.loads.items() if domains.high[load] <= 0]
+    closed = [bin for bin, load in tally.loads.items() if domains.high[load] <= 0]
     if closed and all(domains.span(weight)[0] >= 0 for weight in tally.weights.values()):
         left = functools.cache(lambda among: among.difference(closed))
         for selector, weight in tally.weights.items():
@@ -115,7 +115,7 @@ class Propagator:
                 for variable, _ in summands(term):
                     self._watchers[variable].append(index)
         self.trail: dict[int, tuple[float, float]] = {}
-        """What has narrowed, with its bounds before."""
+        """The variables that have narrowed, with their earlier bounds, for undoing."""
         self._changed: list[int] = []
 
     def watching(self, variables: Iterable[int]) -> list[int]:
@@ -181,15 +181,15 @@ def revise(row: Row, domains: Domains, narrow: Narrow) -> None:
             (variable, weight), offset = parts[0], constant(row.term)
             narrow(variable, -(offset // weight), -offset // weight)
         elif row.relation is Relation.UNEQUAL:
-            _shave(domains.simplify(row.term), domains, narrow)
+            _exclude_zero(domains.simplify(row.term), domains, narrow)
         else:
             _confine(
                 row.term, 0 if row.relation is Relation.EQUAL else -math.inf, 0, domains, narrow
             )
 
 
-def _shave(term: Term, domains: Domains, narrow: Narrow) -> None:
-    """Of a term that is not zero."""
+def _exclude_zero(term: Term, domains: Domains, narrow: Narrow) -> None:
+    """Narrows a term that must not be zero, if zero is one of its bounds."""
     low, high = domains.span(term)
     if low == 0:
         _confine(term, 1, math.inf, domains, narrow)
@@ -259,6 +259,6 @@ def _revise_function(function: Function, domains: Domains, narrow: Narrow) -> No
             _confine(operand, -math.isqrt(int(size)), math.isqrt(int(size)), domains, narrow)
         elif low > 0 or high < 0:
             _confine(operand, -size, size, domains, narrow)
-            _shave(operand, domains, narrow)
+            _exclude_zero(operand, domains, narrow)
     if function.operation is Operation.QUOTIENT and isinstance(right, int):
         _confine(left - of(function.target) * right, 1 - right, right - 1, domains, narrow)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 
-def leaders(links: Iterable[Sequence[int]]) -> dict[int, int]:
+def representatives(links: Iterable[Sequence[int]]) -> dict[int, int]:
     """For each number that is linked to another, one that stands for its whole component."""
     parents: dict[int, int] = {}
 

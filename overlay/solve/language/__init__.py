@@ -1,4 +1,8 @@
-"""The ConfSolve language: from text to a checked model, and the plain evaluator."""
+"""The ConfSolve language: from text to a checked model, and the evaluator that judges solutions.
+
+Every error names its place in the text. It imports no other part of the solver, so a fault in the
+compiler cannot hide itself here.
+"""
 
 from overlay.solve.language.documents import Document, as_document, read_document
 from overlay.solve.language.population import Host

@@ -94,7 +94,9 @@ class Evaluator:
             raise
 
     def members(self, fold: Fold, bindings: Bindings) -> Iterator[Bindings]:
-        """The bindings of the members that pass `where`, but for some that count for nothing."""
+        """A binding for each member that passes `where`. Those that cannot change the result may be
+        skipped.
+        """
         members: Collection[Scalar] = self.value(fold.collection, bindings)
         if len(members) > SMALL_SET_MAX and (sieve := self._shortcuts_of(fold).sieve):
             members = self._sift(sieve, fold.name, members, bindings)
@@ -159,7 +161,7 @@ class Evaluator:
     def _index(self, match: Match, name: str, members: Collection[Scalar]) -> Index:
         """The members by their key. Statements that read the same fields share one index."""
         latest = self._latest.get(match)
-        if latest and latest[0] is members:  # to find an equal set takes as long as it is large
+        if latest and latest[0] is members:  # comparing equal sets would take linear time
             return latest[1]
         spread = match.membership and isinstance(match.key.type, SetOf)
         identity = (_route(match.key), spread, members)
@@ -174,7 +176,7 @@ class Evaluator:
 
 
 def _route(key: Expression) -> Hashable:
-    """Equal for two keys that follow the same fields from their member."""
+    """A cache key, equal for two expressions that follow the same fields from their member."""
     if isinstance(key, Field):
         return _route(key.base), key.name
     return None if isinstance(key, Bound) else key

@@ -149,7 +149,7 @@ def _scan(source: Source) -> Iterator[Word]:
 def _is_keyword(
     text: str, before: str, after: str, second: str, declared: Callable[[], set[str]]
 ) -> bool:
-    """Of an unreserved word, by the types of the one before it and the two after."""
+    """Whether an unreserved word is a keyword here, by the token before it and the two after."""
     match _UNRESERVED[text]:
         case "FUNCTION" | "COUNT" | "IF":
             return before != "_DOT" and after == "LPAREN"

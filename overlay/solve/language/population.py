@@ -110,7 +110,7 @@ class Population:
             objects, fields = len(self.objects), self._field_count
             made.append(self._create(cls, f"{path}[{position}]", entry, within))
             owner.fields[f"{member.name}[{position}]"] = made[-1]
-            # Without data the rest will be as large as this one, so a refusal need not wait.
+            # Without data, all copies are as large as this one, so too many can be refused now.
             alike = 0 if data else len(entries) - len(made)
             self._check_room(
                 member, alike * (len(self.objects) - objects), alike * (self._field_count - fields)

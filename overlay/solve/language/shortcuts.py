@@ -51,7 +51,7 @@ class Shortcuts:
         self._outer = free_names(fold)
         self.sieve = self._counting(fold)
         self.inputs = list(self._inputs(fold)) if self._outer else []
-        """Wherever all these have the same values, so has the quantifier."""
+        """The quantifier's value depends on these alone, so it can be cached by them."""
 
     def _inputs(self, node: Expression) -> Iterator[Expression]:
         for child in children(node):

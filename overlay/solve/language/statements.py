@@ -13,7 +13,7 @@ from overlay.solve.language.world import BOOL, INT, Class, Member, SetOf
 
 _VALUE = "value"
 _EACH = "each value"
-"""Binds the members of a set of a refined type. No model can write this name, and so hide it."""
+"""Binds the members of a set of a refined type. It has a space, so no model can shadow it."""
 
 
 class Statements:

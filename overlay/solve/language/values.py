@@ -38,7 +38,7 @@ class Unreadable(Exception):
 
 
 class Decoder:
-    """Reads values of the right kind. Whether they are within their bounds is `misfit`'s to say."""
+    """Checks the kind of each value that it reads. `misfit` checks their bounds."""
 
     def __init__(self, objects: list[Object]) -> None:
         self._objects = objects

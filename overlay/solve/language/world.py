@@ -1,8 +1,8 @@
-"""What a model speaks of: types, objects, variables and values.
+"""The things in a model: types, objects, variables and values.
 
-All but the value types compare by identity. The top level of a model is itself an object, the
-root, so that a global variable is a field like any other. A set is a frozenset, whose order
-differs from run to run: walk it with `ordered` wherever order can show.
+All but the value types compare by identity. The top level of a model is itself an object, the root,
+so that a global variable is a field like any other. A set is a frozenset, whose order differs from
+run to run: walk it with `ordered` wherever order can show.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -15,9 +15,9 @@ def lower_bound(problem: Problem) -> int:
         return 0
     demands = arrays.sizes.sum(axis=1).tolist()
     fewest = max(
-        _loners(arrays),
+        _conflict_clique_size(arrays),
         *map(len, arrays.groups),
-        *map(_places_to_hold, demands, arrays.capacities.tolist()),
+        *map(_bins_to_hold, demands, arrays.capacities.tolist()),
         1,
     )
     by_count = int(np.sort(arrays.costs)[:fewest].sum())
@@ -25,16 +25,16 @@ def lower_bound(problem: Problem) -> int:
     return step * ceil(Fraction(max([by_count, *by_volume]), step))
 
 
-def _places_to_hold(demand: int, capacities: list[int]) -> int:
+def _bins_to_hold(demand: int, capacities: list[int]) -> int:
     return int(np.searchsorted(np.cumsum(sorted(capacities, reverse=True)), demand)) + 1
 
 
 def _cost_to_hold(problem: Problem, dimension: int, demand: int) -> int:
-    """The cost in one dimension, if parts of places could be bought and items poured in."""
+    """A bound from one dimension, by the relaxation in which bins and items may be divided."""
     offers = sorted(
-        (Fraction(place.cost, capacity), capacity * place.count)
-        for place in problem.places
-        if (capacity := place.capacity[dimension])
+        (Fraction(bin.cost, capacity), capacity * bin.count)
+        for bin in problem.bins
+        if (capacity := bin.capacity[dimension])
     )
     cost = Fraction(0)
     for price, supply in offers:
@@ -44,8 +44,8 @@ def _cost_to_hold(problem: Problem, dimension: int, demand: int) -> int:
     return ceil(cost)
 
 
-def _loners(arrays: Arrays) -> int:
-    """The size of a set of items, found greedily, of which no two can share a place."""
+def _conflict_clique_size(arrays: Arrays) -> int:
+    """The size of a set of items, found greedily, of which no two can share a bin."""
     largest = arrays.capacities.max(axis=1, keepdims=True)
     candidates, count = np.argsort(-arrays.bulk, kind="stable"), 0
     while len(candidates):

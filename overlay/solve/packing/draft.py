@@ -1,7 +1,7 @@
-"""An assignment that is made final one item at a time, as a judge accepts each item's place.
+"""An assignment that is made final one item at a time, as the caller accepts each item's bin.
 
-The judge knows rules that a Problem cannot state. Capacities hold throughout, and an item is
-offered a place that adds to the cost only when nothing else was accepted.
+The caller knows rules that a Problem cannot state. Capacities hold throughout, and an item is
+offered a bin that adds to the cost only when nothing else was accepted.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,57 +15,59 @@ OFFERS_MAX = 48
 
 
 class Draft:
-    """With any seed but 0, like places first trade contents, as the judge may tell them apart."""
+    """With any seed but 0, equal bins first swap contents, as the caller may tell them apart."""
 
     def __init__(self, problem: Problem, copies: Sequence[int], seed: int) -> None:
         self._arrays = arrays = problem.arrays
         self._random = np.random.default_rng(seed)
         self.where = np.array(copies)
         if seed:
-            shuffled = np.lexsort((self._random.random(arrays.place_count), arrays.place_kind))
+            shuffled = np.lexsort((self._random.random(arrays.bin_count), arrays.bin_kind))
             self.where = shuffled[self.where]
         self._free = arrays.free(self.where)
-        self._held = np.bincount(self.where, minlength=arrays.place_count)
+        self._held = np.bincount(self.where, minlength=arrays.bin_count)
         self._loose = np.ones(arrays.item_count, bool)
 
-    def settle(self, item: int, accept: Callable[[int], bool], hopeful: Callable[[], Mask]) -> bool:
-        """Whether it is now at a place that was accepted. Only `hopeful` places are offered."""
+    def settle(
+        self, item: int, accept: Callable[[int], bool], candidate_bins: Callable[[], Mask]
+    ) -> bool:
+        """Offers the item's candidate bins until one is accepted, and says whether one was."""
         home = int(self.where[item])
         self._loose[item] = False
         if accept(home):
             return True
-        for place, partner in self._offers(item, hopeful() & self._arrays.allowed(item)):
-            if accept(place):
-                self._move(item, place)
+        for bin, partner in self._offers(item, candidate_bins() & self._arrays.allowed(item)):
+            if accept(bin):
+                self._move(item, bin)
                 if partner is not None:
                     self._move(partner, home)
                 return True
         return False
 
-    def _offers(self, item: int, places: Mask) -> Iterator[tuple[int, int | None]]:
-        """Each a place, and the item there that would move the other way."""
+    def _offers(self, item: int, bins: Mask) -> Iterator[tuple[int, int | None]]:
+        """Pairs of a bin and the item in it, if any, that would have to move the other way."""
         arrays, where, free, home = self._arrays, self.where, self._free, self.where[item]
         size = arrays.sizes[:, [item]]
-        places[home] = False
-        roomy = places & (free >= size).all(axis=0)
+        bins[home] = False
+        roomy = bins & (free >= size).all(axis=0)
         paid = (self._held > 0) | (arrays.costs == 0)
-        yield from ((place, None) for place in self._some(roomy & paid))
+        yield from ((bin, None) for bin in self._some(roomy & paid))
 
         shift = size - arrays.sizes
         fits = (free.take(where, axis=1) >= shift) & (free[:, [home]] >= -shift)
-        partners = self._loose & places[where] & arrays.admitted(home) & fits.all(axis=0)
+        partners = self._loose & bins[where] & arrays.admitted(home) & fits.all(axis=0)
         yield from ((int(where[partner]), partner) for partner in self._some(partners))
 
-        unused = sorted(self._some(roomy & ~paid), key=lambda place: int(arrays.costs[place]))
-        yield from ((place, None) for place in unused)
+        unused = sorted(self._some(roomy & ~paid), key=lambda bin: int(arrays.costs[bin]))
+        yield from ((bin, None) for bin in unused)
 
     def _some(self, mask: Mask) -> list[int]:
         among = np.flatnonzero(mask)
         chosen = self._random.choice(among, min(len(among), OFFERS_MAX), replace=False)
         return list(map(int, chosen))
 
-    def _move(self, item: int, place: int) -> None:
-        for end, change in (self.where[item], -1), (place, 1):
+    def _move(self, item: int, bin: int) -> None:
+        for end, change in (self.where[item], -1), (bin, 1):
             self._free[:, end] -= change * self._arrays.sizes[:, item]
             self._held[end] += change
-        self.where[item] = place
+        self.where[item] = bin

@@ -1,4 +1,4 @@
-"""A first assignment: the hardest items first, each into the best-value place with room."""
+"""A first assignment: the hardest items first, each into the best-value bin with room."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ def place_what_fits(arrays: Arrays, previous: Sequence[int | None] | None = None
     where = np.full(arrays.item_count, NOWHERE)
     if previous is not None:
         _keep(arrays, previous, where)
-    price = np.where(np.isin(np.arange(arrays.place_count), where), 0, arrays.costs)
+    price = np.where(np.isin(np.arange(arrays.bin_count), where), 0, arrays.costs)
     order = np.lexsort((-arrays.room, price / np.maximum(arrays.room, np.finfo("f").tiny)))
     free = arrays.free(where).take(order, axis=1)
 
@@ -29,7 +29,7 @@ def place_what_fits(arrays: Arrays, previous: Sequence[int | None] | None = None
     for copies in sorted(filter(len, waiting), key=ease):
         first = copies[0]
         size = arrays.sizes[:, first, None]
-        fits = (free >= size).all(axis=0) & arrays.welcoming(first, where)[order]
+        fits = (free >= size).all(axis=0) & arrays.open_to(first, where)[order]
         chosen = np.flatnonzero(fits)[: len(copies)]
         if len(copies) > 1 and not arrays.is_solitary(first):
             held = (free[:, chosen] // np.maximum(size, 1)).min(
@@ -46,9 +46,9 @@ def _keep(arrays: Arrays, previous: Sequence[int | None], where: Ints) -> None:
     """Put items back where they were, the smallest first so that the most can stay."""
     free = arrays.capacities.copy()
     for item in np.argsort(arrays.bulk, kind="stable").tolist():
-        place, size = previous[item], arrays.sizes[:, item]
-        if place is None or (size > free[:, place]).any():
+        bin, size = previous[item], arrays.sizes[:, item]
+        if bin is None or (size > free[:, bin]).any():
             continue
-        if arrays.welcoming(item, where)[place]:
-            where[item] = place
-            free[:, place] -= size
+        if arrays.open_to(item, where)[bin]:
+            where[item] = bin
+            free[:, bin] -= size

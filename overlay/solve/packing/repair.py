@@ -1,8 +1,8 @@
-"""Remove the overloads from an assignment to a fixed set of places, by weighted local search.
+"""Remove the overloads from an assignment to a fixed set of bins, by weighted local search.
 
-Each step takes an overloaded place and makes the best exchange of one of its items with an item
-elsewhere. Every open place also holds a hole, an item of no size, so a plain move is an exchange
-too. Overload is weighted by place and dimension, and a weight grows while no exchange helps,
+Each step takes an overloaded bin and makes the best exchange of one of its items with an item
+elsewhere. Every open bin also holds a hole, an item of no size, so a plain move is an exchange
+too. Overload is weighted by bin and dimension, and a weight grows while no exchange helps,
 which drives the search out of local minima.
 
 Only capacities are ever broken. Loads are exact; floats serve only to rank the exchanges.
@@ -23,11 +23,11 @@ WEIGHT_MAX = 1e4
 FADE_EVERY_STEPS = 50
 FADE_POWER = 0.95
 REST_STEPS = (3, 7)
-"""An item that left stays put for a random time in this range, so that it does not just return."""
+"""Tabu tenure: an item that has moved stays put for a random number of steps in this range."""
 
 
 class Repair:
-    """One attempt to fit every item into the `opened` places, starting from `where`."""
+    """One attempt to fit every item into the `opened` bins, starting from `where`."""
 
     def __init__(self, arrays: Arrays, where: Ints, opened: Mask, random: Generator) -> None:
         self.steps = 0
@@ -58,63 +58,63 @@ class Repair:
         return True
 
     def _crowd_in(self, item: int) -> bool:
-        """Put an item where it overflows least, if any place will have it."""
+        """Put an item where it overflows least, if any bin will have it."""
         arrays = self._arrays
-        places = np.flatnonzero(self._opened & arrays.welcoming(item, self._where))
-        if not len(places):
+        bins = np.flatnonzero(self._opened & arrays.open_to(item, self._where))
+        if not len(bins):
             return False
-        overflow = np.maximum(self._excess.take(places, axis=1) + arrays.sizes[:, [item]], 0)
-        self._where[item] = place = places[(arrays.unit @ overflow).argmin()]
-        self._excess[:, place] += arrays.sizes[:, item]
+        overflow = np.maximum(self._excess.take(bins, axis=1) + arrays.sizes[:, [item]], 0)
+        self._where[item] = bin = bins[(arrays.unit @ overflow).argmin()]
+        self._excess[:, bin] += arrays.sizes[:, item]
         return True
 
-    def _relieve(self, place: int) -> None:
-        residents = self._random.permutation(np.flatnonzero(self.assignment == place))
-        gains = self._gains(place, residents[:LEAVERS_MAX])
-        gains[:, (self._where == place) | (self._rests_until > self.steps)] = -np.inf
+    def _relieve(self, bin: int) -> None:
+        residents = self._random.permutation(np.flatnonzero(self.assignment == bin))
+        gains = self._gains(bin, residents[:LEAVERS_MAX])
+        gains[:, (self._where == bin) | (self._rests_until > self.steps)] = -np.inf
         if self._arrays.is_restricted:
-            gains[~self._lawful(place, residents)] = -np.inf
+            gains[~self._feasible(bin, residents)] = -np.inf
         row, partner = divmod(int(gains.argmax()), len(self._where))
         if gains[row, partner] <= 0:
-            self._weights[self._excess[:, place] > 0, place] *= WEIGHT_GROWTH
+            self._weights[self._excess[:, bin] > 0, bin] *= WEIGHT_GROWTH
         if gains[row, partner] == -np.inf:
             return
         self._rests_until[residents[row]] = self.steps + self._random.integers(*REST_STEPS)
         self._move(residents[row], self._where[partner])
         if partner < self._arrays.item_count:
-            self._move(partner, place)
+            self._move(partner, bin)
 
-    def _gains(self, place: int, leavers: Ints) -> Floats:
+    def _gains(self, bin: int, leavers: Ints) -> Floats:
         """The fall in weighted overload, for each leaver (row) and each partner (column)."""
         where = self._where
         excess, weights = self._excess.astype(np.float32), self._weights * self._unit
         before = (weights * np.maximum(excess, 0)).sum(axis=0)
         shift = self._sizes.take(leavers, axis=1)[:, :, None] - self._sizes[:, None, :]
-        here = np.maximum(excess[:, place, None, None] - shift, 0)
+        here = np.maximum(excess[:, bin, None, None] - shift, 0)
         there = np.maximum(excess.take(where, axis=1)[:, None, :] + shift, 0)
-        after = np.einsum("dlp,d->lp", here, weights[:, place])
+        after = np.einsum("dlp,d->lp", here, weights[:, bin])
         after += np.einsum("dlp,dp->lp", there, weights.take(where, axis=1))
-        gains: Floats = before[place] + before[where] - after
-        gains[~shift.any(axis=0)] = -np.inf  # like for like changes nothing
+        gains: Floats = before[bin] + before[where] - after
+        gains[~shift.any(axis=0)] = -np.inf  # swapping items of equal size gains nothing
         return gains
 
-    def _lawful(self, place: int, residents: Ints) -> Mask:
+    def _feasible(self, bin: int, residents: Ints) -> Mask:
         """Which of those exchanges leave both items where they are allowed, and with no rival."""
         arrays, items = self._arrays, self._arrays.item_count
         rivals = [arrays.rivals(resident) for resident in residents]
-        rivals_here, admitted = np.sum(rivals, axis=0), arrays.admitted(place)
+        rivals_here, admitted = np.sum(rivals, axis=0), arrays.admitted(bin)
         rows = []
         for leaver, its_rivals in zip(residents[:LEAVERS_MAX], rivals, strict=False):
-            in_place = np.bincount(self.assignment[its_rivals], minlength=arrays.place_count)
-            rivals_there = in_place[self._where]
+            in_bin = np.bincount(self.assignment[its_rivals], minlength=arrays.bin_count)
+            rivals_there = in_bin[self._where]
             rivals_there[:items] -= its_rivals
             lawful = arrays.allowed(leaver)[self._where] & (rivals_there == 0)
             lawful[:items] &= admitted & (rivals_here == its_rivals)
             rows.append(lawful)
         return np.array(rows)
 
-    def _move(self, item: int, place: int) -> None:
+    def _move(self, item: int, bin: int) -> None:
         size = self._arrays.sizes[:, item]
         self._excess[:, self._where[item]] -= size
-        self._excess[:, place] += size
-        self._where[item] = place
+        self._excess[:, bin] += size
+        self._where[item] = bin

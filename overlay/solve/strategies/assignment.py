@@ -1,8 +1,8 @@
-"""Finds in a flat model an assignment of items to places under capacities.
+"""Finds in a flat model an assignment of items to bins under capacities.
 
 What is described is a relaxation, so long as `faithful`: every solution of the model is a solution
 of the Problem, and costs at least `base_cost` more. Capacities are the loads' upper bounds, however
-they were written. A place's cost is found by supposing that it holds something, and propagating.
+they were written. A bin's cost is found by supposing that it holds something, and propagating.
 """
 
 import math
@@ -12,21 +12,21 @@ from collections.abc import Iterator, Sequence
 from overlay.solve.flat.domains import Domains, Shape
 from overlay.solve.flat.effort import Effort
 from overlay.solve.flat.linear import Term, bare, summands
-from overlay.solve.flat.model import PLACES_MAX, Flat, Relation, Tally
+from overlay.solve.flat.model import BINS_MAX, Flat, Relation, Tally
 from overlay.solve.flat.propagate import PROBE_ROW_MAX, Propagator
-from overlay.solve.packing import Item, Place, Problem
+from overlay.solve.packing import Bin, Item, Problem
 from overlay.solve.strategies import patterns
 
 DIMENSIONS_MAX = 64
 PROBES_MAX = 4
-"""For each place."""
+"""The most propagations that are spent on finding one bin's cost."""
 AMOUNT_MAX = 2**62
 DEFINITIONS_MAX = 16
-"""The variables of the objective that are replaced by what they are said to equal."""
+"""The most variables of the objective that are replaced by their definitions."""
 
 
 class Assignment:
-    """`items` and `places` are the variable and the value behind each copy in the problem."""
+    """`items` and `bins` are the variable and the value behind each copy in the problem."""
 
     def __init__(self, flat: Flat, tallies: list[Tally], groups: list[list[Term]]) -> None:
         self._flat = flat
@@ -41,7 +41,7 @@ class Assignment:
         dimensions = [_Dimension(tally, domains) for tally in tallies]
         dimensions = [dimension for dimension in dimensions if dimension.usable]
         self.base_cost, costs = self._costs(dimensions, free, values)
-        # `bin <= top; minimize top` gives no place a cost of its own, yet wants few places.
+        # `bin <= top; minimize top` gives no bin a cost of its own, yet wants few bins.
         self.guessed = len(summands(flat.objective)) == 1 and not any(costs.values())
         self.priced = self.guessed or any(costs.values())
         self._plan: patterns.Plan | None = None
@@ -69,7 +69,7 @@ class Assignment:
             for _, shape, numbers in kinds
         ]
 
-        # Places are alike if they have the same room and cost, and are open to the same items.
+        # Bins are alike if they have the same room and cost, and are open to the same items.
         open_to: dict[int, list[int]] = defaultdict(list)
         reach_numbers = {reach: number for number, reach in enumerate(dict.fromkeys(reaches))}
         for (shape, barred), number in reach_numbers.items():
@@ -91,14 +91,14 @@ class Assignment:
             for number in numbers:
                 apart[number].append(kind)
         self.items = [item for copies in kinds.values() for item in copies]
-        self.places = [value for copies in sorts.values() for value in copies]
+        self.bins = [value for copies in sorts.values() for value in copies]
         self._sorts = list(sorts.values())
         self.problem = Problem(
             [
                 Item(size, len(copies), admitted[reach_numbers[reach]])
                 for ((size, _, _), copies), reach in zip(kinds.items(), reaches, strict=True)
             ],
-            [Place(room, len(copies), cost) for (room, cost, _), copies in sorts.items()],
+            [Bin(room, len(copies), cost) for (room, cost, _), copies in sorts.items()],
             apart,
         )
 
@@ -106,27 +106,27 @@ class Assignment:
         self._plan = self._plan or patterns.plan(self.problem, effort)
         return self._plan
 
-    def copies_of(self, places: dict[int, int]) -> list[int | None]:
-        copy = {value: number for number, value in enumerate(self.places)}
-        return [copy.get(places[item]) if item in places else None for item in self.items]
+    def copies_of(self, bins: dict[int, int]) -> list[int | None]:
+        copy = {value: number for number, value in enumerate(self.bins)}
+        return [copy.get(bins[item]) if item in bins else None for item in self.items]
 
     def values_of(self, copies: Sequence[int], compact: bool) -> dict[int, int]:
-        """If compact, the first of like places are used, as symmetry-breaking constraints want."""
-        places = [self.places[copy] for copy in copies]
+        """If compact, the first of like bins are used, as symmetry-breaking constraints want."""
+        bins = [self.bins[copy] for copy in copies]
         if compact:
-            used = set(places)
+            used = set(bins)
             renamed = {
                 old: new
                 for alike in self._sorts
                 for old, new in zip((p for p in alike if p in used), alike, strict=False)
             }
-            places = [renamed[place] for place in places]
-        return dict(zip(self.items, places, strict=True))
+            bins = [renamed[bin] for bin in bins]
+        return dict(zip(self.items, bins, strict=True))
 
     def _costs(
         self, dimensions: list["_Dimension"], items: list[int], values: list[int]
     ) -> tuple[float, dict[int, int]]:
-        """A bound on the objective, and how far it rises with each place that is used."""
+        """A bound on the objective, and how far it rises with each bin that is used."""
         domains = self._domains
         objective = domains.simplify(_expanded_objective(self._flat))
         base, weights = domains.span(objective)[0], dict(summands(objective))
@@ -136,7 +136,8 @@ class Assignment:
         }
         least = [mark for mark in marks if not any(other < mark for other in marks)]
         if len(least) > PROBES_MAX:
-            # Suppose less: only the dimensions that every item has, or else each one alone.
+            # Too many to probe. Weaken them to the dimensions that every item has, or else to one
+            # each.
             shared = least[0].intersection(*least)
             least = [shared] if shared else [frozenset([i]) for i in least[0].union(*least)]
         if not weights or base == -math.inf:
@@ -181,14 +182,14 @@ class _Dimension:
         self.demand = sum(self.sizes.values())
         self.usable = self.demand < AMOUNT_MAX
 
-    def room(self, place: int) -> int:
-        most = self._domains.high[self._loads[place]] if place in self._loads else math.inf
-        return int(max(0, min(most - self._settled.get(place, 0), self.demand)))
+    def room(self, bin: int) -> int:
+        most = self._domains.high[self._loads[bin]] if bin in self._loads else math.inf
+        return int(max(0, min(most - self._settled.get(bin, 0), self.demand)))
 
-    def occupied(self, place: int) -> Iterator[tuple[int, float]]:
-        """The floor under its load once the place takes one more item that has a size."""
-        if place in self._loads:
-            yield self._loads[place], self._settled.get(place, 0) + 1
+    def occupied(self, bin: int) -> Iterator[tuple[int, float]]:
+        """The floor under its load once the bin takes one more item that has a size."""
+        if bin in self._loads:
+            yield self._loads[bin], self._settled.get(bin, 0) + 1
 
 
 def _expanded_objective(flat: Flat) -> Term:
@@ -228,15 +229,13 @@ def find(flat: Flat) -> Assignment | None:
     families = [family if derived.isdisjoint(family) else set() for family in families]
     if not any(families):
         return None
-    largest = max(
-        families, key=lambda f: len(f) * min(PLACES_MAX, domains.size(min(f))) if f else 0
-    )
-    # References to objects never mean the same place as a number does.
+    largest = max(families, key=lambda f: len(f) * min(BINS_MAX, domains.size(min(f))) if f else 0)
+    # An object's index and an integer are different bins even if equal, so never mix the two.
     items = largest | flat.references if largest <= flat.references else largest
     chosen = [bool(family) and family <= items for family in families]
     tallies = [tally for tally, wanted in zip(flat.tallies, chosen, strict=False) if wanted]
     groups = [g for g, wanted in zip(groups, chosen[len(flat.tallies) :], strict=True) if wanted]
     shapes = {domains.shape(item): item for item in items}
-    if len(tallies) > DIMENSIONS_MAX or sum(map(domains.size, shapes.values())) > PLACES_MAX:
+    if len(tallies) > DIMENSIONS_MAX or sum(map(domains.size, shapes.values())) > BINS_MAX:
         return None
     return Assignment(flat, tallies, groups)

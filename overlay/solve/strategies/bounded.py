@@ -16,15 +16,15 @@ from overlay.solve.strategies.assignment import Assignment
 from overlay.solve.strategies.patterns import Plan
 
 PACKING_SHARE = 0.8
-SQUEEZE_SHARE = 0.5
-"""Of the time that is left."""
+CAP_SHARE = 0.5
+"""The share of the remaining time for packing under a cap, and of that for each cap."""
 PACKING_ITEMS_MIN = 25
-"""CP-SAT proves fewer at once, so their first fit is not improved."""
+"""With fewer items CP-SAT finds the optimum at once, so local search is skipped."""
 WINDOW_WIDTHS = (3, 12, 48)
 COMPLETION_GAP_S = 2.0
-"""Packings improve in bursts; so much time passes between those that are completed."""
+"""Packings improve in bursts, so CP-SAT is asked to complete one at most this often."""
 COMPLETION_S = 3.0
-"""What is packed by the time limit is still completed, within this."""
+"""Extra time, past the limit, in which to complete the last packing."""
 
 
 def floor(flat: Flat, found: Assignment | None, known: float, effort: Effort) -> float:
@@ -44,14 +44,14 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
     """Improves on a solution or a bound. The model is propagated, and is not changed."""
     flat = flat.copy()
     try:
-        _lighten(flat)
+        _minimise_weights(flat)
     except Contradiction:
         return INFEASIBLE
     found = assignment.find(flat)
     best = best.with_bound(floor(flat, found, best.bound, effort))
     effort.report(None, best.bound)
     if found and not best.proved:
-        best = _squeeze(flat, found, effort, best)
+        best = _pack_under_cap(flat, found, effort, best)
     if found and not best.proved:
         best = _pack(flat, found, effort, best)
     if best.proved or effort.spent():
@@ -62,7 +62,7 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
         return best.curtailed(error)
 
 
-def _lighten(flat: Flat) -> None:
+def _minimise_weights(flat: Flat) -> None:
     """Gives its least value to each weight that nothing wants larger, such as a free disk size."""
     domains = flat.domains
     weights = {
@@ -89,8 +89,8 @@ def _lighten(flat: Flat) -> None:
                 low = max(0, domains.span(weight)[0])
                 settled[domains.low[item]] = settled.get(domains.low[item], 0) + low
         wanted = any(
-            load in held or load in weights or domains.low[load] > least + settled.get(place, 0)
-            for place, load in tally.loads.items()
+            load in held or load in weights or domains.low[load] > least + settled.get(bin, 0)
+            for bin, load in tally.loads.items()
         )
         for weight in tally.weights.values():
             held.update(v for v, factor in summands(weight) if wanted or factor < 0)
@@ -99,14 +99,15 @@ def _lighten(flat: Flat) -> None:
     propagate(flat)
 
 
-def _squeeze(flat: Flat, found: Assignment, effort: Effort, best: Result) -> Result:
+def _pack_under_cap(flat: Flat, found: Assignment, effort: Effort, best: Result) -> Result:
     """Completes the first packing that is found under a cap on the objective."""
-    share = effort.within(effort.left_s() * SQUEEZE_SHARE)
+    share = effort.within(effort.left_s() * CAP_SHARE)
     for capped, within in ceiling.tighter(flat, found, best.bound):
-        step = share.within(share.left_s() * SQUEEZE_SHARE)
+        step = share.within(share.left_s() * CAP_SHARE)
         plan = within.plan(step)
         copies = plan.copies
-        if not copies and plan.bound < math.inf:  # a search that must fail takes long to give up
+        # Skip local search where counting has shown that no packing exists.
+        if not copies and plan.bound < math.inf:
             copies = next(packing.improve(within.problem, None, stop=step.spent), None)
         if copies:
             return _complete(capped, within, copies, share, best)
@@ -144,31 +145,31 @@ def _complete(
     flat: Flat, found: Assignment, copies: Sequence[int], effort: Effort, best: Result
 ) -> Result:
     """Has CP-SAT check an assignment against the whole model, and decide the rest."""
-    places = found.values_of(copies, compact=not effort.preferred)
+    bins = found.values_of(copies, compact=not effort.preferred)
 
-    def checked(places: dict[int, int]) -> Result:
-        if not (pinned := propagated(windows.confined(flat, places, set(), 1))):
+    def checked(bins: dict[int, int]) -> Result:
+        if not (pinned := propagated(windows.confined(flat, bins, set(), 1))):
             return INFEASIBLE
         return cpsat.run(pinned, effort.grace(COMPLETION_S).silent(), Result(), brief=True)
 
     result = Result()
     with contextlib.suppress(TooLarge):
-        result = checked(places)
-        if result.values is None and (moved := dive.rearranged(flat, found, places, effort)):
+        result = checked(bins)
+        if result.values is None and (moved := dive.rearranged(flat, found, bins, effort)):
             result = checked(moved)
         if best.values is None and result.values is None:
-            result = _repair(flat, places, len(found.places), effort.silent())
+            result = _repair(flat, bins, len(found.bins), effort.silent())
     if result.cost < best.cost:
         effort.report(int(result.cost), best.bound)
     return best.with_solution(result)
 
 
-def _repair(flat: Flat, places: dict[int, int], place_count: int, effort: Effort) -> Result:
-    movable = flat.constrained().intersection(places)
+def _repair(flat: Flat, bins: dict[int, int], bin_count: int, effort: Effort) -> Result:
+    movable = flat.constrained().intersection(bins)
     for width in WINDOW_WIDTHS:
-        if not movable or 2 * width > place_count or effort.spent():
+        if not movable or 2 * width > bin_count or effort.spent():
             break
-        confined = windows.confined(flat, places, movable, width)
+        confined = windows.confined(flat, bins, movable, width)
         # Any solution will do, and one is far quicker to find than the best.
         confined.objective = 0
         share = effort.within(effort.left_s() * PACKING_SHARE)

@@ -1,6 +1,6 @@
 """For an objective that sets the capacities, as in `load <= peak; minimize peak`.
 
-No place has a cost of its own, and nothing binds until the objective is capped. So caps are tried:
+No bin has a cost of its own, and nothing binds until the objective is capped. So caps are tried:
 those that leave the items no room give a bound, and those just above it are worth packing.
 """
 
@@ -50,7 +50,7 @@ def _rising(least: int) -> Iterator[int]:
 
 
 def _capped(flat: Flat, cost: int) -> tuple[Flat, Assignment | None] | None:
-    """None if it is seen to have no solution."""
+    """The model with its objective capped, or None if that is seen to have no solution."""
     if not (narrower := propagated(flat.capped(flat.objective, cost))):
         return None
     found = assignment.find(structs.replace(narrower, objective=0))
@@ -58,4 +58,4 @@ def _capped(flat: Flat, cost: int) -> tuple[Flat, Assignment | None] | None:
 
 
 def _room(found: Assignment) -> int:
-    return sum(sum(place.capacity) * place.count for place in found.problem.places)
+    return sum(sum(bin.capacity) * bin.count for bin in found.problem.bins)

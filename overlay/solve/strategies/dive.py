@@ -1,6 +1,6 @@
 """Rearranges a packing to meet constraints of which it knew nothing, such as "in unlike racks".
 
-Items are fixed one by one, and each choice is propagated; an item whose place leads to a
+Items are fixed one by one, and each choice is propagated; an item whose bin leads to a
 contradiction moves, or changes places with a later one. No choice is taken back, and propagation
 sees only short constraints, so the outcome is a candidate for CP-SAT to check.
 """
@@ -22,25 +22,25 @@ from overlay.solve.packing import Draft
 from overlay.solve.strategies.assignment import Assignment
 
 ATTEMPTS_MAX = 4
-"""The items that found no place in one go first in the next."""
+"""Items that found no bin in one attempt go first in the next."""
 STUCK_MAX = 64
 ROW_MAX = 128
 
 
 def rearranged(
-    flat: Flat, found: Assignment, places: dict[int, int], effort: Effort
+    flat: Flat, found: Assignment, bins: dict[int, int], effort: Effort
 ) -> dict[int, int] | None:
-    """The cheapest of a few attempts, unless in each some item found no place."""
+    """The cheapest of a few attempts, unless in each some item found no bin."""
     problem, constrained = found.problem, flat.constrained()
-    copies = [copy for copy in found.copies_of(places) if copy is not None]
+    copies = [copy for copy in found.copies_of(bins) if copy is not None]
     order = sorted(range(len(copies)), key=lambda copy: found.items[copy] not in constrained)
     best: list[int] | None = None
     for attempt in range(ATTEMPTS_MAX):
-        draft, judge, stuck = Draft(problem, copies, attempt), _Judge(flat, found.places), []
+        draft, judge, stuck = Draft(problem, copies, attempt), _Judge(flat, found.bins), []
         for copy in order:
             item = found.items[copy]
             if effort.spent() or not draft.settle(
-                copy, partial(judge.accept, item), partial(judge.hopeful, item)
+                copy, partial(judge.accept, item), partial(judge.candidate_bins, item)
             ):
                 stuck.append(copy)
                 if len(stuck) > STUCK_MAX:
@@ -54,12 +54,12 @@ def rearranged(
 
 
 class _Judge:
-    """Follows each choice through rows and functions, and what it fixes through the rest."""
+    """Accepts or refuses each item's bin, by propagating the choice through the constraints."""
 
-    def __init__(self, flat: Flat, places: Sequence[int]) -> None:
+    def __init__(self, flat: Flat, bins: Sequence[int]) -> None:
         self._domains = domains = flat.domains.copy()
         self._propagator = Propagator(flat, domains, ROW_MAX)
-        self._places = places
+        self._bins = bins
         self._column = cache(self._as_column)
         self._picks: dict[int, list[Pick]] = defaultdict(list)
         for pick in flat.picks:
@@ -83,12 +83,12 @@ class _Judge:
                     self._groups[term.summands[0][0]].append((number, term))
 
     def accept(self, item: int, copy: int) -> bool:
-        """Fixes the item at that copy of a place, unless it cannot be there."""
-        propagator, place = self._propagator, self._places[copy]
+        """Fixes the item at that copy of a bin, unless it cannot be there."""
+        propagator, bin = self._propagator, self._bins[copy]
         amounts: dict[Hashable, float] = {}
         followed: set[int] = set()
         try:
-            propagator.narrow(item, place, place)
+            propagator.narrow(item, bin, bin)
             narrowed = [item]
             while narrowed:
                 woken = propagator.watching(narrowed)
@@ -125,10 +125,10 @@ class _Judge:
             if load is not None and narrow(load, add((tally, value), weight), math.inf):
                 yield load
 
-    def hopeful(self, item: int) -> NDArray[np.bool_]:
-        """The places that agree with what is known of the item, and of what is read through it."""
+    def candidate_bins(self, item: int) -> NDArray[np.bool_]:
+        """The bins that agree with what is known of the item, and of what is read through it."""
         known = [(item, None), *((pick.target, pick.table) for pick in self._picks.get(item, ()))]
-        hopeless = np.zeros(len(self._places), bool)
+        hopeless = np.zeros(len(self._bins), bool)
         for variable, table in known:
             column = self._column(table)
             hopeless |= column < float(self._domains.low[variable])
@@ -136,6 +136,6 @@ class _Judge:
         return ~hopeless
 
     def _as_column(self, table: Table | None) -> NDArray[np.float64]:
-        """The table's constant for each place, or NaN. With no table, the place itself."""
-        entries = map(table.entries.get, self._places) if table else self._places
+        """The table's constant for each bin, or NaN. With no table, the bin itself."""
+        entries = map(table.entries.get, self._bins) if table else self._bins
         return np.array([each if isinstance(each, int) else math.nan for each in entries], float)

@@ -1,7 +1,7 @@
-"""Solves an assignment with few kinds of item exactly, by counting places as well as items.
+"""Solves an assignment with few kinds of item exactly, by counting bins as well as items.
 
-A pattern is a way to fill a place so that nothing more fits. Deciding how many places follow each
-pattern takes a few variables however many places there are, and has no symmetry left to search.
+A pattern is a way to fill a bin so that nothing more fits. Deciding how many bins follow each
+pattern takes a few variables however many bins there are, and has no symmetry left to search.
 """
 
 import math
@@ -40,17 +40,17 @@ def plan(problem: Problem, effort: Effort) -> Plan:
     if len(problem.items) > KINDS_MAX:
         return Plan()
     try:
-        alike = _Filler(problem).sort_places()
+        alike = _Filler(problem).sort_bins()
     except _TooMany:
         return Plan()
     if sum(len(patterns) for patterns, _ in alike) > PATTERNS_MAX:
         return Plan()
     flat = Flat(Domains())
     uses: list[tuple[int, Pattern, int, list[int]]] = []
-    for (patterns, cost), places in alike.items():
-        counts = [flat.domains.add(0, len(places)) for _ in patterns]
-        flat.rows.append(Row(total(map(of, counts)) - len(places), Relation.AT_MOST))
-        uses += ((count, p, cost, places) for count, p in zip(counts, patterns, strict=True))
+    for (patterns, cost), bins in alike.items():
+        counts = [flat.domains.add(0, len(bins)) for _ in patterns]
+        flat.rows.append(Row(total(map(of, counts)) - len(bins), Relation.AT_MOST))
+        uses += ((count, p, cost, bins) for count, p in zip(counts, patterns, strict=True))
     for kind, item in enumerate(problem.items):
         held = total(of(count) * pattern[kind] for count, pattern, _, _ in uses)
         flat.rows.append(Row(item.count - held, Relation.AT_MOST))
@@ -59,13 +59,13 @@ def plan(problem: Problem, effort: Effort) -> Plan:
     if result.values is None:
         return Plan(max(0, result.bound))
     slots: list[list[int]] = [[] for _ in problem.items]
-    for count, pattern, _, places in uses:
+    for count, pattern, _, bins in uses:
         for _ in range(result.values[count]):
-            place = places.pop(0)
+            bin = bins.pop(0)
             for kind, number in enumerate(pattern):
-                slots[kind] += [place] * number
+                slots[kind] += [bin] * number
     taken = (each[: item.count] for each, item in zip(slots, problem.items, strict=True))
-    return Plan(result.bound, [place for places in taken for place in places])
+    return Plan(result.bound, [bin for bins in taken for bin in bins])
 
 
 class _Filler:
@@ -77,17 +77,17 @@ class _Filler:
             for kind, item in enumerate(problem.items)
         ]
 
-    def sort_places(self) -> dict[tuple[tuple[Pattern, ...], int], list[int]]:
-        """The copies of places, by their patterns and cost."""
+    def sort_bins(self) -> dict[tuple[tuple[Pattern, ...], int], list[int]]:
+        """The copies of bins, by their patterns and cost."""
         problem = self._problem
         alike: dict[tuple[tuple[Pattern, ...], int], list[int]] = defaultdict(list)
         start = 0
-        for sort, place in enumerate(problem.places):
+        for sort, bin in enumerate(problem.bins):
             limits = [i.count * (i.allowed is None or sort in i.allowed) for i in problem.items]
-            room = (*place.capacity, *(1 for _ in problem.apart))
+            room = (*bin.capacity, *(1 for _ in problem.apart))
             patterns = tuple(self._fill((), room, limits))
-            alike[patterns, place.cost] += range(start, start + place.count)
-            start += place.count
+            alike[patterns, bin.cost] += range(start, start + bin.count)
+            start += bin.count
         return alike
 
     def _fitting(self, kind: int, room: Sequence[int]) -> float:

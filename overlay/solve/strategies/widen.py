@@ -36,7 +36,8 @@ def minimise(flat: Flat, effort: Effort, best: Result) -> Result:
     best = best.with_bound(bounded.floor(flat, assignment.find(flat), best.bound, effort))
     effort.report(None, best.bound)
     first = min(max(BOX_MIN, 2 * _largest_number(flat)), WIDER_BOXES[-1])
-    # Round a division, CP-SAT can creep through a box by ones, deaf to its limits and using memory.
+    # With a division, CP-SAT can narrow a wide box by ones, ignoring its time limit and using up
+    # memory.
     wider = WIDER_BOXES[:1] if _divides_open(flat) else WIDER_BOXES
     boxes = [(0, first), *((-w, w) for w in (first, *wider) if w >= first)]
     if best.values is not None and not best.proved:
@@ -76,7 +77,7 @@ def _better(flat: Flat, best: Result) -> Flat | None:
 
 
 def _parts(flat: Flat) -> Iterator[Sequence[Term]]:
-    """For each constraint, terms whose sum is at least as heavy as any equation that it implies."""
+    """For each constraint, terms whose coefficients bound those of any equation that it implies."""
     yield from ([row.term] for row in flat.rows)
     yield from (function.terms() for function in flat.functions)
     yield from ([of(pick.target)] * 2 for pick in flat.picks)

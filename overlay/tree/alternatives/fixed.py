@@ -48,7 +48,8 @@ class Fixed(Rooted):
             for above in self._between(place):
                 if above in slots:
                     self._endpoint.send(child, Redirect(place, slots[above].child))
-                    self._endpoint.request(slots[above].child, Ping())  # the child thinks it dead
+                    # The child skipped an ancestor that is still reporting.
+                    self._endpoint.request(slots[above].child, Ping())
                     return None
             if self._plan.children(place):
                 self._hand_back(child)
@@ -92,7 +93,7 @@ class Fixed(Rooted):
         return takewhile(self._id.__ne__, self._plan.ancestors(descendant))
 
     def _hand_back(self, returned: Contact) -> None:
-        """Send the hosts that went round an ancestor back to it."""
+        """Redirect to a returned host the descendants that bypassed it while it was down."""
         vertex = self._vertex
         for place in [each for each in vertex.slots if id_of(returned) in self._between(each)]:
             self._endpoint.send(vertex.slots.pop(place).child, Redirect(place, returned))
@@ -108,7 +109,8 @@ class Fixed(Rooted):
 
     def _on_ancestor(self, higher: Iterator[int], found: Contact | None) -> None:
         if not found and (ancestor := next(higher, None)) is not None:
-            # By way of a timer, as a host that is alone gets its answer at once, at any depth.
+            # Through a timer, as a lone host's lookups end at once, and a long chain would overflow
+            # the stack.
             locate = partial(self._locate, ancestor, partial(self._on_ancestor, higher))
             self._runtime.call_at(self._runtime.now, locate)
             return

@@ -1,9 +1,9 @@
 """The shape `gap`: a breadth-first tree from a designated root (Dam and Stadler, 2005).
 
-Each host takes as its parent a neighbour of the lowest level. To keep levels from counting up for
-ever once the root is gone, the root numbers its beacons, as in distance-vector routing: a host
-moves further from the root only to a neighbour that has had a later *beat* than it has, and which
-therefore is not below it.
+Each host takes as its parent a neighbour of the lowest level. To keep levels from counting to
+infinity once the root is gone, the root gives its beacons sequence numbers, as in DSDV routing. A
+host moves further from the root only to a neighbour with a later number than its own, which
+therefore is not its descendant.
 """
 
 from collections.abc import Callable
@@ -34,13 +34,13 @@ class Gap(Rooted):
         self._parent: Contact | None = None
         self._last_level = 0
         """Kept when the way to the root is lost."""
-        self._highest_beat = 0
+        self._highest_sequence = 0
         self._unsettled_until = self._runtime.now
 
     def start(self) -> None:
         self._open(depth=0 if self._is_root else 1)
         if self._is_root:
-            self._beat()
+            self._send_next_beacon()
         self._table.start()
 
     def admit(self, child: Contact, place: int) -> tuple[Vertex, Slot] | None:
@@ -50,7 +50,7 @@ class Gap(Rooted):
         return None
 
     def redirect(self, vertex: Vertex, leader: Contact | None) -> None:
-        """The table alone names the parent, which has missed the beacon that says so."""
+        """A parent that refuses a report has missed the beacon that named it, so send it again."""
         if self._parent:
             self._endpoint.send(self._parent, self._table.beacon)
             self._vertices.attach(vertex, self._parent)
@@ -69,16 +69,16 @@ class Gap(Rooted):
         )
 
     def stand_in(self, place: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
-        """Only a host itself knows what lies beyond it."""
+        """No host can answer for another, as only a host itself knows its neighbours."""
         on_unknown()
 
     def _is_child(self, row: Row | None) -> bool:
         return row is not None and row.beacon.parent == self._id
 
-    def _beat(self) -> None:
-        self._runtime.call_at(self._runtime.now + self._settings.period, self._beat)
-        self._highest_beat += 1
-        self._table.beacon = Beacon(0, None, self._highest_beat, self._highest_beat)
+    def _send_next_beacon(self) -> None:
+        self._runtime.call_at(self._runtime.now + self._settings.period, self._send_next_beacon)
+        self._highest_sequence += 1
+        self._table.beacon = Beacon(0, None, self._highest_sequence, self._highest_sequence)
         self._table.announce()
 
     def _lose(self, contact: Contact) -> None:
@@ -90,7 +90,7 @@ class Gap(Rooted):
             # The children of a dead host may find out well after we have.
             self._unsettle(MOVE_TIME if new else 2 * self._settings.period + PATIENCE)
         if new:
-            self._highest_beat = max(self._highest_beat, new.beacon.highest_beat)
+            self._highest_sequence = max(self._highest_sequence, new.beacon.highest_sequence)
         if not self._is_root:
             self._restore()
 
@@ -100,27 +100,27 @@ class Gap(Rooted):
     def _restore(self) -> None:
         """Bring our level and our parent into line with the table."""
         before, parent, level = self._table.beacon, None, None
-        beat = before.beat
+        sequence = before.sequence
         if best := min(
             filter(self._may_follow, self._table.rows.values()), key=self._rank, default=None
         ):
             assert best.beacon.level is not None
-            parent, beat = best.contact, max(beat, best.beacon.beat)
+            parent, sequence = best.contact, max(sequence, best.beacon.sequence)
             self._last_level = self._vertex.depth = level = best.beacon.level + 1
-        if (parent, level, beat) != (self._parent, before.level, before.beat):
+        if (parent, level, sequence) != (self._parent, before.level, before.sequence):
             above = id_of(parent) if parent else None
-            self._table.beacon = Beacon(level, above, beat, self._highest_beat)
+            self._table.beacon = Beacon(level, above, sequence, self._highest_sequence)
             self._table.announce()
             if parent != self._parent:
                 self._move_to(parent)
-        elif level is None and before.highest_beat != self._highest_beat:
-            self._table.beacon = Beacon(None, None, beat, self._highest_beat)
+        elif level is None and before.highest_sequence != self._highest_sequence:
+            self._table.beacon = Beacon(None, None, sequence, self._highest_sequence)
 
     def _may_follow(self, row: Row) -> bool:
         level = row.beacon.level
         if level is None or self._is_child(row):
             return False
-        return level < self._last_level or row.beacon.beat > self._table.beacon.beat
+        return level < self._last_level or row.beacon.sequence > self._table.beacon.sequence
 
     def _rank(self, row: Row) -> tuple[int | None, bool, bool]:
         return row.beacon.level, not leads_willingly(row.contact), row.contact != self._parent
@@ -143,7 +143,7 @@ class Gap(Rooted):
             self._expire_in(periods=1)
 
     def _discard_reports(self) -> None:
-        """What our children told us may still be counted by way of our old parent."""
+        """Forget our children's reports, as our old parent may still be counting those hosts."""
         vertex = self._vertex
         for place, slot in vertex.slots.items():
             vertex.slots[place] = blank = Slot(slot.heard_at)

@@ -96,7 +96,8 @@ class Gossip:
     def _estimate(self) -> None:
         mass = self._push_sum.mass()
         weight = mass.pop(_WEIGHT)
-        if weight > 0 and mass[_key(COUNT, _COVERED)] > 0:  # a host is in debt just after a crash
+        # Just after a crash, a mass can be negative.
+        if weight > 0 and mass[_key(COUNT, _COVERED)] > 0:
             self._estimates.append({key: amount / weight for key, amount in mass.items()})
             self._estimated_at = self._runtime.now
             self.on_estimate()

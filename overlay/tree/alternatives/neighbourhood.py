@@ -1,4 +1,4 @@
-"""GAP's neighbourhood table: a row for each host that this one is linked to, with its last word.
+"""GAP's neighbourhood table: a row for each linked host, with its latest beacon.
 
 The links are the listed neighbours. Where every host can reach every other, each host picks a few
 at random from its routing table. A link is two-way, whichever end made it.
@@ -20,7 +20,7 @@ from overlay.tree.shape import hold_time
 ROWS_MAX = 2048
 PICKS_MIN = 2
 ROWS_PER_PICK = 4
-"""Twice the mean. Past it a host declines to be picked, or the first hosts would be hotspots."""
+"""A host declines links past twice the mean number, or the first hosts would be hotspots."""
 
 
 class Beacon(Message, tag=84):
@@ -29,13 +29,13 @@ class Beacon(Message, tag=84):
     level: Span | None
     """Its distance from the root, or None if it has no way there."""
     parent: Natural | None
-    beat: Span
-    """The last of the root's beats that came down to it through a parent."""
-    highest_beat: Span
-    """That it has heard of in any way. A restarted root goes on from there."""
+    sequence: Span
+    """The root's latest sequence number that reached the sender through a parent."""
+    highest_sequence: Span
+    """The highest that the sender has heard of in any way. A restarted root continues from it."""
 
 
-class Sounding(Message, tag=85):
+class AskBeacon(Message, tag=85):
     """Asks for a beacon without making a link."""
 
 
@@ -68,12 +68,12 @@ class Neighbourhood(Caller):
 
     def start(self) -> None:
         self._endpoint.serve(Beacon, self._on_beacon, Pong)
-        self._endpoint.serve(Sounding, lambda _sender, _sounding: self.beacon)
+        self._endpoint.serve(AskBeacon, lambda _sender, _request: self.beacon)
         self._tick()
         self.announce()
 
     def announce(self) -> None:
-        """Send our beacon on every link, and again if the next beat is late."""
+        """Send our beacon on every link, and again if the root's next one is late."""
         for row in self.rows.values():
             self._endpoint.send(row.contact, self.beacon)
         self._repeat.set(self._runtime.now + self._period * 5 // 4)
@@ -145,10 +145,10 @@ class Neighbourhood(Caller):
                 self._link(table.entries[host])
         elif strangers:  # after a partition, every link may lead to our own side
             stranger = table.entries[random.choice(strangers)]
-            self._endpoint.request(stranger, Sounding(), _Sounder(self._link), tries=1)
+            self._endpoint.request(stranger, AskBeacon(), _Linker(self._link), tries=1)
 
 
-class _Sounder(Caller):
+class _Linker(Caller):
     """Links to a host if it has a way to the root."""
 
     def __init__(self, link: Callable[[Contact], object]) -> None:

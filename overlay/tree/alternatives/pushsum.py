@@ -58,7 +58,7 @@ class _Link:
 class PushSum(Caller):
     def __init__(self, membership: Membership, inputs: Callable[[], Vector], period: int) -> None:
         self.on_exchanged: Listeners[[]] = Listeners()
-        """One of our own turns has ended."""
+        """An exchange that we started has ended."""
         self._membership = membership
         self._endpoint = endpoint = membership.endpoint
         self._runtime = membership.runtime

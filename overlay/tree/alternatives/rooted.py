@@ -17,7 +17,7 @@ from overlay.tree.vertex import Slot, Vertex, Vertices
 
 TOTALS_LAST_PERIODS = 3
 REPAIR_TIME = 2 * SECOND
-"""Added to those periods, for a host to find that its parent is dead and to take another."""
+"""Totals last this much longer, so that a host has time to replace a dead parent."""
 
 
 class Rooted(Shape):
@@ -38,10 +38,10 @@ class Rooted(Shape):
         return self._id
 
     def filled(self, vertex: Vertex) -> None:
-        """No vertex warms up."""
+        """Nothing to do: in these shapes, no vertex waits for its slots to fill."""
 
     def introduce(self, vertex: Vertex, rival: Contact) -> None:
-        """The rival is an earlier boot of this host."""
+        """Nothing to do: only an earlier boot of this host can report for the same vertex."""
 
     def inspect(self, vertex: Vertex, silent_since: int) -> None:
         for place, slot in list(vertex.slots.items()):

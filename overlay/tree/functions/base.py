@@ -24,7 +24,7 @@ class Summary(Struct, array_like=True, frozen=True, gc=False):
 
     @property
     def hosts(self) -> int:
-        """All that had a say."""
+        """The hosts that it accounts for, covered or excluded."""
         return self.covered + self.excluded
 
 
@@ -66,7 +66,7 @@ class Aggregate(ABC, Generic[S]):
         return True
 
     def shed(self, summary: S) -> S:
-        """What is sent in place of a summary for which there is no room."""
+        """A short summary that says there was no room for this one."""
         return summary
 
 

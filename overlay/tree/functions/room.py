@@ -1,6 +1,7 @@
-"""Keeps the summaries of one report within one message, whatever is asked and whatever is found.
+"""Keeps the summaries of one report within one message.
 
-The largest gives way first, so a summary within an even share of the room is never touched.
+The largest is replaced by a placeholder first, so one within an even share of the room always
+stays.
 """
 
 from collections.abc import Mapping

@@ -32,7 +32,7 @@ class Moments(Summary, frozen=True, gc=False):
 
 
 class Deviation(Aggregate[Moments]):
-    """Of the population. It only ever squares distances from a mean, so nothing cancels."""
+    """The population standard deviation. It squares only distances from a mean, to stay precise."""
 
     summary_type = Moments
 
@@ -60,7 +60,7 @@ class Sketch(Summary, frozen=True, gc=False):
     least: float = 0.0
     greatest: float = 0.0
     buckets: Annotated[tuple[tuple[int, Headcount], ...], Meta(max_length=BUCKETS_MAX)] = ()
-    """In rising order: each one's distance from the last, which is short to write, and count."""
+    """Pairs of the gap from the previous bucket's number, which encodes briefly, and a count."""
 
     def counts(self) -> Iterator[tuple[int, int]]:
         bucket = 0

@@ -1,17 +1,16 @@
 """The root's side of a threshold alert, after TCA-GAP (Wuhib, Dam and Stadler).
 
-The distance from the total to the limit is *slack*, which hosts may use up in silence. While the
-slack that is out is no more than that distance, the true value cannot be past the limit. Once it is
-more, all of it is called in, in one round, and none is lent until the total has been calm a while.
-
-The alert changes state only when every value that the filters could be hiding is past the limit.
+The root lends hosts *slack*: how far their values may change unreported. While all that is lent is
+less than the distance from the total to the limit, the true total cannot be past the limit. Once it
+is more, the root withdraws it all, and lends none until the total has been steady for a while. The
+alert changes state only when every total that the filters could be hiding is past the limit.
 """
 
 import math
 
 CALM_PERIODS = 10
 LENT_SHARE = 0.75
-"""Of the distance. The rest lets the total wander without the slack being called in."""
+"""The share of the distance to the limit that is lent. The rest lets the total drift."""
 WORTH_LENDING = 1.5
 """Each new loan costs every host an update, so it must be this many times the last."""
 

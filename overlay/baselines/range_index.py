@@ -25,7 +25,7 @@ from overlay.expr import parse
 from overlay.membership.service import Membership
 
 LAST_KEY = (1 << ID_BITS) - 1
-SHELF_BYTES_MAX = 32 << 20
+INDEX_BYTES_MAX = 32 << 20
 PAGE_BYTES = 32 << 10
 """A reply ends with the match that takes it past this size."""
 POST_TRIES = 4
@@ -42,7 +42,7 @@ class _Held(NamedTuple):
     size_bytes: int
 
 
-class Shelf:
+class RangeIndex:
     def __init__(self, membership: Membership, on_visit: Callable[[int], None]) -> None:
         self._membership = membership
         self._runtime = membership.runtime
@@ -51,7 +51,7 @@ class Shelf:
         """By key and fingerprint."""
         self._size_bytes = 0
         self._steady_since: int | None = None
-        """None while asleep, as it stays in a fleet that has no use for it."""
+        """When our range of keys last grew or lost listings. None until the index is first used."""
         membership.endpoint.serve(Post, self._on_post, Pong)
         membership.endpoint.serve(Scan, self._on_scan, Scanned, Refusal)
 
@@ -91,7 +91,7 @@ class Shelf:
             if self._held[slot].until > until:
                 return  # an older copy, handed over late
             self._take(slot)
-        if self._size_bytes + size_bytes > SHELF_BYTES_MAX:
+        if self._size_bytes + size_bytes > INDEX_BYTES_MAX:
             self._unsettle()
         else:
             self._held[slot] = _Held(listing, until, size_bytes)
@@ -172,11 +172,11 @@ class Shelf:
 
 
 class _Posting(Caller):
-    def __init__(self, shelf: Shelf, listing: Listing, silent: tuple[Contact, ...]) -> None:
-        self._shelf = shelf
+    def __init__(self, index: RangeIndex, listing: Listing, silent: tuple[Contact, ...]) -> None:
+        self._index = index
         self._listing = listing
         self._silent = silent
 
     def on_timeout(self, peer: Contact) -> None:
         if len(self._silent) + 1 < POST_TRIES:
-            self._shelf.post(self._listing, (*self._silent, peer))
+            self._index.post(self._listing, (*self._silent, peer))
