@@ -9,21 +9,24 @@ rank only: the others learn of it through `ask` and `channel`.
 """
 
 from bisect import bisect_right
-from collections import ChainMap, Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain
+from math import inf
 from typing import Concatenate, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
-from emulator.engine.events import Engine, address_of
+from emulator.engine.events import Engine
 from emulator.engine.ranks import Ranks
 from emulator.hosts.deployment import name_the_tree, settings_of_host
 from emulator.hosts.host import Host
-from emulator.network import Network, Side
+from emulator.hosts.seeding import Seeding
+from emulator.network import MTU_MIN, Cut, Degradation, Network
+from emulator.network.nat import Nat
+from emulator.network.paths import Paths
 from overlay.core.attributes import Attributes, Value
-from overlay.core.contact import Address
 from overlay.core.errors import InputError, Unreachable
 from overlay.core.listeners import Listeners
 from overlay.core.operation import Operation
@@ -34,10 +37,6 @@ from overlay.node import Node
 from overlay.settings import Settings
 
 __all__ = ["Fleet", "Host"]
-
-SEEDS = 3
-RESEED_AFTER = 5 * SECOND
-"""A node that has not joined by then is given seeds afresh, as its first ones may have died."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -52,7 +51,9 @@ class Fleet:
         settings: Settings | None = None,
         network: Network | None = None,
         ranks: Ranks | None = None,
+        seeds: int | None = None,
     ) -> None:
+        """Every node joins through the first `seeds` hosts, or else is handed live ones."""
         self.engine = Engine(seed, network, ranks)
         self.ranks = self.engine.ranks
         settings = settings or Settings()
@@ -71,6 +72,8 @@ class Fleet:
         """The host's node will never run again."""
         self.on_rewired: Listeners[[]] = Listeners()
         """Links were cut, broken, degraded or mended."""
+        self._seeding = Seeding(self, seeds)
+        self._open_cuts: list[tuple[Cut, Callable[[Host], bool]]] = []
         self._up: dict[Host, None] = {}
         self._paused: dict[Host, None] = {}
         self._note_attributes = self.channel(self._take_attributes)
@@ -118,15 +121,18 @@ class Fleet:
 
     # Verbs
 
-    def add(self, name: str | None = None, attributes: Mapping[str, Value] = {}) -> Host:
+    def add(
+        self, name: str | None = None, attributes: Mapping[str, Value] = {}, nat: Nat | None = None
+    ) -> Host:
         """Add a host, without starting it."""
         name = name or f"node-{len(self.hosts)}"
         if name in self.hosts:
             raise InputError(f"the fleet has a host called {name!r} already; choose another name")
-        self.hosts[name] = host = Host(name, self.engine.add_machine(), attributes)
+        if nat and len(self.hosts) < (self._seeding.fixed or 1):
+            raise InputError(f"{name} is a seed, so it cannot be behind NAT; add the seeds first")
+        self.hosts[name] = host = Host(name, self.engine.add_machine(nat), attributes)
         self.numbered.append(host)
-        if self.engine.network.links:
-            self.engine.network.links.add_machine()
+        self.engine.network.add_machine(host.attributes)
         return host
 
     def join(
@@ -134,9 +140,10 @@ class Fleet:
         count: int,
         over_s: float = 0,
         attributes: Callable[[int], Mapping[str, Value]] = lambda _: {},
+        nat: Nat | None = None,
     ) -> list[Host]:
         """Add hosts, whose `attributes` follow from their numbers, and start them evenly."""
-        hosts = [self.add(None, attributes(len(self.hosts))) for _ in range(count)]
+        hosts = [self.add(None, attributes(len(self.hosts)), nat) for _ in range(count)]
         for turn, host in enumerate(hosts):
             if delay := round(over_s * SECOND * turn / count):
                 self.engine.call_at(self.engine.now + delay, partial(self.start, host))
@@ -153,6 +160,8 @@ class Fleet:
             host.machine.boot()
             host.boots += 1
             self._sense(host)
+            if host.boots == 1:
+                self._take_sides(host)
             if host.here:
                 self._boot_node(host)
             self._came_up(host)
@@ -208,16 +217,62 @@ class Fleet:
                     host.node.attributes.update(host.missed_changes)
                 self._came_up(host)
 
-    def partition(self, *hosts: Host, one_way: bool = False) -> None:
-        """Cut these hosts off from the rest. With `one_way`, they still hear the rest."""
-        self.engine.network.cut((host.machine.index for host in hosts), one_way)
-        self._forget_counts()
-        self.on_rewired()
+    def partition(
+        self, *hosts: Host, one_way: bool = False, later: Callable[[Host], bool] | None = None
+    ) -> None:
+        """Cut these hosts off from the rest. With `one_way`, they still hear the rest.
+
+        `later` says which of the hosts that first start during the cut are on their side.
+        """
+        cut = Cut({host.machine.index for host in hosts}, one_way)
+        self.engine.network.cuts.append(cut)
+        if later:
+            self._open_cuts.append((cut, later))
+        self._rewired()
+
+    def break_link(self, one: Host, other: Host) -> None:
+        self.break_links([(one, other)])
+
+    def break_links(self, pairs: Iterable[tuple[Host, Host]]) -> None:
+        """No datagram passes between the hosts of each pair, either way."""
+        for one, other in pairs:
+            self.engine.network.break_link(one.machine.index, other.machine.index)
+        self._rewired()
+
+    def mend_links(self, pairs: Iterable[tuple[Host, Host]]) -> None:
+        for one, other in pairs:
+            self.engine.network.mend_link(one.machine.index, other.machine.index)
+        self._rewired()
 
     def heal(self) -> None:
+        """End every partition, and mend every broken link."""
         self.engine.network.heal()
-        self._forget_counts()
-        self.on_rewired()
+        self._open_cuts.clear()
+        self._rewired()
+
+    def degrade(
+        self, *hosts: Host, loss: float = 0, delay_s: float = 0, mtu: int | None = None
+    ) -> None:
+        """Set how much worse the hosts' links are, both ways. With no values, they recover."""
+        if not (0 <= loss <= 1 and 0 <= delay_s < inf and (mtu is None or mtu >= MTU_MIN)):
+            raise InputError(
+                f"degrade takes a loss from 0 to 1, a delay from 0, and an MTU from {MTU_MIN}"
+            )
+        degraded = self.engine.network.degraded
+        degradation = Degradation(loss, round(delay_s * SECOND), mtu)
+        for host in hosts:
+            host.degraded = any(degradation)
+            if host.degraded:
+                degraded[host.machine.index] = degradation
+            else:
+                degraded.pop(host.machine.index, None)
+        self._rewired()
+
+    def move(self, *hosts: Host) -> None:
+        """Give the hosts new addresses. Their nodes run on, and are not told."""
+        for host in hosts:
+            host.machine.move()
+        self._rewired()
 
     def set_attributes(self, host: Host, changes: Mapping[str, Value | None]) -> None:
         """Change what the host senses. One that is down finds out when it comes back."""
@@ -237,29 +292,29 @@ class Fleet:
         """The hosts that have been up without a break since this time on the engine's clock."""
         return self.live[: bisect_right(self.live, when, key=lambda host: host.up_since or 0)]
 
+    def running(self) -> Iterator[Host]:
+        """The hosts that are up, those up for longest first, and then those that are paused."""
+        return chain(self._up, self._paused)
+
     def reaches(self, host: Host, other: Host) -> bool:
-        """Whether `other` is up, and the two can hold a conversation, if only through others."""
-        network = self.engine.network
-        if network.links:
-            return other.machine.index in self._islands.get(host.machine.index, ())
-        return other.up_since is not None and (
-            not network.cuts or network.connected(host.machine.index, other.machine.index)
-        )
+        """Whether `other` is up, and the two can converse, directly or through one other host."""
+        if self.engine.network.whole:
+            return other.up_since is not None
+        return self._paths.exists(host.machine.index, other.machine.index)
+
+    def linked(self, host: Host, other: Host) -> bool:
+        """Whether `other` is up, and the two can converse directly."""
+        if self.engine.network.whole:
+            return other.up_since is not None
+        return self._paths.is_direct(host.machine.index, other.machine.index)
 
     def live_count(self, host: Host) -> int:
         """How many hosts this one reaches, itself included."""
-        network, number = self.engine.network, host.machine.index
-        if network.links:
-            return len(self._islands.get(number, ()))
-        return self._live_by_side[network.side_of(number)] if network.cuts else len(self._up)
+        return len(self._up) if self.engine.network.whole else self._paths.count(host.machine.index)
 
     @cached_property
-    def _live_by_side(self) -> Counter[Side]:
-        return Counter(self.engine.network.side_of(host.machine.index) for host in self._up)
-
-    @cached_property
-    def _islands(self) -> dict[int, set[int]]:
-        return self.engine.network.islands({host.machine.index for host in self._up})
+    def _paths(self) -> Paths:
+        return Paths(self.engine.network, (host.machine.index for host in self._up))
 
     @cached_property
     def _named_settings(self) -> Settings:
@@ -273,8 +328,13 @@ class Fleet:
         sensed.update(host.missed_changes)
         host.attributes, host.shared = sensed.own, sensed.values
 
+    def _take_sides(self, host: Host) -> None:
+        for cut, includes in self._open_cuts:
+            if includes(host):
+                cut.inside.add(host.machine.index)
+
     def _boot_node(self, host: Host) -> None:
-        machine, seeds = host.machine, self._seeds_for(host)
+        machine, seeds = host.machine, self._seeding.seeds_for(host)
         listed = seeds if self.engine.network.links else ()
         settings = settings_of_host(self._named_settings, host.terms, listed)
         host.node = Node(
@@ -288,28 +348,11 @@ class Fleet:
         if host.node.attributes.own != host.attributes:  # a service has set some of its own
             self._report_attributes(host)
         host.node.start()
-        self._reseed_later(host, host.node)
+        self._seeding.watch(host)
 
     def _switch_off(self, host: Host) -> None:
         host.machine.kill()
         self._note_gone(host)
-
-    def _seeds_for(self, host: Host) -> list[Address]:
-        """What an operator would name: the longest-running nodes, within reach if possible."""
-        if links := self.engine.network.links:
-            return [address_of(other) for other in links.of[host.machine.index]]
-        within_reach = (other for other in self._up if self.reaches(host, other))
-        seeds = list(islice(within_reach, SEEDS)) or [*self._up, *self._paused][:SEEDS]
-        return [seed.machine.address for seed in seeds]
-
-    def _reseed_later(self, host: Host, node: Node) -> None:
-        self.engine.call_at(self.engine.now + RESEED_AFTER, partial(self._reseed, host, node))
-
-    def _reseed(self, host: Host, node: Node) -> None:
-        if host.node is node and not host.dead and not node.membership.joined:
-            # The list may now name the node itself, which lets it found an overlay if need be.
-            node.membership.joining.seeds[:] = self._seeds_for(host)
-            self._reseed_later(host, node)
 
     def _came_up(self, host: Host) -> None:
         host.up_since = self.engine.now
@@ -335,5 +378,8 @@ class Fleet:
 
     def _forget_counts(self) -> None:
         vars(self).pop("live", None)
-        vars(self).pop("_live_by_side", None)
-        vars(self).pop("_islands", None)
+        vars(self).pop("_paths", None)
+
+    def _rewired(self) -> None:
+        self._forget_counts()
+        self.on_rewired()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
+from emulator.engine.events import Receiver
 from emulator.fleet import Fleet, Host
 from overlay.core.operation import Operation
 from overlay.keys.holder import KeyHolder
@@ -53,7 +54,7 @@ class Keyrings:
         host.machine.deliver = partial(self._open, host, holder, host.machine.deliver)
 
     def _open(
-        self, host: Host, holder: KeyHolder, deliver: Callable[[bytes], object], datagram: bytes
+        self, host: Host, holder: KeyHolder, deliver: Receiver, datagram: bytes, source: bytes
     ) -> None:
         label, frame = datagram[:LABEL_BYTES], datagram[LABEL_BYTES:]
         key = next((key for key in holder.ring.keys if key.startswith(label)), None)
@@ -62,7 +63,7 @@ class Keyrings:
             return
         if key != holder.ring.keys[0]:
             holder.on_other_key(frame, key)
-        deliver(frame)
+        deliver(frame, source)
 
 
 class _LabellingRuntime:
@@ -72,6 +73,10 @@ class _LabellingRuntime:
         self._machine = host.machine
         self.random = host.machine.random
         self.set_keys(keys)
+
+    @property
+    def address(self) -> bytes:
+        return self._machine.address
 
     @property
     def now(self) -> int:

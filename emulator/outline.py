@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from emulator.scenario import Scenario
+from emulator.scenario.tables import Latency
 from overlay.core.runtime import SECOND
 
 
 def outline(scenario: Scenario) -> dict[str, Any]:
     nodes, churn, tree = scenario.nodes, scenario.churn, scenario.overlay.tree
     start, end = scenario.window
-    matrix = scenario.network.latency.matrix
     return {
         "name": scenario.name,
         "seed": scenario.seed,
@@ -19,9 +19,10 @@ def outline(scenario: Scenario) -> dict[str, Any]:
         "duration_s": scenario.duration / SECOND,
         "join_over_s": scenario.join_over / SECOND,
         "measure": {"from_s": start / SECOND, "to_s": end / SECOND},
-        "attributes": [name for name in nodes.names if name not in nodes.metrics],
+        "attributes": nodes.static_names,
         "metrics": list(nodes.metrics),
-        "latency": f"a matrix of {len(matrix.round_trips):,} rows" if matrix else "uniform",
+        "latency": _kind_of(scenario.network.latency),
+        "seeds": nodes.seeds,
         "loss": scenario.network.loss,
         "churn": churn and ("a trace" if churn.trace else "drawn sessions"),
         "tree": {"shape": tree.shape, "pattern": tree.pattern, "period_s": tree.period / SECOND},
@@ -38,6 +39,12 @@ def outline(scenario: Scenario) -> dict[str, Any]:
         "executes": list(map(str, scenario.plugins().values())),
         "warnings": list(scenario.warnings()),
     }
+
+
+def _kind_of(latency: Latency) -> str:
+    if latency.matrix:
+        return f"a matrix of {len(latency.matrix.round_trips):,} rows"
+    return "uniform" if latency.uniform else f"by {latency.by}"
 
 
 def purpose(path: Path) -> str:

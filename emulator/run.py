@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from emulator.engine.memory import HugePages, peak_rss_mib
 from emulator.engine.ranks import Ranks
 from emulator.fleet import Fleet
-from emulator.network import Delays, MatrixDelays, Network, UniformDelays, grid, random_links
 from emulator.observers.answers import AnswerObserver
 from emulator.observers.failures import FailureObserver
 from emulator.observers.history.recorder import History
@@ -28,6 +27,7 @@ from emulator.playback.extras import Extras
 from emulator.playback.faults import Faults
 from emulator.playback.population import Population
 from emulator.playback.timeline import Timeline
+from emulator.playback.wiring import fleet_for
 from emulator.playback.workloads import Judges, Workload
 from emulator.scenario import Scenario, events
 from emulator.scenario.policies import PolicyEvent
@@ -71,7 +71,7 @@ def run(
             for derived in ("result.json", "report.html"):  # they must not outlive their raw files
                 (folder / derived).unlink(missing_ok=True)
         with RawFiles(folder) as raw, collector.tuned_for(collector.EMULATION):
-            fleet = Fleet(scenario.seed, scenario.overlay, _network(scenario), ranks)
+            fleet = fleet_for(scenario, ranks)
             if on_fleet:
                 on_fleet(fleet)
             result = _Run(scenario, fleet, raw, trace).play(progress)
@@ -248,23 +248,6 @@ def _judge(result: Result, expect: Mapping[str, Bounds]) -> dict[str, dict[str, 
         met = meets(value, bounds)
         verdicts[name] = {"min": bounds.min, "max": bounds.max, "value": value, "met": met}
     return verdicts
-
-
-def _network(scenario: Scenario) -> Network:
-    latency = scenario.network.latency
-    delays: Delays
-    if latency.matrix:
-        one_way = [[trip // 2 for trip in row] for row in latency.matrix.round_trips]
-        delays = MatrixDelays(scenario.seed, one_way, latency.in_order)
-    else:
-        assert latency.uniform
-        delays = UniformDelays(scenario.seed, *latency.uniform)
-    links, topology = None, scenario.network.topology
-    if topology and topology.grid:
-        links = grid(topology.grid)
-    elif topology and topology.random:
-        links = random_links(scenario.seed, topology.random)
-    return Network(scenario.seed, delays, scenario.network.loss, links)
 
 
 @contextmanager

@@ -38,7 +38,7 @@ class Saboteur:
     def intercept(self, host: Host) -> None:
         host.machine.deliver = partial(self._deliver, host.node)
 
-    def _deliver(self, node: Node, datagram: bytes) -> None:
+    def _deliver(self, node: Node, datagram: bytes, source: bytes) -> None:
         """The false copy comes first, and the true one after it, so that the work goes on."""
         try:
             true = frame_decoder(node.endpoint.kinds).decode(datagram)
@@ -54,8 +54,8 @@ class Saboteur:
             if verb % 8 >= 3:
                 frame = msgspec.msgpack.decode(datagram)
                 self._falsify(frame, node, verb, Random(bytes(choices)))
-                node.receive(encode(frame))
-        node.receive(datagram)
+                node.receive(encode(frame), source)
+        node.receive(datagram, source)
 
     def _is_chosen(self, kind: type[Message]) -> bool:
         return self._group >= KIND_GROUPS or kind.__struct_config__.tag % KIND_GROUPS == self._group

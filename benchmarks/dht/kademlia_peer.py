@@ -69,9 +69,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             return
         self.datagrams += 1
         link = source[1] - BASE_PORT, destination[1] - BASE_PORT
-        if not (self.network.loss and self.network.drops(*link, self.datagrams)):
-            delay_s = self.network.delay(*link) / SECOND
-            self.call_later(delay_s, self.deliver, data, source, destination)
+        delay = self.network.fate(*link, self.datagrams, len(data))
+        if isinstance(delay, int):
+            self.call_later(delay / SECOND, self.deliver, data, source, destination)
 
     def deliver(self, data: bytes, source: Address, destination: Address) -> None:
         if protocol := self.live.get(destination):

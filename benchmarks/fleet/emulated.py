@@ -53,7 +53,7 @@ def _scenario(idle_s: int, crashes: list[Crash]) -> str:
     lines = [
         f"duration = {at + len(crashes) * (HEAL_S + REVIVE_S)}",
         f"measure = {{ from = {at - idle_s}, to = {at} }}",
-        'network.latency.uniform = ["0.5ms", "1ms"]',  # the emulator has no shorter delay
+        'network.latency.uniform = ["0.5ms", "1ms"]',
         "overlay.roster.service = true",
         'nodes.inventory = "hosts.csv"',
         f"nodes.join_over = {JOIN_S}",

@@ -11,6 +11,7 @@ may run that far past the earliest pending event before they must trade what the
 from bisect import insort
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from heapq import heappop, heappush
 from random import Random
 from sys import maxsize
@@ -20,6 +21,8 @@ from zlib import crc32
 from emulator.engine.journal import Journal
 from emulator.engine.ranks import Ranks
 from emulator.network import Network
+from emulator.network.addresses import address_of, is_routable, number_of
+from emulator.network.nat import Gateway, Nat
 from overlay.core.contact import Address
 from overlay.core.runtime import SECOND
 from overlay.core.wire import ENVELOPE_BYTES
@@ -29,17 +32,14 @@ HELD_DATAGRAMS_MAX = 256
 CLOCK_SPREAD = 2 * 24 * 3600 * SECOND
 """Machines' clocks differ by up to this much, so a node that compared two would go wrong."""
 PAGE_BITS = 13
-_ADDRESS_PREFIX = b"\xfd" + bytes(11)
-_PORT = (7400).to_bytes(2)
 
+Packet = tuple[bytes, Address, Address]
+"""A datagram, its source as the receiver sees it, and the address to which it was sent."""
+Receiver = Callable[[bytes, Address], object]
 Event = tuple[int, int, int, "Machine", Any]
-"""Time, source, the source's counter, where it happens, and a datagram or a timer's callback."""
-_Export = tuple[int, int, int, Address, bytes, Any]
+"""Time, source, the source's counter, where it happens, and a packet or a timer's callback."""
+_Export = tuple[int, int, int, int, Packet, Any]
 """A datagram's event on its way to another rank, and its tag."""
-
-
-def address_of(index: int) -> Address:
-    return _ADDRESS_PREFIX + index.to_bytes(4, signed=True) + _PORT
 
 
 class Engine:
@@ -63,15 +63,27 @@ class Engine:
         self._safe_until = maxsize if self.ranks.count == 1 else -1
         """No datagram from another rank is missing up to this time."""
         self.machines: dict[Address, Machine] = {}
+        """By the address that each has until it moves, unless it is behind NAT."""
+        self._numbered: list[Machine] = []
         self._director = Machine(self, -1)
         self._director.boot()
 
-    def add_machine(self) -> "Machine":
+    def add_machine(self, nat: Nat | None = None) -> "Machine":
         index = len(self.machines)
         here = self.ranks.owner(index) == self.ranks.number
         machine = (self.make_machine if here else _RemoteMachine)(self, index)
         self.machines[machine.address] = machine
+        self._numbered.append(machine)
+        if nat:
+            self.network.behind_nat.add(index)
+            machine.attach(nat)
         return machine
+
+    def route(self, address: Address) -> "Machine | None":
+        """The machine to which the network carries a datagram. It may yet turn it away."""
+        number = number_of(address)
+        known = is_routable(address) and 0 <= number < len(self._numbered)
+        return self._numbered[number] if known else None
 
     def call_at(self, when: int, callback: Callable[[], object]) -> None:
         """Act from outside the machines, before anything that they do at that time."""
@@ -107,9 +119,9 @@ class Engine:
 
     def export(self, event: Event, tag: object = None) -> None:
         """Keep a datagram for the rank that runs its receiver."""
-        when, source, counter, machine, datagram = event
+        when, source, counter, machine, packet = event
         exports = self._exports[self.ranks.owner(machine.index)]
-        exports.append((when, source, counter, machine.address, datagram, tag))
+        exports.append((when, source, counter, machine.index, packet, tag))
 
     def run_until(self, until: int) -> None:
         while self._safe_until < until:
@@ -124,10 +136,10 @@ class Engine:
         earliest = min(when for when in pending if when is not None)
         parcels = self.ranks.exchange("datagrams", [(earliest, batch) for batch in exports])
         self._safe_until = min(when for when, _ in parcels) + self.network.delay_min - 1
-        machines, push = self.machines, self.push
+        machines, push = self._numbered, self.push
         for _, batch in parcels:
-            for when, source, counter, address, datagram, tag in batch:
-                event = when, source, counter, machines[address], datagram
+            for when, source, counter, number, packet, tag in batch:
+                event = when, source, counter, machines[number], packet
                 if tag is None:
                     push(event)
                 else:
@@ -141,13 +153,16 @@ class Engine:
                 due.appendleft(event)
                 break
             self.now = when
-            if not machine.running:
-                machine.hold(counter, payload)
-            elif type(payload) is bytes:
+            # The two common cases of `Machine.take`, without the cost of a call.
+            if type(payload) is not tuple:
+                if machine.running and counter >= machine.first_timer:
+                    payload()
+                    continue
+            elif machine.running and payload[2] == machine.address:
                 machine.received += 1
-                machine.deliver(payload)
-            elif counter >= machine.first_timer:
-                payload()
+                machine.deliver(payload[0], payload[1])
+                continue
+            machine.take(counter, payload)
         self.now = max(self.now, until)
 
 
@@ -161,9 +176,11 @@ class Machine:
         "_engine",
         "_held_datagrams",
         "_held_timers",
+        "_moves",
         "address",
         "deliver",
         "first_timer",
+        "gateway",
         "here",
         "index",
         "paused",
@@ -180,15 +197,17 @@ class Machine:
         self.here = True
         """Whether this rank runs it."""
         self.address = address_of(index)
+        """Its own, which behind NAT nobody else can use."""
+        self.gateway: Gateway | None = None
         self.running = self.paused = False
-        self.deliver: Callable[[bytes], object] = _discard
+        self.deliver: Receiver = _discard
         """Set this to the node's `receive` after each boot."""
         self.sent = self.sent_bytes = self.received = 0
         self.first_timer = 0
         self._engine = engine
-        self._counter = self._boots = self._clock_offset = 0
+        self._counter = self._boots = self._moves = self._clock_offset = 0
         self._held_timers: list[Callable[[], object]] = []
-        self._held_datagrams: list[bytes] = []
+        self._held_datagrams: list[Callable[[], object]] = []
 
     @property
     def now(self) -> int:
@@ -209,22 +228,44 @@ class Machine:
         self.sent += 1
         self.sent_bytes += len(datagram) + ENVELOPE_BYTES
         engine.hashes_sent += hash((engine.now, source, crc32(datagram)))
-        receiver = engine.machines.get(address)
+        if not extra_delays:
+            return
+        sender = self.gateway.translate(engine.now, address) if self.gateway else self.address
+        receiver = engine.machines.get(address) or engine.route(address)
         if receiver is None:
+            self.on_lost(address, datagram, "no_host")
             return
         network = engine.network
-        if (network.loss or network.cuts or network.links) and network.drops(
-            source, receiver.index, counter
-        ):
-            return
-        arrival = engine.now + network.delay(source, receiver.index)
+        if network.loss or network.cuts or network.links or network.broken or network.degraded:
+            delay = network.fate(source, receiver.index, counter, len(datagram) + ENVELOPE_BYTES)
+            if isinstance(delay, str):
+                self.on_lost(address, datagram, delay)
+                return
+        else:
+            delay = network.delay(source, receiver.index)
+        packet = datagram, sender, address
         for extra in extra_delays:
-            engine.push((arrival + extra, source, counter, receiver, datagram))
+            engine.push((engine.now + delay + extra, source, counter, receiver, packet))
 
-    def schedule(self, when: int, payload: Callable[[], object] | bytes) -> None:
+    def on_lost(self, address: Address, datagram: bytes, cause: str) -> None:
+        """The network will not carry a datagram that this machine is sending."""
+
+    def on_refused(self, packet: Packet, cause: str) -> None:
+        """A datagram came as far as this machine, and will not reach its node."""
+
+    def attach(self, nat: Nat | None) -> None:
+        self.address = address_of(self.index, self._moves, private=nat is not None)
+        self.gateway = Gateway(nat, self.index, self._moves) if nat else None
+
+    def move(self) -> None:
+        """Take a new address, and behind NAT a new gateway. The node is not told."""
+        self._moves += 1
+        self.attach(self.gateway.nat if self.gateway else None)
+
+    def schedule(self, when: int, callback: Callable[[], object]) -> None:
         """Add an event here, at a time on the engine's clock."""
         self._counter += 1
-        self._engine.push((when, self.index, self._counter, self, payload))
+        self._engine.push((when, self.index, self._counter, self, callback))
 
     def boot(self) -> None:
         """Start afresh, with a new clock and random stream, ready for a new node."""
@@ -253,15 +294,32 @@ class Machine:
                     self.schedule(self._engine.now, payload)
                 payloads.clear()
 
-    def hold(self, counter: int, payload: Callable[[], object] | bytes) -> None:
-        """Keep an event for the end of a pause. On a dead machine it is lost."""
-        if not self.paused:
-            return
-        if not isinstance(payload, bytes):
-            if counter >= self.first_timer:
+    def take(self, counter: int, payload: Callable[[], object] | Packet) -> None:
+        """Run an event, or keep it for the end of a pause. On a dead machine it is lost."""
+        if isinstance(payload, tuple):
+            self._arrive(payload)
+        elif counter >= self.first_timer:
+            if self.running:
+                payload()
+            elif self.paused:
                 self._held_timers.append(payload)
-        elif len(self._held_datagrams) < HELD_DATAGRAMS_MAX:
-            self._held_datagrams.append(payload)
+
+    def _arrive(self, packet: Packet) -> None:
+        datagram, source, destination = packet
+        if self.gateway and not self.gateway.admits(self._engine.now, source, destination):
+            self.on_refused(packet, "nat")
+        elif not self.gateway and destination != self.address:
+            self.on_refused(packet, "old_address")
+        elif self.running:
+            self._read(datagram, source)
+        elif self.paused and len(self._held_datagrams) < HELD_DATAGRAMS_MAX:
+            self._held_datagrams.append(partial(self._read, datagram, source))
+        else:
+            self.on_refused(packet, "host_paused" if self.paused else "host_down")
+
+    def _read(self, datagram: bytes, source: Address) -> None:
+        self.received += 1
+        self.deliver(datagram, source)
 
 
 class _RemoteMachine(Machine):
@@ -277,5 +335,5 @@ class _RemoteMachine(Machine):
         self.running, self.paused = True, False
 
 
-def _discard(datagram: bytes) -> None:
+def _discard(datagram: bytes, source: Address) -> None:
     pass

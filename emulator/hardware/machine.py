@@ -9,9 +9,9 @@ no flaw set, it acts exactly as a plain `Machine` does, so listening in changes 
 from collections.abc import Callable
 from functools import partial
 from random import Random
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from emulator.engine.events import HELD_DATAGRAMS_MAX, Engine, Machine
+from emulator.engine.events import Engine, Machine, Packet, Receiver
 from emulator.hardware.queues import Queue
 from emulator.scenario.limits import BILLION
 from emulator.scenario.tables import Reordering
@@ -30,12 +30,15 @@ class Flaws(NamedTuple):
 
 
 class Tap(Protocol):
-    def sent(
-        self, machine: Machine, address: Address, datagram: bytes, serial: int, copies: int
-    ) -> None:
+    def sent(self, machine: Machine, address: Address, datagram: bytes, copies: int) -> None:
         """There are no copies if the uplink had no room."""
 
-    def arrived(self, machine: Machine, datagram: bytes, dropped_by: str | None = None) -> None:
+    def lost(self, machine: Machine, address: Address, datagram: bytes, cause: str) -> None:
+        """The datagram that the machine has just sent will not arrive."""
+
+    def arrived(
+        self, machine: Machine, datagram: bytes, source: Address, dropped_by: str | None = None
+    ) -> None:
         """The datagram reached the machine's node, or was dropped short of it."""
 
 
@@ -93,9 +96,13 @@ class FlawedMachine(Machine):
             extra_delays = self._copies(self._path, leaves - now)
         else:
             extra_delays = (leaves - now,)
-        super().send(address, datagram, extra_delays)
         if self._tap:
-            self._tap.sent(self, address, datagram, self._counter, len(extra_delays))
+            self._tap.sent(self, address, datagram, len(extra_delays))
+        super().send(address, datagram, extra_delays)
+
+    def on_lost(self, address: Address, datagram: bytes, cause: str) -> None:
+        if self._tap:
+            self._tap.lost(self, address, datagram, cause)
 
     def _copies(self, path: Random, queued: int) -> tuple[int, ...]:
         first = queued + self._detour(path)
@@ -112,38 +119,34 @@ class FlawedMachine(Machine):
     # The way in
 
     @property
-    def deliver(self) -> Callable[[bytes], object]:
+    def deliver(self) -> Receiver:
         return self._enter_downlink
 
     @deliver.setter
-    def deliver(self, receive: Callable[[bytes], object]) -> None:
+    def deliver(self, receive: Receiver) -> None:
         self._receive = receive
 
-    def hold(self, counter: int, payload: Any) -> None:
-        if self._tap and isinstance(payload, bytes):
-            if not self.paused:
-                self._tap.arrived(self, payload, "host_down")
-            elif len(self._held_datagrams) >= HELD_DATAGRAMS_MAX:
-                self._tap.arrived(self, payload, "host_paused")
-        super().hold(counter, payload)
-
-    def _enter_downlink(self, datagram: bytes) -> None:
-        self._pass(self.downlink, "down_queue", datagram, self._enter_processor)
-
-    def _enter_processor(self, datagram: bytes) -> None:
-        self._pass(self.processor, "processor_queue", datagram, self._enter_node)
-
-    def _enter_node(self, datagram: bytes) -> None:
+    def on_refused(self, packet: Packet, cause: str) -> None:
         if self._tap:
-            self._tap.arrived(self, datagram)
-        self._receive(datagram)
+            self._tap.arrived(self, packet[0], packet[1], cause)
+
+    def _enter_downlink(self, datagram: bytes, source: Address) -> None:
+        self._pass(self.downlink, "down_queue", datagram, source, self._enter_processor)
+
+    def _enter_processor(self, datagram: bytes, source: Address) -> None:
+        self._pass(self.processor, "processor_queue", datagram, source, self._enter_node)
+
+    def _enter_node(self, datagram: bytes, source: Address) -> None:
+        if self._tap:
+            self._tap.arrived(self, datagram, source)
+        self._receive(datagram, source)
 
     def _pass(
-        self, queue: Queue | None, name: str, datagram: bytes, onward: Callable[[bytes], None]
+        self, queue: Queue | None, name: str, datagram: bytes, source: Address, onward: Receiver
     ) -> None:
         if queue is None:
-            onward(datagram)
+            onward(datagram, source)
         elif (served := queue.admit(self._engine.now, len(datagram) + ENVELOPE_BYTES)) is not None:
-            self.schedule(served, partial(onward, datagram))
+            self.schedule(served, partial(onward, datagram, source))
         elif self._tap:
-            self._tap.arrived(self, datagram, name)
+            self._tap.arrived(self, datagram, source, name)

@@ -46,6 +46,11 @@ class Host:
         return self.machine.here
 
     @property
+    def dialable(self) -> bool:
+        """Whether others can open a conversation with it, which NAT prevents."""
+        return self.machine.gateway is None
+
+    @property
     def up(self) -> bool:
         return self.up_since is not None
 

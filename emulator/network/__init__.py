@@ -1,68 +1,45 @@
-"""What lies between emulated machines: links, delay, loss and cuts.
+"""What lies between emulated machines: delay, loss, cuts, broken links and NAT.
 
-Machines are known by number. Each answer is a pure function of the seed and its arguments, so it
-does not depend on the order of the questions, nor on which process asks. (The hash of a tuple of
-integers is the same in every process.)
+Machines are known by number. Each answer is a pure function of the seed, the faults in force and
+its arguments, so it depends neither on the order of the questions nor on which process asks. (The
+hash of a tuple of integers is the same in every process.) Imports nothing but `overlay.core`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
-from random import Random
-from typing import Protocol
+from typing import NamedTuple
 
-from overlay.core.runtime import MILLISECOND
+from emulator.network.delays import PRIME, Delays, MatrixDelays, SiteDelays, UniformDelays
+from emulator.network.topology import Links, grid, random_links
+from overlay.core.attributes import Value
 
-DELAY_MIN = MILLISECOND // 2
-"""Lets parts of one run proceed apart for this long without missing a datagram."""
-_PRIME = 2**31 - 1
+__all__ = [
+    "MTU_MIN",
+    "Cut",
+    "Degradation",
+    "MatrixDelays",
+    "Network",
+    "SiteDelays",
+    "UniformDelays",
+    "grid",
+    "random_links",
+]
+
+MTU_MIN = 68
+"""The least that IPv4 allows."""
+HEADER_BYTES = 28
+"""Of IPv4 and UDP, which count towards an MTU."""
 
 Side = tuple[bool, ...]
 """For each cut, whether a machine is inside it."""
-
-
-class Delays(Protocol):
-    shortest: int
-    """No answer of `between` is below this."""
-
-    def between(self, source: int, destination: int) -> int:
-        """The one-way delay in microseconds."""
-
-
-class UniformDelays:
-    """Fixed for each pair, and the same both ways."""
-
-    def __init__(self, seed: int, low: int = 20 * MILLISECOND, high: int = 80 * MILLISECOND):
-        self._seed = seed
-        self.shortest = max(low, DELAY_MIN)
-        self._span = max(high - self.shortest, 0) + 1
-
-    def between(self, source: int, destination: int) -> int:
-        pair = hash((self._seed, source + destination, source * destination))
-        return self.shortest + pair % self._span
-
-
-class MatrixDelays:
-    """Measured one-way delays in microseconds. Machines past the last row share rows.
-
-    The seed picks the first machine's row, unless the rows are `in_order`.
-    """
-
-    def __init__(self, seed: int, one_way: Sequence[Sequence[int]], in_order: bool = False) -> None:
-        self._one_way = one_way
-        self._shift = 0 if in_order else hash((seed, len(one_way))) % _PRIME
-        self.shortest = max(min(map(min, one_way)), DELAY_MIN)
-
-    def between(self, source: int, destination: int) -> int:
-        rows, shift = self._one_way, self._shift
-        delay = rows[(source + shift) % len(rows)][(destination + shift) % len(rows)]
-        return max(delay, DELAY_MIN)
 
 
 @dataclass(frozen=True, slots=True)
 class Cut:
     """Nothing gets out of `inside`; nothing gets in either, unless the cut is one-way."""
 
-    inside: frozenset[int]
+    inside: set[int]
     one_way: bool
 
     def blocks(self, source: int, destination: int) -> bool:
@@ -71,36 +48,12 @@ class Cut:
         return not self.one_way and destination in self.inside
 
 
-class Links:
-    """Which machines can reach each other, in a network where not all can. Links are two-way."""
+class Degradation(NamedTuple):
+    """How much worse all of one machine's links are, both ways."""
 
-    def __init__(self, earlier: Callable[[int], Iterable[int]]) -> None:
-        """`earlier` gives the machines of lower numbers to which a new one is linked."""
-        self.of: list[list[int]] = []
-        self._earlier = earlier
-
-    def add_machine(self) -> None:
-        number = len(self.of)
-        self.of.append(sorted(set(self._earlier(number))))
-        for other in self.of[number]:
-            self.of[other].append(number)
-
-
-def grid(columns: int) -> Links:
-    """Filled row by row. One column makes a line."""
-
-    def left_and_above(number: int) -> Iterator[int]:
-        if number % columns:
-            yield number - 1
-        if number >= columns:
-            yield number - columns
-
-    return Links(left_and_above)
-
-
-def random_links(seed: int, count: int) -> Links:
-    """Each machine is linked to `count` earlier ones, so all are connected."""
-    return Links(lambda n: Random(f"links {seed} {n}").sample(range(n), min(count, n)))
+    loss: float = 0
+    delay: int = 0
+    mtu: int | None = None
 
 
 class Network:
@@ -108,53 +61,62 @@ class Network:
         self, seed: int, delays: Delays | None = None, loss: float = 0.0, links: Links | None = None
     ) -> None:
         self.links = links
-        delays = delays or UniformDelays(seed)
+        self._delays = delays = delays or UniformDelays(seed)
         self.delay = delays.between
         self.delay_min = delays.shortest
-        """No datagram arrives sooner than this: queues, jitter and reordering only add to it."""
+        """No datagram arrives sooner than this: faults, queues and jitter only add to it."""
         self.loss = loss
         self.cuts: list[Cut] = []
+        self.broken: defaultdict[int, Counter[int]] = defaultdict(Counter)
+        """For each machine, how many faults hold its link to each other machine broken."""
+        self.degraded: dict[int, Degradation] = {}
+        self.behind_nat: set[int] = set()
+        self.heals = 0
         self._seed = seed
 
-    def cut(self, inside: Iterable[int], one_way: bool = False) -> None:
-        self.cuts.append(Cut(frozenset(inside), one_way))
+    @property
+    def whole(self) -> bool:
+        """Whether every machine has a direct link to every other."""
+        return not (self.links or self.cuts or self.broken or self.degraded or self.behind_nat)
+
+    def add_machine(self, attributes: Mapping[str, Value]) -> None:
+        self._delays.add_machine(attributes)
+        if self.links:
+            self.links.add_machine()
+
+    def break_link(self, one: int, other: int) -> None:
+        self.broken[one][other] += 1
+        self.broken[other][one] += 1
+
+    def mend_link(self, one: int, other: int) -> None:
+        """Undo one `break_link`."""
+        for near, far in ((one, other), (other, one)):
+            self.broken[near] -= Counter([far])
+            if not self.broken[near]:
+                del self.broken[near]
 
     def heal(self) -> None:
         self.cuts.clear()
-
-    def connected(self, one: int, other: int) -> bool:
-        """Whether two machines can hold a conversation."""
-        return not any(cut.blocks(one, other) or cut.blocks(other, one) for cut in self.cuts)
+        self.broken.clear()
+        self.heals += 1
 
     def side_of(self, machine: int) -> Side:
         return tuple(machine in cut.inside for cut in self.cuts)
 
-    def islands(self, live: Set[int]) -> dict[int, set[int]]:
-        """For each live machine, those to which a path of live machines and uncut links leads."""
-        assert self.links
-        islands: dict[int, set[int]] = {}
-        for first in (machine for machine in live if machine not in islands):
-            islands[first] = island = {first}
-            frontier = [first]
-            for machine in frontier:
-                for other in self.links.of[machine]:
-                    if other in live and other not in island and self.connected(machine, other):
-                        island.add(other)
-                        islands[other] = island
-                        frontier.append(other)
-        return islands
-
-    def drops(self, source: int, destination: int, serial: int) -> bool:
-        """Whether the source's datagram with this serial number is lost on this link."""
-        if self.links and destination not in self.links.of[source]:
-            return True
-        for cut in self.cuts:
-            if cut.blocks(source, destination):
-                return True
-        return hash((self._seed, source, destination, serial)) % _PRIME < self.loss * _PRIME
-
-    def cause_of_drop(self, source: int, destination: int) -> str:
-        """Why a datagram that `drops` condemned was lost."""
+    def fate(self, source: int, destination: int, serial: int, size_bytes: int) -> int | str:
+        """The delay of the source's datagram with this serial number, or why it is dropped."""
         if self.links and destination not in self.links.of[source]:
             return "no_link"
-        return "partition" if any(cut.blocks(source, destination) for cut in self.cuts) else "loss"
+        for cut in self.cuts:
+            if cut.blocks(source, destination):
+                return "partition"
+        if destination in self.broken.get(source, ()):
+            return "broken_link"
+        loss, delay = self.loss, self.delay(source, destination)
+        if self.degraded:
+            for end in filter(None, map(self.degraded.get, (source, destination))):
+                if end.mtu is not None and size_bytes + HEADER_BYTES > end.mtu:
+                    return "mtu"
+                loss, delay = 1 - (1 - loss) * (1 - end.loss), delay + end.delay
+        lost = loss and hash((self._seed, source, destination, serial)) % PRIME < loss * PRIME
+        return "loss" if lost else delay

@@ -56,7 +56,7 @@ class Tracer:
             if sent := machine.sent - sent_before:
                 self._note_sent(self._hosts[machine.index], cause, sent)
             for event in caused:
-                self._escort(event, cause if type(event[4]) is bytes else (cause[0], engine.now))
+                self._escort(event, cause if type(event[4]) is tuple else (cause[0], engine.now))
 
     def _escort(self, event: Event, cause: Cause) -> None:
         when, source, counter, machine, _ = event
@@ -70,13 +70,7 @@ class Tracer:
 
     def _take(self, cause: Cause, event: Event) -> None:
         _, _, counter, machine, payload = event
-        if not machine.running:
-            machine.hold(counter, payload)
-        elif type(payload) is bytes:
-            machine.received += 1
-            self._trace(cause, machine, machine.deliver, payload)
-        elif counter >= machine.first_timer:
-            self._trace(cause, machine, payload)
+        self._trace(cause, machine, machine.take, counter, payload)
 
     def _charge(self, _: Host, cause: Cause, datagrams: int) -> None:
         if cost := self._cost_of(cause):

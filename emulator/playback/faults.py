@@ -6,13 +6,19 @@ An event chooses its victims when it begins, from the seed and the truth alone. 
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import comb, isqrt
 from random import Random
 
 from emulator.fleet import Fleet, Host
+from emulator.network import Degradation
 from emulator.playback.population import Population
 from emulator.playback.timeline import BACKGROUND, Action, Timeline, evenly
 from emulator.scenario import events
+from overlay.core.runtime import SECOND
 from overlay.expr import Expression
+
+Pair = tuple[Host, Host]
+Plan = tuple[list[Action], int]
 
 
 class Faults:
@@ -29,16 +35,19 @@ class Faults:
         self._event = event
         self._priority = priority
         self._fleet = fleet
+        self._network = fleet.engine.network
         self._timeline = timeline
         self._population = population
         self._random = timeline.stream("event", event.name, "victims")
 
-    def begin(self) -> None:
-        actions = self._plan()
+    def begin(self) -> int:
+        """Returns how many hosts it befalls, or for broken links how many pairs."""
+        actions, count = self._plan()
         times = evenly(self._fleet.engine.now, self._event.over, len(actions))
         self._timeline.follow(zip(times, actions, strict=True), self._priority)
+        return count
 
-    def _plan(self) -> list[Action]:
+    def _plan(self) -> Plan:
         fleet, event = self._fleet, self._event
         match event:
             case events.Kill():
@@ -52,13 +61,22 @@ class Faults:
                 return _each(fleet.start, self._draw(dead, event.count, event.fraction))
             case events.Join():
                 count = _how_many(len(fleet.live), event.count, event.fraction)
-                return [self._population.join] * count
+                return [self._population.join] * count, count
             case events.Partition():
-                return [partial(fleet.partition, *self._far_side(event), one_way=event.one_way)]
+                hosts = self._far_side(event)
+                return [partial(self._partition, event, hosts)], len(hosts)
+            case events.BreakLinks():
+                pairs = self._pairs(event)
+                batches = [[pair] for pair in pairs] if event.over else [pairs]
+                return [partial(self._break, event.length, batch) for batch in batches], len(pairs)
+            case events.Degrade():
+                return _each(partial(self._degrade, event), self._victims(event))
+            case events.Move():
+                return _each(fleet.move, self._victims(event))
         assert isinstance(event, events.Heal)
-        return [fleet.heal]
+        return [fleet.heal], 0
 
-    def _victims(self, event: events.Outage) -> list[Host]:
+    def _victims(self, event: events.HostFault) -> list[Host]:
         if event.who:
             return main_root(self._fleet)
         return choose(self._random, self._fleet.live, event.where, event.count, event.fraction)
@@ -74,14 +92,46 @@ class Faults:
             *self._draw(down, None, event.fraction),
         ]
 
+    def _partition(self, event: events.Partition, hosts: list[Host]) -> None:
+        where = event.where
+        later = (lambda host: where.matches(host.attributes)) if where else None
+        self._fleet.partition(*hosts, one_way=event.one_way, later=later)
+
+    def _pairs(self, event: events.BreakLinks) -> list[Pair]:
+        hosts = self._fleet.live if event.fraction is None else self._fleet.numbered
+        total = comb(len(hosts), 2)
+        wanted = min(_how_many(total, event.count, event.fraction), total)
+        return [_pair(hosts, number) for number in self._random.sample(range(total), wanted)]
+
+    def _break(self, length: int | None, pairs: list[Pair]) -> None:
+        self._fleet.break_links(pairs)
+        self._after(length, partial(self._mend, pairs, self._network.heals))
+
+    def _mend(self, pairs: list[Pair], heals: int) -> None:
+        if self._network.heals == heals:
+            self._fleet.mend_links(pairs)
+
+    def _degrade(self, event: events.Degrade, host: Host) -> None:
+        self._fleet.degrade(host, loss=event.loss, delay_s=event.delay / SECOND, mtu=event.mtu)
+        degradation = self._network.degraded.get(host.machine.index)
+        self._after(event.length, partial(self._recover, host, degradation))
+
+    def _recover(self, host: Host, degradation: Degradation | None) -> None:
+        """A later event that has degraded the host anew decides when it recovers."""
+        if self._network.degraded.get(host.machine.index) is degradation:
+            self._fleet.degrade(host)
+
+    def _after(self, length: int | None, action: Action) -> None:
+        if length is not None:
+            self._timeline.at(self._fleet.engine.now + length, BACKGROUND, action)
+
     def _draw(self, hosts: Sequence[Host], count: int | None, fraction: float | None) -> list[Host]:
         return choose(self._random, hosts, None, count, fraction)
 
     def _pause(self, length: int, host: Host) -> None:
         if host.up:
             self._fleet.pause(host)
-            resume = partial(self._resume, host, host.boots)
-            self._timeline.at(self._fleet.engine.now + length, BACKGROUND, resume)
+            self._after(length, partial(self._resume, host, host.boots))
 
     def _resume(self, host: Host, boots: int) -> None:
         if host.boots == boots:
@@ -116,5 +166,11 @@ def _how_many(total: int, count: int | None, fraction: float | None) -> int:
     return round(total * fraction) if fraction is not None else count or 0
 
 
-def _each(verb: Callable[[Host], object], hosts: list[Host]) -> list[Action]:
-    return [partial(verb, host) for host in hosts]
+def _pair(hosts: Sequence[Host], number: int) -> Pair:
+    """Pairs are numbered in the order (0, 1), (0, 2), (1, 2), (0, 3) and so on."""
+    second = (1 + isqrt(1 + 8 * number)) // 2
+    return hosts[number - comb(second, 2)], hosts[second]
+
+
+def _each(verb: Callable[[Host], object], hosts: list[Host]) -> Plan:
+    return [partial(verb, host) for host in hosts], len(hosts)

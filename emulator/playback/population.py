@@ -3,19 +3,20 @@
 Each host draws from its own random streams, so adding a host or an event changes no other's life.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import count
 
 from emulator.fleet import Fleet, Host
 from emulator.hosts.deployment import Terms
+from emulator.network.nat import Nat
 from emulator.playback.metrics import TracePlayer, WavePlayer
 from emulator.playback.timeline import BACKGROUND, Step, Timeline, evenly
 from emulator.scenario import Scenario
 from emulator.scenario.datafiles import Session
 from emulator.scenario.naming import host_rows
 from emulator.scenario.tables import Churn
-from overlay.core.attributes import Attributes
+from overlay.core.attributes import Attributes, Value
 
 
 class Population:
@@ -53,7 +54,7 @@ class Population:
         attributes = dict(listed)
         for attribute, generator in self._nodes.attributes.items():
             attributes[attribute] = generator.draw(self._timeline.stream(attribute, number))
-        host = self._fleet.add(name, attributes)
+        host = self._fleet.add(name, attributes, self._nat_of(number, name, attributes))
         for metric in self._metrics:
             metric.apply(host)
         for rank, rule in enumerate(self._nodes.cooperation):
@@ -67,6 +68,16 @@ class Population:
                 )
         return host
 
+    def _nat_of(self, number: int, name: str, attributes: Mapping[str, Value]) -> Nat | None:
+        rule = self._nodes.nat
+        if rule is None or number < (self._nodes.fixed_seeds or 1):
+            return None
+        if rule.where:
+            chosen = rule.where.matches(Attributes(name, attributes).own)
+        else:
+            chosen = self._timeline.stream("behind", "nat", number).random() < (rule.fraction or 0)
+        return Nat(rule.kind, rule.timeout) if chosen else None
+
     def _start(self, host: Host) -> None:
         self._fleet.start(host)
         if self._churn and not self._churn.trace:
@@ -74,13 +85,15 @@ class Population:
 
     def _drawn_sessions(self, churn: Churn, host: Host) -> Iterator[Step]:
         assert churn.uptime
-        assert churn.downtime
         random = self._timeline.stream("churn", "sessions", host.name)
         when = max(self._fleet.engine.now, self._churn_begins)
         while True:
             when += churn.uptime.draw(random)
             yield when, partial(self._fleet.kill, host)
-            when += churn.downtime.draw(random)
+            when += churn.downtime.draw(random) if churn.downtime else 0
+            if churn.replace:
+                yield when, self.join
+                return
             yield when, partial(self._fleet.start, host)
 
     def _follow_trace(self, churn: Churn, hosts: list[Host]) -> list[Host]:

@@ -1,13 +1,13 @@
 """A scenario: everything that a run needs, loaded and checked before the run starts.
 
-The tables are in `emulator.schema`, and the content of data files in `emulator.datafiles`.
+The tables are in `tables` and `events`, and the content of data files in `datafiles`.
 All times are integer microseconds. Loading imports none of the code that a scenario names.
 """
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from math import inf
+from math import comb, inf
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,13 +16,16 @@ from msgspec import Meta, field
 from emulator.scenario.base import ACTIONS_MAX, DURATION_MAX, EVENTS_MAX, NODES_MAX, Table
 from emulator.scenario.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
 from emulator.scenario.events import (
+    BROKEN_LINKS_MAX,
     Aggregate,
     AnyEvent,
+    BreakLinks,
     Counted,
     Find,
     Get,
+    HostFault,
     Join,
-    Outage,
+    Move,
     Partition,
     Put,
     Queries,
@@ -48,7 +51,7 @@ from overlay.tree.plan import Plan
 
 JOIN_OVER_DEFAULT = 20 * SECOND
 SETTLING_TIME = 10 * SECOND
-_SELECTING = (Find, Aggregate, Outage, Partition)
+_SELECTING = (Find, Aggregate, HostFault, Partition)
 
 
 class Scenario(Table, frozen=True, kw_only=True):
@@ -130,6 +133,7 @@ class Scenario(Table, frozen=True, kw_only=True):
         self._check_events()
         self._check_root()
         self._check_topology()
+        self._check_static_attributes()
         self._check_plugins()
         figures = dict.fromkeys(figure_names(self.events, self.overlay.tree.standing))
         of_observers = tuple(f"observers.{name}." for name in self.observers)  # known at import
@@ -158,10 +162,28 @@ class Scenario(Table, frozen=True, kw_only=True):
             return
         if self.overlay.tree.shape != "gap":
             raise BadKey("network.topology", 'only one shape works here; set tree.shape = "gap"')
+        for key, given in (("seeds", self.nodes.fixed_seeds), ("nat", self.nodes.nat)):
+            if given:
+                raise BadKey(f"nodes.{key}", "cannot be combined with network.topology; remove one")
         for event in self.events:
+            if isinstance(event, Move):
+                cause = "neighbours are listed by address; remove it, or network.topology"
+                raise BadKey(f"events.{event.name}", cause)
             if isinstance(event, Workload) and not isinstance(event, Aggregate):
                 cause = "needs every host to reach every other; remove it, or network.topology"
                 raise BadKey(f"events.{event.name}", cause)
+
+    def _check_static_attributes(self) -> None:
+        nat, site = self.nodes.nat, self.network.latency.by
+        needed = {
+            "nodes.nat.where": sorted(nat.where.names) if nat and nat.where else [],
+            "network.latency.by": [] if site is None else [site.lower()],
+        }
+        static = self.nodes.static_names
+        for key, names in needed.items():
+            for name in (name for name in names if name not in static):
+                cause = f"no node has a static attribute {quote(name)}; {suggest(name, static)}"
+                raise BadKey(key, cause)
 
     def _check_events(self) -> None:
         if len(self.events) > EVENTS_MAX:
@@ -189,9 +211,11 @@ class Scenario(Table, frozen=True, kw_only=True):
         indexed = [name for name in self.overlay.discovery.index if name in self.nodes.names]
         for event in self.events:
             key = f"events.{event.name}"
-            if isinstance(event, Outage) and (event.count or 0) > most:
+            if isinstance(event, HostFault) and (event.count or 0) > most:
                 raise BadKey(f"{key}.count", f"the fleet has only {most:,.0f} nodes; lower it")
-            if isinstance(event, Outage) and event.who and self.overlay.tree.shape == "none":
+            if isinstance(event, BreakLinks):
+                _check_pairs(event, comb(round(most), 2))
+            if isinstance(event, HostFault) and event.who and self.overlay.tree.shape == "none":
                 raise BadKey(f"{key}.who", 'there is no root, as overlay.tree.shape is "none"')
             if isinstance(event, Aggregate) and self.overlay.tree.shape == "none":
                 raise BadKey(f"{key}.do", 'there is no tree, as overlay.tree.shape is "none"')
@@ -211,6 +235,14 @@ class Scenario(Table, frozen=True, kw_only=True):
                 f"reaches {format_duration(time)}, but the run ends at "
                 f"{format_duration(self.duration)}; make it earlier, or raise duration",
             )
+
+
+def _check_pairs(event: BreakLinks, pairs: int) -> None:
+    key = f"events.{event.name}"
+    if (event.count or 0) > pairs:
+        raise BadKey(f"{key}.count", f"the fleet has only {pairs:,} pairs of hosts; lower it")
+    if (event.fraction or 0) * pairs > BROKEN_LINKS_MAX:
+        raise BadKey(f"{key}.fraction", f"passes the limit of {BROKEN_LINKS_MAX:,} links; lower it")
 
 
 def shipped() -> dict[str, Path]:

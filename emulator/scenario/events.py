@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta, field
 
+from emulator.network import MTU_MIN
 from emulator.scenario.base import ACTIONS_MAX, NODES_MAX, Share, Table
 from overlay.core.runtime import Duration
 from overlay.core.wording import quote
@@ -14,6 +15,8 @@ from overlay.files.tomltext import BadKey
 from overlay.tree.functions.selection import Question, compile_question
 
 MIX_KEYS_MAX = 100_000
+
+BROKEN_LINKS_MAX = 1_000_000  # by one event, each time
 
 NodeCount = Annotated[int, Meta(ge=0, le=NODES_MAX)]
 OperationCount = Annotated[int, Meta(ge=1, le=ACTIONS_MAX)]
@@ -60,8 +63,8 @@ class Fault(Event, frozen=True, kw_only=True):
     """An event that changes which nodes are up, or which can reach each other."""
 
 
-class Outage(Fault, frozen=True, kw_only=True):
-    """Takes live nodes down. Exactly one of the four keys says which."""
+class HostFault(Fault, frozen=True, kw_only=True):
+    """Befalls live hosts. Exactly one of the four keys says which."""
 
     fraction: Share | None = None
     count: NodeCount | None = None
@@ -71,6 +74,10 @@ class Outage(Fault, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_one_of("fraction", "count", "where", "who")
+
+
+class Outage(HostFault, frozen=True, kw_only=True):
+    """Takes live nodes down."""
 
 
 class Kill(Outage, frozen=True, kw_only=True):
@@ -85,6 +92,19 @@ class Pause(Outage, frozen=True, kw_only=True):
     """Nodes freeze, then carry on."""
 
     length: Duration = field(name="for")
+
+
+class Degrade(HostFault, frozen=True, kw_only=True):
+    """Hosts' links get worse, both ways. With none of the three values, they recover."""
+
+    loss: Share = 0.0
+    delay: Duration = Duration(0)
+    mtu: Annotated[int, Meta(ge=MTU_MIN, le=65_535)] | None = None
+    length: Duration | None = field(default=None, name="for")
+
+
+class Move(HostFault, frozen=True, kw_only=True):
+    """Hosts take new addresses while they run."""
 
 
 class Arrival(Fault, frozen=True, kw_only=True):
@@ -118,8 +138,20 @@ class Partition(Fault, frozen=True, kw_only=True):
         self.require_one_of("fraction", "where")
 
 
+class BreakLinks(Fault, frozen=True, kw_only=True, tag="break_links"):
+    """Pairs of hosts cannot reach each other: a `count` of live pairs, or a `fraction` of all."""
+
+    fraction: Share | None = None
+    count: Annotated[int, Meta(ge=0, le=BROKEN_LINKS_MAX)] | None = None
+    length: Duration | None = field(default=None, name="for")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("fraction", "count")
+
+
 class Heal(Fault, frozen=True, kw_only=True):
-    """Mends all cuts."""
+    """Mends all cuts and broken links."""
 
 
 class Workload(Event, frozen=True, kw_only=True):
@@ -217,6 +249,9 @@ AnyEvent = (
     | Restart
     | Join
     | Partition
+    | BreakLinks
+    | Degrade
+    | Move
     | Heal
     | Put
     | Get

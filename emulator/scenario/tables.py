@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from random import Random
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from emulator.network import nat
 from emulator.scenario.base import NODES_MAX, Share, Speed, Table
 from emulator.scenario.datafiles import ChurnTrace, LatencyMatrix, MetricTrace
 from emulator.scenario.limits import (
@@ -26,6 +27,7 @@ from overlay.files.tomltext import BadKey
 from overlay.settings import Plugin
 
 LINKS_MAX = 32
+SEEDS_MAX = 100
 SESSION_SCALE_MIN = 100 * MILLISECOND
 WAVE_STEP_MIN = 10 * MILLISECOND
 PROBE_STEP_MIN = 10 * MILLISECOND
@@ -96,12 +98,28 @@ class Cooperation(Table, frozen=True, kw_only=True):
             raise ValueError('add lead = false, or share = ["cores"]')
 
 
+class BehindNat(Table, frozen=True, kw_only=True):
+    """The hosts that match `where`, or a `fraction` of all. The seeds are never among them."""
+
+    where: Expression | None = None
+    fraction: Share | None = None
+    kind: nat.NatKind = "symmetric"
+    timeout: Duration = Duration(nat.TIMEOUT)
+
+    def __post_init__(self) -> None:
+        self.require_one_of("where", "fraction")
+        if not self.timeout:
+            raise BadKey("timeout", "must be longer than zero")
+
+
 class Nodes(Table, frozen=True, kw_only=True):
     """Use `size` and `Scenario.join_over`, which fill in the defaults."""
 
     count: Annotated[int, Meta(ge=1, le=NODES_MAX)] | None = None
     inventory: Inventory | None = None
     join_over: Duration | None = None
+    seeds: Annotated[int, Meta(ge=1, le=SEEDS_MAX)] | Literal["live"] = "live"
+    nat: BehindNat | None = None
     attributes: dict[str, Attribute] = {}  # names are in lower case, here and in `metrics`
     metrics: dict[str, Metric] = {}
     cooperation: tuple[Cooperation, ...] = ()  # a later entry overrides an earlier one
@@ -116,6 +134,8 @@ class Nodes(Table, frozen=True, kw_only=True):
             raise ValueError('add count = 1000, or inventory = "hosts.csv"')
         if self.size > NODES_MAX:
             raise BadKey("inventory", f"more hosts than the limit of {NODES_MAX:,}; set count")
+        if (self.fixed_seeds or 0) > self.size:
+            raise BadKey("seeds", f"the fleet starts with only {self.size:,} hosts; lower it")
         taken = {"name"}
         for key, table in (("attributes", self.attributes), ("metrics", self.metrics)):
             _lower_names(table, key, taken)
@@ -127,6 +147,15 @@ class Nodes(Table, frozen=True, kw_only=True):
                     limit.read(value)
                 except ValueError as error:
                     raise BadKey(key, f"{place}: {error}") from None
+
+    @property
+    def fixed_seeds(self) -> int | None:
+        return None if self.seeds == "live" else self.seeds
+
+    @property
+    def static_names(self) -> list[str]:
+        """The attributes that hosts have from the start, and keep."""
+        return [name for name in self.names if name not in self.metrics]
 
     @property
     def limits(self) -> dict[str, PerHost]:
@@ -149,7 +178,7 @@ class Nodes(Table, frozen=True, kw_only=True):
                 if name in row:
                     yield f"column {quote(name)} of the host {quote(host)}", row[name]
         elif name is not None:
-            static = [each for each in self.names[1:] if each not in self.metrics]
+            static = self.static_names[1:]
             cause = f"no node has a static attribute {quote(name)}; {suggest(name, static)}"
             raise BadKey(f"{key}.attribute", cause)
 
@@ -165,14 +194,23 @@ class Nodes(Table, frozen=True, kw_only=True):
 
 
 class Latency(Table, frozen=True, kw_only=True):
-    """One-way delays drawn for each pair, or measured round trips."""
+    """One-way delays drawn for each pair, maybe `by` their sites, or measured round trips."""
 
     uniform: tuple[Duration, Duration] | None = None
     matrix: LatencyMatrix | None = None
     in_order: bool = False
+    by: str | None = None
+    within: tuple[Duration, Duration] | None = None
+    between: tuple[Duration, Duration] | None = None
 
     def __post_init__(self) -> None:
-        self.require_one_of("uniform", "matrix")
+        self.require_one_of("uniform", "matrix", "by")
+        for key, span in (("within", self.within), ("between", self.between)):
+            if span and self.by is None:
+                raise BadKey(key, 'is about sites; replace the other keys with by = "site"')
+            if not span and self.by is not None:
+                raise ValueError(f'add the delays {key} sites, as in {key} = ["1ms", "2ms"]')
+            _require_rising(span, key)
         if self.in_order and not self.matrix:
             raise BadKey("in_order", "is about the rows of a matrix, and there is none; remove it")
         _require_rising(self.uniform)
@@ -242,17 +280,24 @@ class SessionLength(Table, frozen=True, kw_only=True):
 
 
 class Churn(Table, frozen=True, kw_only=True):
-    """Either a `trace`, replayed from `start`, or both `uptime` and `downtime`."""
+    """Either a `trace`, replayed from `start`, or both `uptime` and `downtime`.
+
+    With `replace`, a new host takes each dead one's place, after the `downtime` if there is one.
+    """
 
     trace: ChurnTrace | None = None
     start: Duration = Duration(0)
     speed: Speed = 1.0
     uptime: SessionLength | None = None
     downtime: SessionLength | None = None
+    replace: bool = False
 
     def __post_init__(self) -> None:
         self.require_one_of("trace", "uptime")
-        self.require_one_of("trace", "downtime")
+        if not self.replace:
+            self.require_one_of("trace", "downtime")
+        elif self.trace is not None:
+            raise BadKey("replace", "cannot be combined with trace, which names who returns")
         if self.trace is None and self.start:
             raise BadKey("start", "is a point of a trace, and there is none; remove it")
         if self.trace is not None and not self.trace.up_at(self.start):
@@ -288,9 +333,9 @@ class Bounds(Table, frozen=True, kw_only=True):
             raise ValueError("min is above max, so nothing could meet it; swap them")
 
 
-def _require_rising(uniform: tuple[float, float] | None) -> None:
-    if uniform is not None and uniform[0] > uniform[1]:
-        raise BadKey("uniform", "the first value is above the second; swap them")
+def _require_rising(span: tuple[float, float] | None, key: str = "uniform") -> None:
+    if span is not None and span[0] > span[1]:
+        raise BadKey(key, "the first value is above the second; swap them")
 
 
 def _lower_names(table: dict[str, Any], key: str, taken: set[str]) -> None:

@@ -1,6 +1,5 @@
 """Turns datagrams into what a person can read: names for kinds, fields and contacts."""
 
-import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -8,16 +7,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import FieldInfo, fields
 
-from emulator.engine.events import address_of
+from emulator.network import addresses
 from overlay.core import wire
 from overlay.core.contact import CONTACT_BYTES, Address, format_address
 from overlay.core.fragments import HELD_FRAGMENTS_MAX
 from overlay.core.messages import Fragment
 from overlay.core.wire import Frame, Message, kind_name
 from overlay.tree.messages import Encoded
-
-_PREFIX, _PORT = address_of(0)[:12], address_of(0)[16:]
-_EMULATED_ADDRESS = re.compile(re.escape(_PREFIX) + b"...." + re.escape(_PORT), re.DOTALL)
 
 
 def kind_of(body: object) -> str:
@@ -31,7 +27,8 @@ def _fields(kind: type[Struct]) -> tuple[FieldInfo, ...]:
 
 class Decoder:
     def __init__(self, kinds: tuple[type[Message], ...]) -> None:
-        self.names: dict[Address, str] = {}
+        self.names: list[str] = []
+        """Of the hosts, by their machines' numbers."""
         self._decode = wire.frame_decoder(kinds).decode
 
     def frame(self, datagram: bytes) -> Frame[Any]:
@@ -42,7 +39,9 @@ class Decoder:
             return wire.decode(datagram, Frame[Any])
 
     def name(self, address: Address) -> str:
-        return self.names.get(address) or format_address(address)
+        number = addresses.number_of(address)
+        known = addresses.ANY.fullmatch(address) and 0 <= number < len(self.names)
+        return self.names[number] if known else format_address(address)
 
     def readable(self, value: object) -> object:
         """A message, or a part of one, as JSON can hold it."""
@@ -69,9 +68,9 @@ class Decoder:
 
     def _hosts_in(self, packed: bytes) -> list[str]:
         """A contact ends with an address, and so does each of a table's entries."""
-        addresses = _EMULATED_ADDRESS.findall(packed)
-        whole = addresses and packed.endswith(addresses[-1])
-        return [self.name(address) for address in addresses] if whole else []
+        found = addresses.ANY.findall(packed)
+        whole = found and packed.endswith(found[-1])
+        return [self.name(address) for address in found] if whole else []
 
 
 class Reassembly:

@@ -6,12 +6,12 @@ file is the same however a run is laid out.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 
 import msgspec
 
 from emulator.engine.events import Machine
 from emulator.fleet import Fleet, Host
+from emulator.network.addresses import number_of
 from emulator.scenario import Scenario
 from emulator.scenario.events import Join
 from emulator.scenario.naming import first_names
@@ -38,8 +38,7 @@ class TraceWriter:
         _check_kinds(trace, kinds)
         self._decoder = Decoder(kinds)
         self._reassembly = Reassembly()
-        self._hosts: dict[Address, Host] = {}
-        self._chosen: dict[Address, bool] = {}
+        self._chosen: dict[int, bool] = {}
         self._file = None
         if fleet.ranks.first:
             with self._explaining():
@@ -48,30 +47,21 @@ class TraceWriter:
         self._emit = fleet.channel(self._write)
         fleet.on_change.append(self._meet)
 
-    def sent(
-        self, machine: Machine, address: Address, datagram: bytes, serial: int, copies: int
-    ) -> None:
-        ours = self._chosen.get(machine.address)
-        if self._fleet.engine.now not in self._window or not (ours or self._chosen.get(address)):
-            return
-        if ours:
+    def sent(self, machine: Machine, address: Address, datagram: bytes, copies: int) -> None:
+        if self._wanted(machine.address):
             self._note(machine, "sent", address, datagram, {"copies": copies} if copies > 1 else {})
-        network, receiver = self._fleet.engine.network, self._hosts.get(address)
         if not copies:
-            cause = "up_queue"
-        elif receiver is None:
-            cause = "no_host"
-        elif network.drops(machine.index, receiver.machine.index, serial):
-            cause = network.cause_of_drop(machine.index, receiver.machine.index)
-        else:
-            return
-        self._note(machine, "dropped", address, datagram, {"cause": cause})
+            self.lost(machine, address, datagram, "up_queue")
 
-    def arrived(self, machine: Machine, datagram: bytes, dropped_by: str | None = None) -> None:
-        if self._fleet.engine.now not in self._window:
-            return
-        ours = self._chosen.get(machine.address)
-        if dropped_by and (ours or self._chosen.get(self._decoder.frame(datagram).sender[ADDRESS])):
+    def lost(self, machine: Machine, address: Address, datagram: bytes, cause: str) -> None:
+        if self._wanted(machine.address) or self._wanted(address):
+            self._note(machine, "dropped", address, datagram, {"cause": cause})
+
+    def arrived(
+        self, machine: Machine, datagram: bytes, source: Address, dropped_by: str | None = None
+    ) -> None:
+        ours = self._wanted(machine.address)
+        if dropped_by and (ours or self._wanted(source)):
             self._note(machine, "dropped", machine.address, datagram, {"cause": dropped_by})
         elif ours:
             self._note(machine, "received", machine.address, datagram, {})
@@ -81,14 +71,17 @@ class TraceWriter:
             with self._explaining():
                 self._file.close()
 
+    def _wanted(self, address: Address) -> bool:
+        return self._fleet.engine.now in self._window and self._chosen.get(
+            number_of(address), False
+        )
+
     def _meet(self, host: Host) -> None:
-        hosts, trace = self._fleet.hosts, self._trace
-        for new in islice(reversed(hosts.values()), len(hosts) - len(self._hosts)):
-            self._hosts[new.machine.address] = new
-            self._decoder.names[new.machine.address] = new.name
-        if host.machine.address not in self._chosen:
+        names, trace = self._decoder.names, self._trace
+        names += (new.name for new in self._fleet.numbered[len(names) :])
+        if host.machine.index not in self._chosen:
             matches = trace.where.matches(host.attributes) if trace.where else not trace.hosts
-            self._chosen[host.machine.address] = matches or host.name in trace.hosts
+            self._chosen[host.machine.index] = matches or host.name in trace.hosts
 
     def _note(
         self, machine: Machine, event: str, to: Address, data: bytes, more: dict[str, object]
@@ -109,7 +102,7 @@ class TraceWriter:
             if frame.exchange:
                 line["request" if frame.exchange > 0 else "reply_to"] = abs(frame.exchange)
             line["fields"] = decoder.readable(body)
-            self._emit(self._hosts[machine.address], msgspec.json.encode(line) + b"\n")
+            self._emit(self._fleet.numbered[machine.index], msgspec.json.encode(line) + b"\n")
         piece = body if isinstance(body, Fragment) and event != "dropped" else None
         if piece and (whole := self._reassembly.add((event, frame.sender, to), piece)):
             self._note(machine, event, to, whole, {"fragments": piece.total})

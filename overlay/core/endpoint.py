@@ -182,11 +182,12 @@ class Endpoint:
         """We were not running, so the datagrams that waited for us measure no round trip."""
         self._backlog_until = self.runtime.now + STALL
 
-    def receive(self, datagram: bytes) -> None:
+    def receive(self, datagram: bytes, source: Address = b"") -> None:
+        """`source` is where the socket saw it come from: behind NAT, the sender's mapping."""
         try:
             frame = self._decoder.decode(datagram)
         except wire.DECODE_ERRORS:
-            self._on_undecodable(datagram)
+            self._on_undecodable(datagram, source)
             return
         self.received_by_kind[type(frame.body)] += 1
         sender = frame.sender
@@ -235,12 +236,12 @@ class Endpoint:
                 self.declare_failed(request.peer)
             request.caller.on_timeout(request.peer)
 
-    def _on_undecodable(self, datagram: bytes) -> None:
+    def _on_undecodable(self, datagram: bytes, source: Address) -> None:
         fault = wire.diagnose(datagram, self.kinds)
         for tags in self._on_demand:
             if isinstance(fault, wire.UnknownKind) and fault.tag in tags:
                 self._on_demand.pop(tags)()
-                self.receive(datagram)
+                self.receive(datagram, source)
                 return
         self.dropped[fault.reason] += 1
 

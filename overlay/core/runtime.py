@@ -22,6 +22,10 @@ class Runtime(Protocol):
     random: Random
 
     @property
+    def address(self) -> bytes:
+        """The host's own address at present. It may change, and behind NAT nobody can dial it."""
+
+    @property
     def now(self) -> int:
         """A clock that never steps, and that runs on while the host is paused."""
 

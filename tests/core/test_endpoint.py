@@ -52,9 +52,9 @@ class Pair:
         endpoint = Endpoint(machine, me)
         endpoint.serve(Echo, lambda _, echo: self.served.append(echo) or echo)
 
-        def deliver(datagram):
+        def deliver(datagram, source):
             assert len(datagram) + ENVELOPE_BYTES <= DATAGRAM_BYTES_MAX
-            endpoint.receive(datagram)
+            endpoint.receive(datagram, source)
 
         machine.deliver = deliver
         return endpoint

@@ -20,7 +20,7 @@ def pair(**flaws):
     sender, receiver, heard = engine.add_machine(), engine.add_machine(), []
     sender.boot()
     receiver.boot()
-    receiver.deliver = lambda datagram: heard.append((engine.now, int(datagram)))
+    receiver.deliver = lambda datagram, _: heard.append((engine.now, int(datagram)))
     return engine, sender, receiver, heard
 
 

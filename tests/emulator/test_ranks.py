@@ -77,6 +77,24 @@ settings = {{ attribute = "score", period = "1s" }}
 file = '{EXAMPLE}'
 class = "Agreement"
 """
+HARSH_NETWORK = """
+duration = 16
+network.latency = { by = "site", within = ["20ms", "30ms"], between = ["60ms", "90ms"] }
+churn = { uptime.exponential = 60, replace = true }
+events = [
+  { at = 4, over = 1, do = "put" },
+  { at = 5, do = "break_links", fraction = 0.1, for = 6 },
+  { at = 6, do = "degrade", count = 2, loss = 0.3, delay = "50ms", mtu = 300, for = 4 },
+  { at = 7, do = "move", count = 2 },
+  { at = 7, over = 4, do = "get", count = 8 },
+]
+[nodes]
+count = 9
+join_over = 1
+seeds = 2
+nat = { fraction = 0.4, kind = "cone", timeout = 3 }
+attributes.site.choice = ["a", "b"]
+"""
 SMALL = "duration = 5\nnodes = { count = 4, join_over = 1 }\n"
 COSTS = dict.fromkeys(("cpu_s", "peak_rss_mib"))
 
@@ -116,8 +134,14 @@ def raw_files(folder):
 
 @pytest.mark.parametrize(
     "text,count",
-    [(EVERY_EVENT, 3), (GRID_WITH_MATRIX, 2), (FLAWS_AND_PLUGINS, 2), (SMALL, 5)],
-    ids=["events", "grid", "flaws", "an idle rank"],
+    [
+        (EVERY_EVENT, 3),
+        (GRID_WITH_MATRIX, 2),
+        (FLAWS_AND_PLUGINS, 2),
+        (HARSH_NETWORK, 3),
+        (SMALL, 5),
+    ],
+    ids=["events", "grid", "flaws", "harsh", "an idle rank"],
 )
 def test_ranks_give_the_result_and_files_of_one_process(scenario, tmp_path, text, count):
     def play(folder, ranks=None):

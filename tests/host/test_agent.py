@@ -193,7 +193,7 @@ async def test_a_request_played_to_another_node_accuses_nobody(tmp_path, bystand
         asker, asked, third = fleet.agents
         failed, recorded = [], record_sent(asker)
         asker.local.endpoint.on_failed.append(failed.append)
-        receive, asked.runtime.receive = asked.runtime.receive, lambda _: None
+        receive, asked.runtime.receive = asked.runtime.receive, lambda *_: None
         asker.local.endpoint.request(asked.local.endpoint.me, Ping())
         await play(bystander, recorded[-1:], third)
         asked.runtime.receive = receive
@@ -232,7 +232,7 @@ async def test_a_burst_is_survived_and_a_stranger_gets_no_reply(tmp_path, bystan
 async def test_a_fault_in_one_datagram_is_logged_and_survived(tmp_path, caplog):
     async with open_fleet(tmp_path, 2) as fleet:
         first, second = fleet.agents
-        second.runtime.receive = lambda _: 1 / 0
+        second.runtime.receive = lambda *_: 1 / 0
         await until(lambda: second.traffic.dropped["internal_error"])
         second.runtime.receive = second.local.receive
         assert "ZeroDivisionError" in caplog.text
@@ -244,7 +244,7 @@ async def test_after_a_suspend_timers_run_before_waiting_datagrams(tmp_path, mon
     async with open_fleet(tmp_path, 2) as fleet:
         first, second = fleet.agents
         order, clock = [], pump.clock
-        second.runtime.receive = lambda _: order.append("datagram")
+        second.runtime.receive = lambda *_: order.append("datagram")
         second.runtime.call_at(clock() + 60_000_000, lambda: order.append("timer"))
         first.local.endpoint.send(second.local.endpoint.me, Ping())
         for module in (pump, udp):

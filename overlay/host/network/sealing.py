@@ -84,7 +84,7 @@ class Sealer:
     def __init__(
         self, keys: Sequence[bytes], address: Address, windows_max: int = WINDOWS_MAX
     ) -> None:
-        self._address = address
+        self.address = address
         """The advertised address, under which peers file our challenges."""
         self._session = secrets.token_bytes(_SESSION.stop)
         self._counter = secrets.randbits(_COUNTER_BITS - 1)  # a guard against equal sessions
@@ -120,7 +120,7 @@ class Sealer:
         window = self._windows.get(session) or self._new_window(session)
         if sequence >> _COUNTER_BITS != window.epoch:
             epoch = min(window.epoch, _EPOCH_MAX).to_bytes(2)
-            raise WrongEpoch(frame, _CHALLENGE + datagram[:_HEADER_BYTES] + epoch + self._address)
+            raise WrongEpoch(frame, _CHALLENGE + datagram[:_HEADER_BYTES] + epoch + self.address)
         if not window.admit(sequence & _COUNTER_MASK):
             raise Refused("replayed")
         return frame, key

@@ -1,7 +1,4 @@
-"""The `Runtime` of a real node: one UDP socket, on which everything is sealed.
-
-Where a datagram came from is never looked at, so nothing can be sent back there.
-"""
+"""The `Runtime` of a real node: one UDP socket, on which everything is sealed."""
 
 import errno
 import logging
@@ -15,7 +12,7 @@ from functools import lru_cache
 from random import Random
 
 from overlay.core import wire
-from overlay.core.contact import ADDRESS, Address, unpack_address
+from overlay.core.contact import ADDRESS, Address, pack_address, unpack_address
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
 from overlay.host.network.addresses import HostPort
@@ -76,8 +73,9 @@ class UdpRuntime:
         self.random = Random()
         self.traffic = Traffic()
         self.sealer = sealer
+        self.address = sealer.address
         self.closed = False
-        self.receive: Callable[[bytes], object] = lambda _: None
+        self.receive: Callable[[bytes, Address], object] = lambda _frame, _source: None
         self.on_other_key: Callable[[bytes, bytes], object] = lambda _frame, _key: None
         """Told of a frame that was sealed under a key that we accept, but do not use."""
         self._socket = udp
@@ -116,19 +114,19 @@ class UdpRuntime:
     def drain(self) -> None:
         for _ in range(BATCH):
             try:
-                datagram = self._socket.recv(wire.DATAGRAM_BYTES_MAX + 1)
+                datagram, place = self._socket.recvfrom(wire.DATAGRAM_BYTES_MAX + 1)
             except OSError:
                 return
             self.pump.run_overdue_if_paused()
             if not self.closed:
                 try:
-                    self._deliver(datagram)
+                    self._deliver(datagram, _source(place[0], place[1]))
                 except wire.Malformed as error:
                     self.traffic.dropped[error.reason] += 1
                 except Exception:
                     self._on_fault("a datagram")
 
-    def _deliver(self, datagram: bytes) -> None:
+    def _deliver(self, datagram: bytes, source: Address) -> None:
         traffic = self.traffic
         traffic.received += 1
         traffic.received_bytes += len(datagram)
@@ -141,13 +139,16 @@ class UdpRuntime:
             return
         if key != self.sealer.key:
             self.on_other_key(frame, key)
-        self.receive(frame)
+        self.receive(frame, source)
 
     def _on_fault(self, subject: str) -> None:
         self.traffic.dropped["internal_error"] += 1
         if self.now >= self._log_faults_from:
             self._log_faults_from = self.now + FAULT_LOG_EVERY
             log.exception("a bug in Overlay spoiled %s; the node carries on", subject)
+
+
+_source = lru_cache(maxsize=4096)(pack_address)
 
 
 @lru_cache(maxsize=4096)
