@@ -1,1 +1,4 @@
-"""Where a host's attributes come from: sensors, exporters, settings and users."""
+"""Where a real host's attributes come from: sensors, exporters, its settings and its user.
+
+A value that cannot be measured is left out, and never stops the node or is given as zero.
+"""
