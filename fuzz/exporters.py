@@ -10,12 +10,14 @@ from contextlib import suppress
 from fuzz.reading import attempt
 from overlay.core.attributes import Attributes
 from overlay.core.wire import encode
-from overlay.host.attributes.exporters import _SCRAPE_ERRORS, Exporter, ExporterSettings, Selector
+from overlay.host.attributes.exporters import _SCRAPE_ERRORS, Exporter, ExporterSettings
+from overlay.host.attributes.series import Selector
 
 _PAGE = b"""# TYPE up counter
 up{cpu="0",mode="a \\"b\\", c"} 1.5e3 1700000000
 up{cpu="1",} 2
 up_too 3
+ {"up.b",le="1"} 4
 """
 SEEDS = [selector + b"\n" + _PAGE for selector in (b"up", b'up{cpu="0"}', b'rate(up{cpu = "1",})')]
 WORDS = b'NaN +Inf -Inf __name__ "" "\\n" \\ \t \r 1_0 ' + b"9" * 400

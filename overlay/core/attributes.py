@@ -29,6 +29,8 @@ class Attributes:
         """Names are in lower case. The dict is replaced at each change, never edited."""
         self.values = self.own
         """Those that the host gives out. Whatever reaches another host is worked out from these."""
+        self.stale: Mapping[str, Value] = {}
+        """The last values of shared attributes whose source is silent. Only alerts use them."""
         self._share = None if share is None else {"name", *map(str.lower, share)}
         self.on_change: Listeners[[bool]] = Listeners()
         """Told whether the change is urgent."""
@@ -54,6 +56,13 @@ class Attributes:
                 urgent = urgent and values != self.values
             self.values = values
             self.on_change(urgent)
+
+    def set_stale(self, values: Mapping[str, Value]) -> None:
+        stale = {name.lower(): _fit_for_wire(value) for name, value in values.items()}
+        stale = {name: stale[name] for name in stale if self._share is None or name in self._share}
+        if stale != self.stale:
+            self.stale = stale
+            self.on_change(False)
 
 
 def parse_assignment(text: str) -> tuple[str, Value]:

@@ -299,5 +299,6 @@ def _answer(
     hosts = summary.covered, summary.excluded
     answer = Answer(value, *hosts, age / SECOND, complete, standing, note)
     if isinstance(aggregate, Filtered) and isinstance(summary, Bounded):
+        answer = replace(answer, complete=answer.complete and not summary.stale)
         return replace(answer, error_max=aggregate.error_max(summary), alert=summary.alert)
     return answer

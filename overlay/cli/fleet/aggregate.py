@@ -67,7 +67,7 @@ def _describe(answer: Any, expr: str, by: str | None) -> Iterator[str]:
     else:
         yield from table((expr, *coverage), (value, *coverage.values()))
     if answer["note"]:
-        yield f"Empty: {answer['note']}."
+        yield f"{'Note' if answer['alert'] else 'Empty'}: {answer['note']}."
 
 
 def _rows(value: Any) -> Iterator[tuple[object, ...]]:

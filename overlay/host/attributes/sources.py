@@ -31,6 +31,7 @@ class Sources:
         self._state = state
         self._layers: dict[Source, dict[str, Value]] = {source: {} for source in Source}
         self._layers[Source.SETTINGS] = _given(attributes.own)
+        self._exporters: list[Exporter] = []
         self._sensors = Sensors()
         self.replace(Source.SENSORS, self._sensors.read())
         self.replace(Source.USER, state.attributes)
@@ -38,9 +39,10 @@ class Sources:
 
     async def follow(self, settings: HostSettings) -> None:
         """Keep the sensed and the exported values fresh, for ever."""
+        self._exporters = [Exporter(each, self._on_scrape) for each in settings.exporters]
         async with trio.open_nursery() as nursery:
-            for exporter in settings.exporters:
-                nursery.start_soon(Exporter(exporter, partial(self.update, Source.EXPORTERS)).run)
+            for exporter in self._exporters:
+                nursery.start_soon(exporter.run)
             await self._sensors.run(settings.sensor_period, partial(self.update, Source.SENSORS))
 
     def replace(self, source: Source, values: Mapping[str, Value]) -> None:
@@ -68,6 +70,13 @@ class Sources:
         except StoreFull:
             self.replace(Source.USER, before)
             raise
+
+    def _on_scrape(self, values: Changes) -> None:
+        stale = {name: value for each in self._exporters for name, value in each.stale.items()}
+        # Both values are known in between, so that no sample lacks the attribute.
+        self._attributes.set_stale({**self._attributes.stale, **stale})
+        self.update(Source.EXPORTERS, values)
+        self._attributes.set_stale(stale)
 
 
 def _given(values: Changes) -> dict[str, Value]:

@@ -84,9 +84,17 @@ class _Filter:
 
     def merge(self, vertex: Vertex, parts: list[Any]) -> Summary:
         if vertex.sampled:
-            parts.append(self._sample(self._filters.attributes.values))
+            parts.append(self._sample_or_stale(self._filters.attributes))
         merged = self._aggregate.merge(parts)
         return self._conclude(vertex, merged) if vertex.is_root else merged
+
+    def _sample_or_stale(self, attributes: Attributes) -> Bounded[Any]:
+        """A silent source is no evidence that a value has moved, so an alert goes by its last."""
+        if not (self._threshold and attributes.stale):
+            return self._sample(attributes.values)
+        known = {**attributes.stale, **attributes.values}
+        matters = self._aggregate.sample(known) != self._aggregate.sample(attributes.values)
+        return replace(self._sample(known), stale=matters)
 
     def _sample(self, attributes: Mapping[str, Value]) -> Bounded[Any]:
         fresh = self._aggregate.sample(attributes)

@@ -18,6 +18,8 @@ from overlay.tree.functions.base import Aggregate, S, Summary, headcount
 SIGMAS = 3
 """A statistical goal is this many standard deviations of the error that it expects."""
 
+_STALE = "a host's exporter is silent, so its last value stands in"
+
 Width = Annotated[float, Meta(ge=0)]
 
 
@@ -82,6 +84,8 @@ class Bounded(Summary, Generic[S], frozen=True, gc=False):
     """In totals, the alert's state. On the way up, what hosts remember of it, for a new root."""
     allowed: Width = 0.0
     """In totals, the width that hosts are to use."""
+    stale: bool = False
+    """Whether some host in it gave the last value that it knew, for lack of a fresh one."""
 
     @property
     def hosts(self) -> int:
@@ -114,13 +118,14 @@ class Filtered(Aggregate[Bounded[Any]]):
             self.exact.merge([each.inner for each in summaries]),
             max((each.width for each in summaries), default=0.0),
             max((each.raised for each in summaries if each.raised is not None), default=None),
+            stale=any(each.stale for each in summaries),
         )
 
     def value(self, summary: Bounded[Any]) -> Any:
         return self.exact.value(summary.inner)
 
     def note(self, summary: Bounded[Any]) -> str | None:
-        return self.exact.note(summary.inner)
+        return self.exact.note(summary.inner) or (_STALE if summary.stale else None)
 
     def shed(self, summary: Bounded[Any]) -> Bounded[Any]:
         return replace(summary, inner=self.exact.shed(summary.inner))

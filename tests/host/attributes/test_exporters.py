@@ -1,7 +1,6 @@
-"""Attributes that a host senses, or takes from a Prometheus exporter."""
+"""Attributes that a host takes from a Prometheus exporter."""
 
 import os
-import random
 import socket
 import subprocess
 
@@ -10,25 +9,10 @@ import trio
 
 from overlay.core.runtime import Duration
 from overlay.host.attributes import exporters
-from overlay.host.attributes.exporters import Exporter, ExporterSettings, Selector
-from overlay.host.attributes.sensors import Sensors, settle
+from overlay.host.attributes.exporters import Exporter, ExporterSettings
+from overlay.host.attributes.series import Selector
 from tests.support.hosts import open_fleet, until
 from tests.support.namespaces import program
-
-
-def test_the_sensors_describe_this_host():
-    sensed = Sensors().read()
-    assert (sensed["cores"], sensed["arch"]) == (os.cpu_count(), os.uname().machine)
-    assert 0 <= sensed["memory_free_gib"] <= sensed["memory_gib"]
-    assert 0 <= sensed["disk_free_gib"] <= sensed["disk_gib"]
-    assert 0 <= sensed["cpu_pct"] <= 100
-    assert sensed["load1"] >= 0
-
-
-def test_noise_around_a_rounding_boundary_changes_nothing_but_a_real_move_does():
-    noise, given = random.Random(1), settle(None, 0.25, 0.1)
-    assert {settle(given, noise.uniform(0.21, 0.29), 0.1) for _ in range(100)} == {given}
-    assert settle(given, 1.4321, 0.1) == 1.4
 
 
 def test_series_are_selected_added_up_and_turned_into_rates():
@@ -74,7 +58,7 @@ def test_a_bad_exporter_is_refused(fields):
 
 @pytest.mark.parametrize("line", ['up{a="1", ="2"} 1', "up " + "9" * 400], ids=["label", "number"])
 async def test_a_page_that_cannot_be_read_is_a_failed_scrape(line, monkeypatch, caplog):
-    async def fetch(_):
+    async def fetch(*_):
         await trio.lowlevel.checkpoint()
         return line
 
@@ -120,3 +104,64 @@ async def test_node_exporters_series_come_and_go(tmp_path):
 def test_a_bad_selector_is_refused_in_our_own_words(text):
     with pytest.raises(ValueError, match="is not a series; write NAME"):
         Selector.parse(text)
+
+
+@pytest.mark.parametrize(
+    "selector, page, value",
+    [
+        ("up", " \tup 1\r\n# up 2\nupper 4", 1),
+        ("up", '{"up"} 1\n{a="b", "up"} 2\n{"down"} 4', 3),
+        ('{"a.b", "c.d"="e"}', '{"a.b","c.d"="e"} 1\n{"a.b"} 2', 1),
+        ('{__name__="up"}', "up 1", 1),
+        ('up {b=""}', 'up 1\nup{a="x",b=""} 2\nup{b="x"} 4', 3),
+        ('h{le="1.0"}', 'h{le="1"} 1\nh{le="10"} 2', 1),
+        ('h{le="1000000"}', 'h{le="1e+06"} 1\nh{le="+Inf"} 2', 1),
+        ('h{le="+Inf"}', 'h{le="1e+06"} 1\nh{le="+Inf"} 2', 2),
+        ('h{quantile="0.50"}', 'h{quantile="0.5"} 1', 1),
+        ('h{version="1.0"}', 'h{version="1"} 1', None),
+    ],
+)
+def test_series_match_as_in_promql(selector, page, value):
+    assert Exporter(ExporterSettings({"x": selector}), print).read(page, 0) == {"x": value}
+
+
+def test_a_rate_goes_by_the_samples_own_timestamps():
+    exporter = Exporter(ExporterSettings({"x": "rate(sent)"}), print)
+    for now_s, line, rate in [
+        (0, 'sent{a="1",b="2"} 0 60000', None),
+        (15, 'sent{b="2",a="1",c=""} 600 120000', 10),
+        (30, 'sent{a="1",b="2"} 600 120000', 10),  # a cached sample
+        (45, 'sent{a="1",b="2"} 900 180000', 5),
+        (400, 'sent{a="1",b="2"} 900 180000', None),
+        (415, 'sent{a="1",b="2"} 950 1000', None),  # its clock was set back
+        (430, 'sent{a="1",b="2"} 970 11000', 2),
+    ]:
+        assert exporter.read(line, now_s) == {"x": rate}
+
+
+async def test_a_silent_exporter_holds_an_alert_and_an_ended_series_does_not(tmp_path, monkeypatch):
+    pages = {"/hot": "heat 90", "/cool": "heat 10"}
+
+    async def fetch(url, _):
+        if page := pages[url.removeprefix("http://127.0.0.1")]:
+            return page
+        raise ConnectionRefusedError("refused")
+
+    monkeypatch.setattr(exporters, "_fetch", fetch)
+    async with open_fleet(tmp_path) as fleet:
+        for path in pages:
+            listed = {"series": {"Heat": "heat"}, "url": f"http://127.0.0.1{path}"}
+            agent = await fleet.start(path[1:], exporters=[listed | {"period": "100ms"}])
+        await agent.handle.register("highest", "max(heat)", above=80)
+        await agent.handle.register("counted", "count()", where="heat > 80", above=0)
+
+        def all_are(*state):
+            answers = map(agent.local.tree.answer, ["highest", "counted"])
+            return all(each and (each.alert, each.complete) == state for each in answers)
+
+        await until(lambda: all_are("raised", True))
+        pages["/hot"] = None
+        await until(lambda: all_are("raised", False))
+        assert "exporter is silent" in agent.local.tree.answer("highest").note
+        pages["/hot"] = "other 1"
+        await until(lambda: all_are("clear", True))
