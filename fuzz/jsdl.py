@@ -46,4 +46,4 @@ def check(data: bytes) -> None:
     if not chosen.unmet and chosen.ignored == job.ignored:  # else it says what it gave up
         assert not job.count or job.count.holds(len(chosen.hosts))
         for name, allowed in job.totals.items():
-            assert allowed.holds(sum(host.attributes[name] for host in chosen.hosts))
+            assert allowed.holds(sum(job.takes(name, h.attributes[name]) for h in chosen.hosts))

@@ -60,13 +60,15 @@ def answer(resources, hosts, limit=None):
     ("resources", "where"),
     [
         ("", "true"),
-        (cores(exactly("8.0")), "cores == 8"),
-        (cores(exactly(8, epsilon=2)), "6 <= cores <= 10"),
+        (cores(exactly("8.0")), "cores >= 8"),
+        (cores(exactly(8, epsilon=2)), "cores >= 6"),
         (cores(at_least(8, exclusiveBound="true")), "cores > 8"),
         (cores(between(2, "INF")), "cores >= 2"),
-        (cores(at_least(8), at_most(2), exactly(4)), "(cores <= 2 or cores >= 8 or cores == 4)"),
+        (cores(at_least(8), at_most(2), exactly(4)), "(cores <= 2 or cores >= 8 or cores >= 4)"),
         (cores(tag("UpperBound", 8), tag("LowerBound", 2)), "2 <= cores <= 8"),
-        (cores(" 4 "), "cores == 4"),
+        (cores(" 4 "), "cores >= 4"),
+        (tag("IndividualPhysicalMemory", exactly(2 * GIB)), "memory_gib >= 2"),
+        (tag("IndividualCPUSpeed", exactly(2e9, epsilon=1e8)), "1900 <= clock_mhz <= 2100"),
         (tag("IndividualPhysicalMemory", GIB // 2), "memory_gib >= 0.5"),
         (tag("IndividualDiskSpace", at_most(100 * GIB)), "disk_gib <= 100"),
         (tag("IndividualCPUSpeed", at_least("2.4e9")), "clock_mhz >= 2400"),
@@ -75,7 +77,7 @@ def answer(resources, hosts, limit=None):
             tag("IndividualPhysicalMemory", between(10 * GIB, 20 * GIB), dynamic_epsilon=0.8),
             "10 <= memory_gib <= 20 and memory_free_gib >= 8",
         ),
-        (tag("CandidateHosts", tag("HostName", 'a" or true')), r'name == "a\" or true"'),
+        (tag("CPUArchitecture", 'a" or true'), r'arch == "a\" or true"'),
         (tag("ExclusiveExecution", "false"), "true"),
     ],
 )
@@ -102,6 +104,21 @@ def test_dynamic_epsilon_on_speed_weighs_the_peak_by_the_idle_share():
     }
     resources = tag("IndividualCPUSpeed", at_least(2e9), dynamic_epsilon=0.5)
     assert answer(resources, hosts)[0] == ["idle", "fast"]
+
+
+@pytest.mark.parametrize("others", ["", tag("HostName", "db*")])
+def test_host_names_ignore_case(others):
+    hosts = {name: {} for name in ["WEB1", "web10", "Web2.lan", "web3"]}
+    names = "".join(tag("HostName", name) for name in ["web1", "wEB2.LAN.", "WEB3"])
+    assert answer(tag("CandidateHosts", names, others), hosts)[0] == ["WEB1", "Web2.lan", "web3"]
+
+
+def test_a_larger_host_gives_the_exact_amount_and_no_more_to_a_total():
+    hosts = {"a": {"cores": 2}, "b": {"cores": 64}, "c": {"cores": 8}, "d": {"cores": 4}}
+    assert answer(cores(exactly(4)), hosts)[0] == ["b", "c", "d"]
+    names, chosen = answer(cores(exactly(4)) + tag("TotalCPUCount", exactly(8)), hosts)
+    assert (names, chosen.ignored) == (["b", "c"], [])
+    assert answer(cores(exactly(4)) + tag("TotalCPUCount", at_least(16)), hosts)[1].unmet
 
 
 def test_a_wildcard_is_applied_before_the_count():
@@ -161,7 +178,7 @@ def test_a_document_declares_its_own_encoding():
     for encoding in ("utf-16", "iso-8859-1"):
         declared = f'<?xml version="1.0" encoding="{encoding}"?>{text}'
         for form in (declared, declared.encode(encoding)):
-            assert read_job(form).where == 'name == "hôte"'
+            assert list(read_job(form).checks) == ['name matches "hôte"']
 
 
 @pytest.mark.parametrize(

@@ -55,11 +55,11 @@ def choose(job: Job, found: Found, limit: int | None) -> Chosen:
     elif job.totals:
         # With no ceiling, more hosts are never worse. Under one, the job is after the fewest.
         capped = any(total.most < math.inf for total in job.totals.values())
-        hosts = _Search(matches, job.totals).run(sizes if capped else sizes[-1:])
+        hosts = _Search(job, matches, job.totals).run(sizes if capped else sizes[-1:])
         asked = ", ".join(total.condition(f"sum({name})") for name, total in job.totals.items())
         if hosts is None and capped:
             floors = {name: _floor(total) for name, total in job.totals.items()}
-            if hosts := _Search(matches, floors).run(sizes):
+            if hosts := _Search(job, matches, floors).run(sizes):
                 ignored.append(f"found no whole hosts with {asked}; those chosen have more")
         if hosts is None:
             unmet = f"found no choice among the {len(matches):,} matching hosts with {asked}"
@@ -84,11 +84,14 @@ def _floor(total: RangeValue) -> RangeValue:
 
 
 class _Search:
-    def __init__(self, hosts: list[Host], totals: dict[str, RangeValue]) -> None:
+    def __init__(self, job: Job, hosts: list[Host], totals: dict[str, RangeValue]) -> None:
         self._hosts = hosts
         self._totals = list(totals.values())
         self._bounds = [(total.least, total.most) for total in self._totals]
-        self._amounts = [tuple(float(host.attributes[name]) for name in totals) for host in hosts]
+        self._amounts = [
+            tuple(job.takes(name, float(host.attributes[name])) for name in totals)
+            for host in hosts
+        ]
         self._members: dict[_Amounts, list[int]] = {}
         for index, amounts in enumerate(self._amounts):
             self._members.setdefault(amounts, []).append(index)

@@ -15,6 +15,8 @@ class Interval(NamedTuple):
     high: float = math.inf
     low_excluded: bool = False
     high_excluded: bool = False
+    is_exact: bool = False
+    """Whether it is an `Exact` value with its epsilon."""
 
     def holds(self, value: float) -> bool:
         above = value > self.low if self.low_excluded else value >= self.low
@@ -100,7 +102,7 @@ def _exact(element: Element) -> Interval:
     epsilon = read_number(element, element.attributes.get("epsilon", "0"))
     if math.isinf(abs(value) + epsilon) or epsilon < 0:
         element.refuse("needs a finite value, and a finite epsilon of 0 or more")
-    return Interval(value - epsilon, value + epsilon)
+    return Interval(value - epsilon, value + epsilon, is_exact=True)
 
 
 def _between(lower: list[Element], upper: list[Element]) -> Interval:

@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
+from unicodedata import normalize
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
 from overlay.discovery.jsdl.document import Element, read_document
 from overlay.discovery.jsdl.ranges import (
+    Interval,
     RangeValue,
     literal,
     read_boolean,
@@ -39,6 +41,8 @@ _TOTAL = {
     "TotalPhysicalMemory": ("memory_gib", _GIB),
     "TotalDiskSpace": ("disk_gib", _GIB),
 }
+_AMOUNTS = ("cores", "memory_gib", "disk_gib", "net_gbps")
+"""A host can give a job part of these, so any host with at least an `Exact` amount will do."""
 _FREE = {"memory_gib": "memory_free_gib", "disk_gib": "disk_free_gib"}
 _SHARED_BY_LOAD = ("cores", "clock_mhz")
 
@@ -85,11 +89,19 @@ class Job:
     count: RangeValue | None = None
     totals: dict[str, RangeValue] = field(default_factory=dict)
     """By attribute, its sum over the chosen hosts."""
+    portions: dict[str, RangeValue] = field(default_factory=dict)
+    """By attribute, the `Exact` amounts of which the job takes one on each host."""
     ignored: list[str] = field(default_factory=list)
 
     @property
     def where(self) -> str:
         return " and ".join(self.conditions) or "true"
+
+    def takes(self, attribute: str, amount: float) -> float:
+        """What a host that has this amount adds to the job's total."""
+        wanted = self.portions.get(attribute, ())
+        portions = ((each.low + each.high) / 2 for each in wanted if each.low <= amount)
+        return min(max(portions, default=amount), amount)
 
 
 def read_job(document: str | bytes, source: str = "JSDL") -> Job:
@@ -112,7 +124,7 @@ def read_job(document: str | bytes, source: str = "JSDL") -> Job:
     if len(reader.job.where.encode()) > EXPRESSION_BYTES_MAX:
         raise InputError(
             f"{source}: the resources make an expression of over {EXPRESSION_BYTES_MAX:,} bytes; "
-            "list fewer hosts, or use a wildcard"
+            "list fewer values"
         )
     return reader.job
 
@@ -153,11 +165,9 @@ class _Reader:
         patterns = [name for name in names if "*" in name or "?" in name]
         if len(patterns) > PATTERNS_MAX:
             lists[0].refuse(f"may have {PATTERNS_MAX} wildcard names; use broader ones")
-        if patterns:
+        if names:  # host names ignore case, and text in an expression does not
             described = f"name matches {' or '.join(map(quote_value, names))}"
-            self.job.checks[described] = partial(_is_named, frozenset(names), patterns)
-        elif names:
-            self.job.conditions.append(_one_of("name", names))
+            self.job.checks[described] = partial(_is_named, set(map(_fold, names)), patterns)
         elif lists:
             self.ignore(lists[0], "names no host")
 
@@ -186,6 +196,10 @@ class _Reader:
         attribute, unit = _INDIVIDUAL[resource.name]
         if not (allowed := self._range(resource, unit)):
             return
+        if attribute in _AMOUNTS:
+            if all(each.is_exact for each in allowed):
+                self.job.portions[attribute] = allowed
+            allowed = RangeValue(Interval(each.low) if each.is_exact else each for each in allowed)
         terms = [interval.condition(attribute) for interval in allowed]
         share = self._dynamic_epsilon(resource, allowed, attribute in (*_FREE, *_SHARED_BY_LOAD))
         if share and attribute in _FREE:
@@ -241,9 +255,14 @@ def _one_of(attribute: str, values: Iterable[str]) -> str:
     return f"{attribute} in ({', '.join(quoted)})" if quoted[1:] else f"{attribute} == {quoted[0]}"
 
 
-def _is_named(names: frozenset[str], patterns: list[str], host: Mapping[str, Value]) -> bool:
-    name = str(host["name"])
-    return name in names or any(fnmatchcase(name.lower(), each.lower()) for each in patterns)
+def _is_named(names: set[str], patterns: list[str], host: Mapping[str, Value]) -> bool:
+    name = _fold(str(host["name"]))
+    return name in names or any(fnmatchcase(name, _fold(each)) for each in patterns)
+
+
+def _fold(name: str) -> str:
+    """As in DNS, neither case nor a final dot makes another name."""
+    return normalize("NFC", name).lower().removesuffix(".")
 
 
 def _has_idle(attribute: str, allowed: RangeValue, share: float, host: Mapping[str, Value]) -> bool:
