@@ -4,9 +4,13 @@ import json
 import subprocess
 import sys
 
+from msgspec import convert
+
+from emulator.fleet import Fleet
 from overlay.baselines import messages
 from overlay.core.wire import Message
 from overlay.node import BASELINE_TAGS
+from overlay.settings import Settings
 
 PROGRAM = """
 import json, sys
@@ -46,3 +50,16 @@ def test_only_the_chosen_methods_are_loaded():
 def test_every_message_of_a_baseline_makes_a_node_load_them():
     kinds = [kind for kind in Message.__subclasses__() if kind.__module__ == messages.__name__]
     assert kinds and all(kind.__struct_config__.tag in BASELINE_TAGS for kind in kinds)
+
+
+def test_a_host_that_walks_answers_the_first_request_of_a_baseline():
+    fleet = Fleet(1, convert({"discovery": {"method": "two-phase"}}, Settings))
+    (asker,) = fleet.join(1)
+    fleet.reconfigure(Settings().discovery)
+    (walker,) = fleet.join(1)
+    fleet.run_for(3)
+    assert messages.Fetch not in walker.node.endpoint.kinds
+    asker.node.endpoint.request(walker.node.endpoint.me, messages.Fetch(1, "x", 1, 0), tries=1)
+    fleet.run_for(1)
+    assert asker.node.endpoint.received_by_kind[messages.Fetched] == 1
+    assert not walker.node.endpoint.dropped
