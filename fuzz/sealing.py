@@ -7,7 +7,8 @@ The receiver has fewer windows than there are senders, so epochs and challenges 
 from contextlib import suppress
 from random import Random
 
-from overlay.host.network.sealing import KEY_BYTES, WINDOW, Refused, Sealer, WrongEpoch
+from overlay.host.network.sealing import WINDOW, Refused, Sealer, WrongEpoch
+from overlay.keys.ring import KEY_BYTES
 
 SEEDS = [Random(seed).randbytes(300) for seed in range(4)]
 KEYS = [bytes([number]) * KEY_BYTES for number in range(2)]

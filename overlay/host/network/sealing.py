@@ -23,8 +23,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from overlay.core.contact import Address
 from overlay.core.wire import DATAGRAM_BYTES_MAX, ENVELOPE_BYTES
+from overlay.keys.ring import KEY_BYTES
 
-KEY_BYTES = 32
 WINDOW = 1024
 WINDOWS_MAX = 16_384
 CIPHERS_MAX = 1024

@@ -39,10 +39,10 @@ class Traffic:
     """By reason: unsealed, replayed, wrong_epoch, send_failed, internal_error and so on."""
 
 
-def bind_socket(place: HostPort) -> socket.socket:
-    host = place.host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")
+def bind_socket(host_port: HostPort) -> socket.socket:
+    host = host_port.host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")
     try:
-        family, *_, address = socket.getaddrinfo(host, place.port, type=socket.SOCK_DGRAM)[0]
+        family, *_, address = socket.getaddrinfo(host, host_port.port, type=socket.SOCK_DGRAM)[0]
         with ExitStack() as on_failure:
             udp = on_failure.enter_context(socket.socket(family, socket.SOCK_DGRAM))
             if family == socket.AF_INET6:
@@ -53,7 +53,7 @@ def bind_socket(place: HostPort) -> socket.socket:
         fix = "choose one of this host's addresses with --bind; use --advertise for any other"
         if error.errno in (errno.EADDRINUSE, errno.EACCES):
             fix = "choose another port with --bind"
-        raise InputError(f"cannot listen on UDP {place}: {error.strerror}; {fix}") from None
+        raise InputError(f"cannot listen on UDP {host_port}: {error.strerror}; {fix}") from None
     udp.setblocking(False)
     options = [socket.SO_SNDBUF, socket.SO_RCVBUF]
     if sys.platform == "linux":
@@ -114,13 +114,13 @@ class UdpRuntime:
     def drain(self) -> None:
         for _ in range(BATCH):
             try:
-                datagram, place = self._socket.recvfrom(wire.DATAGRAM_BYTES_MAX + 1)
+                datagram, host_port = self._socket.recvfrom(wire.DATAGRAM_BYTES_MAX + 1)
             except OSError:
                 return
             self.pump.run_overdue_if_paused()
             if not self.closed:
                 try:
-                    self._deliver(datagram, _source(place[0], place[1]))
+                    self._deliver(datagram, _source(host_port[0], host_port[1]))
                 except wire.Malformed as error:
                     self.traffic.dropped[error.reason] += 1
                 except Exception:
