@@ -1,10 +1,10 @@
 """Runs a scenario and returns its result. docs/emulator/results.md defines every figure."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +13,19 @@ from emulator.engine.ranks import Ranks
 from emulator.fleet import Fleet
 from emulator.observers.answers import AnswerObserver
 from emulator.observers.failures import FailureObserver
+from emulator.observers.healing import Healing
 from emulator.observers.history.recorder import History
 from emulator.observers.ledger import Ledger
-from emulator.observers.load import LoadObserver
 from emulator.observers.matches import Matches
 from emulator.observers.operations import OperationObserver
 from emulator.observers.raw import RawFiles
 from emulator.observers.reachability import Reachability
 from emulator.observers.size import SizeObserver
+from emulator.observers.snapshots import SnapshotObserver
 from emulator.observers.standing import StandingObserver
+from emulator.observers.traffic.hotspots import HotspotObserver
+from emulator.observers.traffic.kinds import KindObserver
+from emulator.observers.traffic.load import LoadObserver
 from emulator.observers.tta import TtaObserver
 from emulator.playback.extras import Extras
 from emulator.playback.faults import Faults
@@ -30,9 +34,12 @@ from emulator.playback.timeline import Timeline
 from emulator.playback.wiring import fleet_for
 from emulator.playback.workloads import Judges, Workload
 from emulator.scenario import Scenario, events
+from emulator.scenario.figures import is_of_a_kind
 from emulator.scenario.policies import PolicyEvent
 from emulator.scenario.tables import Bounds
+from emulator.stored import FORMAT, begin_folder, write_result
 from emulator.trace import Trace
+from overlay import __version__
 from overlay.core import collector
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
@@ -40,9 +47,9 @@ from overlay.core.runtime import SECOND
 if TYPE_CHECKING:
     from emulator.policy.operator import Operator
 
-FORMAT = 1
-"""The version of the result and of the raw files."""
 PROGRESS_STEPS = 1000
+INTERVALS_MAX = 600
+"""Traffic is written by the second, or in a long run, in this many intervals."""
 
 Result = dict[str, Any]
 Progress = Callable[[float], object]
@@ -68,20 +75,22 @@ def run(
     folder = Path(out) if out is not None and ranks.first else None
     with ranks.together(), _writing_to(folder):
         if folder:
-            for derived in ("result.json", "report.html"):  # they must not outlive their raw files
-                (folder / derived).unlink(missing_ok=True)
+            begin_folder(folder, scenario)
         with RawFiles(folder) as raw, collector.tuned_for(collector.EMULATION):
             fleet = fleet_for(scenario, ranks)
             if on_fleet:
                 on_fleet(fleet)
             result = _Run(scenario, fleet, raw, trace).play(progress)
         if folder:
-            (folder / "result.json").write_text(json.dumps(result, indent=2) + "\n", "utf-8")
+            write_result(folder, result)
         return ranks.gather(result)[0]
 
 
 def figure(result: Result, name: str) -> float | None:
     """Look a figure up by its dotted name, such as `tree.tta_s.p50`."""
+    if is_of_a_kind(name):
+        kind, _, unit = name.removeprefix("load.by_kind.").rpartition(".")
+        return result["load"]["by_kind"].get(kind, {}).get(unit)  # type: ignore[no-any-return]
     value: Any = result
     for key in name.split("."):
         value = value[key]
@@ -107,12 +116,20 @@ class _Run:
         self._extras = Extras(scenario, fleet, timeline, trace)
         self._population = Population(scenario, fleet, timeline)
         window = range(*scenario.window)
-        self._size = SizeObserver(fleet, timeline, window, scenario.duration, raw)
+        self._healing = Healing(scenario, raw)
+        self._size = SizeObserver(fleet, timeline, window, scenario.duration, raw, self._healing)
         self._tta = TtaObserver(fleet, timeline, window, scenario.duration, raw)
         self._size.on_sample.append(self._tta.sample)
         reachability = Reachability(fleet, timeline)
         self._failures = FailureObserver(fleet, reachability, raw)
         self._load = LoadObserver(fleet, timeline, window, raw)
+        recorded = fleet.ranks.gather(raw.wanted)[0]  # the first rank alone has files
+        ticks = _intervals(scenario.duration) if recorded else range(0)
+        self._kinds = KindObserver(fleet, timeline, window, ticks, raw)
+        HotspotObserver(fleet, timeline, window, ticks, raw)
+        self._pictures = (
+            SnapshotObserver(fleet, timeline, scenario.duration, raw) if recorded else None
+        )
         self._standing = StandingObserver(fleet, timeline, window, raw)
         self._operations = OperationObserver(fleet, raw)
         self._matches = Matches(fleet, reachability)
@@ -143,7 +160,8 @@ class _Run:
             interrupted = True
         self._fleet.engine.journal.catch_up()
         self._extras.close()
-        self._size.close()
+        self._healing.close(self._fleet.engine.now)
+        self._kinds.close()
         self._tta.close()
         self._operations.close()
         if self._history:
@@ -170,7 +188,7 @@ class _Run:
         stage = priority, self._fleet, self._timeline
         begin: Callable[[], None]
         if isinstance(event, events.Fault):
-            begin = partial(self._begin_fault, event.name, Faults(event, *stage, self._population))
+            begin = partial(self._begin_fault, event, Faults(event, *stage, self._population))
         elif self._operator and isinstance(event, PolicyEvent):
             begin = partial(self._operator.begin, event, priority)
         else:
@@ -179,9 +197,10 @@ class _Run:
         starts = event.starts(self._scenario.duration)
         self._timeline.follow(((when, begin) for when in starts), priority)
 
-    def _begin_fault(self, name: str, faults: Faults) -> None:
-        self._size.note_fault(name)
-        faults.begin()
+    def _begin_fault(self, event: events.Fault, faults: Faults) -> None:
+        self._healing.note_fault(self._fleet.engine.now, event, hosts=faults.begin())
+        if self._pictures:
+            self._pictures.note_fault()
 
     def _result(self, interrupted: bool) -> Result:
         scenario, fleet = self._scenario, self._fleet
@@ -189,8 +208,11 @@ class _Run:
         start, end = scenario.window
         return {
             "format": FORMAT,
+            "version": __version__,
             "scenario": scenario.name,
+            "overrides": list(scenario.source.overrides) if scenario.source else None,
             "seed": scenario.seed,
+            "seeds": scenario.nodes.seeds,
             "partial": interrupted,
             "nodes": len(fleet.hosts),
             "virtual_s": fleet.now_s,
@@ -203,7 +225,7 @@ class _Run:
             "tree": {**self._tta.figures(), "count_error": self._size.count_error()},
             "membership": self._failures.figures(),
             "standing": self._standing.figures(),
-            "load": self._load.figures(),
+            "load": {**self._load.figures(), "by_kind": self._kinds.figures()},
             **self._extras.figures(),
             **({"policy": self._operator.figures()} if self._operator else {}),
             "events": {event.name: self._event_figures(event) for event in scenario.events},
@@ -215,7 +237,7 @@ class _Run:
         if event.every:
             figures["every_s"] = event.every / SECOND
         if isinstance(event, events.Fault):
-            return figures | self._size.healing(event.name)
+            return figures | self._healing.figures(event.name)
         if self._operator and isinstance(event, PolicyEvent):
             return figures | self._operator.event_figures(event)
         figures |= self._operations.figures(event.name)
@@ -230,6 +252,12 @@ class _Run:
         if self._history and isinstance(event, events.Mix):
             figures |= self._operations.mix_figures(event.name) | self._history.figures(event.name)
         return figures
+
+
+def _intervals(duration: int) -> range:
+    """Their ends."""
+    length = SECOND * ceil(duration / SECOND / INTERVALS_MAX)
+    return range(length, duration + 1, length)
 
 
 def _interrupts(progress: Progress | None, virtual_s: float) -> bool:

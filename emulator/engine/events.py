@@ -53,6 +53,7 @@ class Engine:
         self.make_machine: Callable[[Engine, int], Machine] = Machine
         self.on_tagged: Callable[[Event, Any], object] = lambda event, _: self.push(event)
         """Takes each event that another rank exported with a tag."""
+        self.on_sent: Callable[[Machine, bytes], object] | None = None
         self.now = 0
         self.hashes_sent = 0
         self._due: deque[Event] = deque()
@@ -228,6 +229,8 @@ class Machine:
         self.sent += 1
         self.sent_bytes += len(datagram) + ENVELOPE_BYTES
         engine.hashes_sent += hash((engine.now, source, crc32(datagram)))
+        if engine.on_sent:
+            engine.on_sent(self, datagram)
         if not extra_delays:
             return
         sender = self.gateway.translate(engine.now, address) if self.gateway else self.address

@@ -62,7 +62,7 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
         partial(_draw, sweeps),
         height_inches=0.4 + 2.6 * len(sweeps) / len(COPIES),
     )
-    note = "The records of dead nodes are read too. A failed get's latency is its deadline."
+    note = "The records of dead nodes are read too."
     return Findings(tables, [plot], note)
 
 

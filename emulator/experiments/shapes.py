@@ -57,7 +57,7 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
                 "count error (%)": "tree.count_error.mean",
             },
         ),
-        _table("Exact again after (s)", faulty, {one: f"events.{one}.heal_s" for one in faults}),
+        _table("Healed after (s)", faulty, {one: f"events.{one}.heal_s" for one in faults}),
         _table(
             "Lowest count, as a share of the truth",
             faulty,

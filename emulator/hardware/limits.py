@@ -20,16 +20,25 @@ class Limits:
         self._fleet = fleet
         self._nodes = nodes
         self._tallies = {name: Tally(window) for name in QUEUES}
+        self._queues: dict[Host, list[Queue]] = {}
         self._charges_echoes = bool(nodes.processing.query or nodes.processing.send)
         self.wanted = bool(nodes.limits) or self._charges_echoes
         self.figures: dict[str, object] = {}
         """Of the queues, once closed."""
         if self.wanted:
             fleet.on_boot.append(self._equip)
+            fleet.on_killed.append(self._settle)
 
     def close(self) -> None:
+        for host in list(self._queues):
+            self._settle(host)
         parts = self._fleet.ranks.gather(self._tallies)
         self.figures = {name: Tally.figures(part[name] for part in parts) for name in QUEUES}
+
+    def _settle(self, host: Host) -> None:
+        """What still waits is never served."""
+        for queue in self._queues.pop(host, ()):
+            queue.settle(self._fleet.engine.now)
 
     def _equip(self, host: Host) -> None:
         nodes, machine = self._nodes, host.machine
@@ -46,6 +55,7 @@ class Limits:
         cost = nodes.processing.datagram.of(host.attributes)
         processor = queue(self._tallies["processor"], cost_each=cost)
         machine.processor = processor if cost else None
+        self._queues[host] = list(filter(None, (machine.uplink, machine.downlink, processor)))
         if self._charges_echoes:
             host.node.tree.echoes.worker = SlowWorker(
                 self._fleet, host, processor, nodes.processing

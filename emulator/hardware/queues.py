@@ -58,7 +58,7 @@ class Tally:
 class Queue:
     """Times are microseconds on the engine's clock. Costs keep their fractions, for fast links."""
 
-    __slots__ = ("_capacity", "_cost_a_byte", "_cost_each", "_ends", "_free_at", "_host", "_tally")
+    __slots__ = ("_capacity", "_cost_a_byte", "_cost_each", "_free_at", "_host", "_jobs", "_tally")
 
     def __init__(
         self, host: str, capacity: int, tally: Tally, cost_each: float = 0, cost_a_byte: float = 0
@@ -69,19 +69,25 @@ class Queue:
         self._cost_each = cost_each
         self._cost_a_byte = cost_a_byte
         self._free_at = 0.0
-        self._ends: deque[int] = deque()
+        self._jobs: deque[tuple[int, int]] = deque()
+        """When each datagram will have been served, and how long it will have waited."""
 
     def admit(self, now: int, size_bytes: int) -> int | None:
         """When a datagram will have been served, or None if there is no room for it."""
-        ends = self._ends
-        while ends and ends[0] <= now:
-            ends.popleft()
-        if len(ends) >= self._capacity:
+        self.settle(now)
+        if len(self._jobs) >= self._capacity:
             self._tally.note_drop(now, self._host)
             return None
-        self._tally.note_delay(now, self._host, max(round(self._free_at - now), 0))
-        ends.append(self.occupy(now, self._cost_each + size_bytes * self._cost_a_byte))
-        return ends[-1]
+        delay = max(round(self._free_at - now), 0)
+        end = self.occupy(now, self._cost_each + size_bytes * self._cost_a_byte)
+        self._jobs.append((end, delay))
+        return end
+
+    def settle(self, now: int) -> None:
+        """Tally the datagrams that have been served by now."""
+        while self._jobs and self._jobs[0][0] <= now:
+            end, delay = self._jobs.popleft()
+            self._tally.note_delay(end, self._host, delay)
 
     def occupy(self, now: int, cost: float) -> int:
         """When a piece of work will be done. It holds up datagrams, but is never dropped."""

@@ -17,7 +17,7 @@ class RawFiles(ExitStack):
         super().__init__()
         self.wanted = folder is not None
         self._folder = folder
-        self._operations = self._open("operations.jsonl")
+        self.write_operation = self.lines("operations.jsonl")
 
     def table(self, name: str, *columns: str) -> RowWriter:
         file = self._open(name)
@@ -27,9 +27,12 @@ class RawFiles(ExitStack):
         write_row(columns)
         return write_row
 
-    def write_operation(self, fields: Mapping[str, object]) -> None:
-        if self._operations:
-            self._operations.write(json.dumps(fields) + "\n")
+    def lines(self, name: str) -> Callable[[Mapping[str, object]], object]:
+        """A file with a JSON object on each line."""
+        file = self._open(name)
+        if file is None:
+            return lambda _: None
+        return lambda fields: file.write(json.dumps(fields) + "\n")
 
     def _open(self, name: str) -> TextIO | None:
         if self._folder is None:

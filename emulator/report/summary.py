@@ -41,7 +41,10 @@ def summarize(result: Figures) -> Summary:
         _operations(result),
         _queries(result),
         _faults(result),
+        _histories(result),
+        _lookups(result),
         _echoes(result),
+        _membership(result),
         _standing(result),
         _alerts(result),
         _policies(result),
@@ -56,7 +59,7 @@ def summarize(result: Figures) -> Summary:
             f"{printable(result['scenario'])}: {result['nodes']:,} nodes for "
             f"{seconds(result['virtual_s'])}, seed {result['seed']}"
         ),
-        headlines=[_tta(result), _recall(result), _hotspot(result)],
+        headlines=[_tta(result), _recall(result), _hotspot(result), _age(result)],
         tables=[table for table in tables if table.rows],
         missed=[
             printable(name) for name, verdict in result["expect"].items() if not verdict["met"]
@@ -89,6 +92,11 @@ def share(value: float | None) -> str:
     return UNMEASURED if value is None else f"{math.floor(round(value * 1e4, 6)) / 100:g}%"
 
 
+def percent(value: float | None) -> str:
+    """For errors, of which a small one must not read as none."""
+    return UNMEASURED if value is None else number(100 * value, "%")
+
+
 def _tta(result: Figures) -> Headline:
     tta = result["tree"]["tta_s"]
     detail = f"median; p99 {seconds(tta['p99'])}, worst {seconds(tta['max'])}"
@@ -97,14 +105,22 @@ def _tta(result: Figures) -> Headline:
     return Headline("Time to aggregation (TTA)", seconds(tta["p50"]), detail)
 
 
+def _age(result: Figures) -> Headline:
+    age = result["tree"]["age_s"]
+    detail = f"median; p99 {seconds(age['p99'])}, worst {seconds(age['max'])}"
+    if age["p50"] is None:
+        detail = "no total was sampled in the measured window"
+    return Headline("Age of totals at nodes", seconds(age["p50"]), detail)
+
+
 def _recall(result: Figures) -> Headline:
     recalls = {
         name: event["recall"]
         for name, event in events_with(result, "recall").items()
-        if event["do"] != "put" and event["recall"] is not None
+        if event["recall"] is not None
     }
     if not recalls:
-        return Headline("Recall", UNMEASURED, "no get or find was measured")
+        return Headline("Recall", UNMEASURED, "no operation was measured")
     lowest = sorted(recalls, key=recalls.__getitem__)[:3]
     each = ", ".join(f"{printable(name)} {share(recalls[name])}" for name in lowest)
     return Headline("Recall", share(recalls[lowest[0]]), f"lowest event; {each}")
@@ -112,7 +128,8 @@ def _recall(result: Figures) -> Headline:
 
 def _hotspot(result: Figures) -> Headline:
     received = result["load"]["received_per_s"]
-    detail = f"datagrams into one node; mean {number(received['mean'], '/s')}"
+    mean, peak = number(received["mean"], "/s"), number(received["peak"])
+    detail = f"datagrams into one node; mean {mean}, busiest second {peak}"
     if received["max"] is None:
         detail = "the run ended before the measured window"
     return Headline("Hotspot load", number(received["max"], "/s"), detail)
@@ -130,7 +147,7 @@ def _fleet(result: Figures) -> Table:
         if load[key]["max"] is not None
     ]
     if error["max"] is not None:
-        percents = (number(100 * error[key], "%") for key in ("mean", "max"))
+        percents = (percent(error[key]) for key in ("mean", "max"))
         rows.append(["error in the fleet's count of itself", *percents])
     start, end = (seconds(result["measure"][key]) for key in ("from_s", "to_s"))
     return Table(f"From {start} to {end}", ["mean", "max"], rows)
@@ -178,31 +195,74 @@ def _operations(result: Figures) -> Table:
 
 
 def _queries(result: Figures) -> Table:
+    counts = ("overhead", "busiest", "wrong", "false_complete")
     rows = [
-        [printable(name), *(number(event[key]) for key in ("overhead", "busiest", "wrong"))]
+        [printable(name), *(number(event[key]) for key in counts)]
         for name, event in events_with(result, "overhead").items()
     ]
-    return Table("Queries", ["wasted visits", "most at one node", "wrong hosts"], rows)
+    return Table(
+        "Queries", ["wasted visits", "most at one node", "wrong hosts", "falsely complete"], rows
+    )
 
 
 def _echoes(result: Figures) -> Table:
-    counts = ("checked", "wrong", "workload")
+    counts = ("checked", "wrong", "false_complete", "workload")
     rows = [
         [printable(name), share(event["complete"]), *(number(event[key]) for key in counts)]
         for name, event in events_with(result, "workload").items()
     ]
-    return Table("Echoes", ["complete", "values checked", "wrong", "most legs at one node"], rows)
+    columns = ["complete", "values checked", "wrong", "falsely complete", "most legs at one node"]
+    return Table("Echoes", columns, rows)
 
 
 def _faults(result: Figures) -> Table:
-    rows = []
-    for name, event in events_with(result, "heal_s").items():
-        unhealed = event["heal_s"] is None and event["lowest"] is not None
-        healed = "not seen" if unhealed else seconds(event["heal_s"])
-        rows.append(
-            [printable(name), event["do"], seconds(event["at_s"]), healed, share(event["lowest"])]
-        )
-    return Table("Faults", ["do", "at", "exact again after", "lowest count"], rows)
+    rows = [
+        [
+            printable(name),
+            event["do"],
+            seconds(event["at_s"]),
+            number(event["hosts"]),
+            healing(event),
+            *(percent(event[key]) for key in ("worst_error", "usual_error")),
+            share(event["lowest"]),
+        ]
+        for name, event in events_with(result, "heal_s").items()
+    ]
+    columns = ["do", "at", "hosts", "healed after", "worst error", "usual error", "lowest count"]
+    return Table("Faults", columns, rows)
+
+
+def healing(fault: Figures) -> str:
+    unhealed = fault["heal_s"] is None and fault["lowest"] is not None
+    return "not healed" if unhealed else seconds(fault["heal_s"])
+
+
+def _histories(result: Figures) -> Table:
+    faults = ("lost_writes", "double_winners", "false_conflicts", "false_absences", "stale_reads")
+    rows = [
+        [
+            printable(name),
+            *(percent(event["refused"]), share(event["complete"])),
+            *(number(event[key]) for key in faults),
+        ]
+        for name, event in events_with(result, "lost_writes").items()
+    ]
+    columns = ["refused", "complete", *(key.replace("_", " ") for key in faults)]
+    return Table("Histories", columns, rows)
+
+
+def _lookups(result: Figures) -> Table:
+    rows = [
+        [printable(name), share(event["consistent"]), *map(number, event["hops"].values())]
+        for name, event in events_with(result, "hops").items()
+    ]
+    return Table("Lookups", ["found the right node", "mean hops", "most"], rows)
+
+
+def _membership(result: Figures) -> Table:
+    count = result["membership"]["false_failures"]
+    rows = [["healthy hosts listed as failed", number(count)]] if count else []
+    return Table("Membership", ["times"], rows)
 
 
 def _policies(result: Figures) -> Table:

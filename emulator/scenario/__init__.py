@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from math import comb, inf
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, field
 
@@ -32,7 +32,7 @@ from emulator.scenario.events import (
     Workload,
     parse_where,
 )
-from emulator.scenario.figures import figure_names
+from emulator.scenario.figures import figure_names, is_of_a_kind
 from emulator.scenario.limits import ClockDrift, Cost, Rate
 from emulator.scenario.naming import first_names
 from emulator.scenario.policies import AnyPolicyEvent, PolicyFile, PolicyTerms, rehearse
@@ -54,7 +54,15 @@ SETTLING_TIME = 10 * SECOND
 _SELECTING = (Find, Aggregate, HostFault, Partition)
 
 
-class Scenario(Table, frozen=True, kw_only=True):
+class Source(NamedTuple):
+    """What a scenario was loaded from."""
+
+    overrides: tuple[str, ...]
+    resolved: dict[str, Any]
+    """Its TOML data, with the overrides applied and absolute paths."""
+
+
+class Scenario(Table, frozen=True, kw_only=True, dict=True):
     name: str  # by default, the file's name without its suffix
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 1
     duration: Duration
@@ -67,6 +75,11 @@ class Scenario(Table, frozen=True, kw_only=True):
     events: tuple[AnyEvent | AnyPolicyEvent, ...] = ()  # in file order
     observers: dict[str, Observer] = {}
     expect: dict[str, Bounds] = {}  # by the figure's dotted name
+
+    @property
+    def source(self) -> Source | None:
+        """None if it was built, or changed, in Python."""
+        return vars(self).get("source")
 
     @property
     def join_over(self) -> int:
@@ -138,7 +151,7 @@ class Scenario(Table, frozen=True, kw_only=True):
         figures = dict.fromkeys(figure_names(self.events, self.overlay.tree.standing))
         of_observers = tuple(f"observers.{name}." for name in self.observers)  # known at import
         for name in self.expect:
-            if name not in figures and not name.startswith(of_observers):
+            if not (name in figures or name.startswith(of_observers) or is_of_a_kind(name)):
                 raise BadKey(f"expect.{name}", f"no such figure; {suggest(name, figures)}")
 
     def _check_plugins(self) -> None:
@@ -266,12 +279,14 @@ def load(
     document.data.setdefault("name", document.path.stem)
     document.data.setdefault("nodes", {})
     _name_events(document.data.get("events"))
-    document.override(overrides)
+    document.override(overrides := tuple(overrides))
     if seed is not None:
         document.data["seed"] = seed
     if isinstance(expect := document.data.get("expect"), dict):
         document.data["expect"] = _by_figure(expect)
-    return document.convert(Scenario)
+    scenario = document.convert(Scenario)
+    vars(scenario)["source"] = Source(overrides, document.resolved() | {"seed": scenario.seed})
+    return scenario
 
 
 def _locate(name_or_path: str | Path) -> Path:

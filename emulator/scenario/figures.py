@@ -1,5 +1,6 @@
 """The dotted names of a result's figures, so that `[expect]` can be checked before the run."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from emulator.scenario.events import Aggregate, Event, Fault, Find, Lookup, Mix
@@ -24,11 +25,11 @@ _OF_RUN = (
     "membership.false_failures",
     *_each("tree.count_error", "mean", "p99", "max"),
     *_each("load.sent_per_s", "mean", "max"),
-    *_each("load.received_per_s", "mean", "max"),
+    *_each("load.received_per_s", "mean", "max", "peak"),
     *_each("load.bytes_per_s", "mean", "max"),
 )
 _OF_QUEUE = ("served", "dropped", *_each("delay_s", "p50", "p99", "max"))
-_OF_FAULT = ("heal_s", "lowest")
+_OF_FAULT = ("hosts", "heal_s", "lowest", "worst_error", "usual_error")
 _OF_WORKLOAD = (
     *("count", "left_out", "recall", "datagrams_per_op"),
     *_each("latency_s", "p50", "p99", "max"),
@@ -62,6 +63,11 @@ _OF_DRIFT = (
     "operators",
     *(f"unsettled.{after}.measured" for after in UNSETTLED_AFTER),
 )
+
+
+def is_of_a_kind(name: str) -> bool:
+    """Whether it counts one kind of message. Which kinds there are is known only in the run."""
+    return re.fullmatch(r"load\.by_kind\..+\.(datagrams|bytes)", name) is not None
 
 
 def figure_names(events: Iterable[Event], standing: Iterable[StandingQuery] = ()) -> Iterator[str]:

@@ -14,7 +14,7 @@ from emulator.sweep.axes import Axis, Cell
 FORMAT = 1
 """The version of sweep.json and of the CSV files."""
 CONFIDENCE = 0.95
-_ECHOED = ("format", "seed", "measure", "expect")
+_ECHOED = ("format", "version", "overrides", "seed", "seeds", "measure", "expect")
 _ECHOED_BY_EVENTS = ("at_s", "every_s")
 """Parts of a result that repeat the scenario, and measure nothing."""
 

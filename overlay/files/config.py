@@ -70,6 +70,7 @@ class Document:
         self._parsers = {Duration: parse_duration, **(parsers or {})}
         self._readers = {Path: Path, **(readers or {})}
         self._overridden: list[Key] = []
+        self._files: dict[Key, Path] = {}
         self.data = parse_toml(read_text(path, FILE_BYTES_MAX), str(path), _ADVICE)
 
     def override(self, assignments: Iterable[str]) -> None:
@@ -92,6 +93,18 @@ class Document:
         if name not in self.data:
             return None
         return cast(T, self._convert(self.data[name], target, (name,)))
+
+    def resolved(self) -> dict[str, Any]:
+        """The data as it was converted, with absolute paths, so that it means the same anywhere."""
+
+        def resolve(value: object, key: Key) -> Any:
+            if isinstance(value, dict):
+                return {name: resolve(item, (*key, name)) for name, item in value.items()}
+            if isinstance(value, list):
+                return [resolve(item, (*key, _label(item, at))) for at, item in enumerate(value)]
+            return os.path.abspath(self._files[key]) if key in self._files else value
+
+        return {name: resolve(value, (name,)) for name, value in self.data.items()}
 
     def error(self, key: Key, cause: str) -> InputError:
         origin = " (from --set)" if self._is_overridden(key) else ""
@@ -130,7 +143,8 @@ class Document:
             if all(map(_is_struct, options)):
                 return self._struct(_table(value), _pick_by_tag(_table(value), options), key)
         if annotation in self._readers:
-            return self._readers[annotation](self._resolve(_plain(value, str), key))
+            self._files[key] = path = self._resolve(_plain(value, str), key)
+            return self._readers[annotation](path)
         if annotation in self._parsers:
             return self._parsers[annotation](value)
         if _is_struct(annotation):

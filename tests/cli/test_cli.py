@@ -122,7 +122,7 @@ def test_names_stay_text_in_the_terminal_and_the_report(overlay_run, tmp_path):
 def test_a_run_with_nothing_to_measure_still_has_a_report(overlay_run, tmp_path):
     text = 'duration = 1\nnodes.count = 1\noverlay.tree.shape = "none"'
     assert overlay_run("--out", tmp_path, text=text).exit_code == 0
-    assert "no get or find was measured" in Page(tmp_path / "report.html").texts
+    assert "no operation was measured" in Page(tmp_path / "report.html").texts
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_over_spreads_the_victims_of_an_expression(play):
 def test_a_paused_node_is_down_until_it_resumes(play):
     run = play('at = 15, do = "pause", count = 3, for = 10')
     assert [len(run.up(time)) for time in (14, 15, 24.9, 25)] == [12, 9, 9, 12]
-    assert 10 < run.events["pause"]["heal_s"] < 25
+    assert 0 < run.events["pause"]["heal_s"] < 15
 
 
 def test_dead_nodes_restart_and_new_ones_join(play):

@@ -33,10 +33,14 @@ def send(sender, receiver, count):
 def test_a_queue_spaces_datagrams_out_and_drops_past_its_bound(stage):
     engine, sender, receiver, heard = pair()
     tally = Tally(range(SECOND))
-    setattr(sender if stage == "uplink" else receiver, stage, Queue("a", 3, tally, cost_a_byte=8))
+    queue = Queue("a", 3, tally, cost_a_byte=8)
+    setattr(sender if stage == "uplink" else receiver, stage, queue)
     send(sender, receiver, 5)
     engine.run_until(SECOND)
     assert heard == [(DELAY + 1000, 0), (DELAY + 2000, 1), (DELAY + 3000, 2)]
+    queue.settle(0)
+    assert Tally.figures([tally])["served"] == 0, "datagrams that still wait do not count"
+    queue.settle(SECOND)
     assert Tally.figures([tally]) == {
         "served": 3,
         "dropped": 2,

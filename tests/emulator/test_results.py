@@ -7,16 +7,20 @@ import os
 import subprocess
 import sys
 import weakref
+from collections import Counter
 from functools import partial
 from itertools import pairwise
 from math import ceil
+from pathlib import Path
 from statistics import mean
 
 import pytest
 from pytest import approx
 
+import overlay
 from emulator.fleet import Fleet
 from emulator.observers.raw import RawFiles
+from emulator.observers.snapshots import Cell
 from emulator.observers.tta import TtaObserver
 from emulator.playback.timeline import Timeline
 from emulator.run import figure, run
@@ -55,7 +59,7 @@ def outcome(emulate):
 
 
 def rows(path):
-    names = ("name", "node", "observer")
+    names = ("name", "node", "observer", "kind", "role")
     with path.open() as file:
         return [
             {key: cell if key in names else float(cell) for key, cell in row.items()}
@@ -79,7 +83,7 @@ def spread(values):
 def test_every_figure_is_measured_and_saved(outcome):
     result, out = outcome
     assert json.loads((out / "result.json").read_text()) == result
-    assert (result["format"], result["partial"], result["virtual_s"]) == (1, False, 75)
+    assert (result["format"], result["partial"], result["virtual_s"]) == (2, False, 75)
     names = figure_names(load(out.parent / "scenario.toml").events)
     unmeasured = [name for name in names if figure(result, name) is None]
     assert [name for name in unmeasured if not name.startswith("queues.")] == []  # it has no limits
@@ -128,6 +132,8 @@ def test_healing(outcome, event, start, end):
     last_wrong = max(row["time_s"] for row in after if row["count"] != row["live"])
     assert result["events"][event]["heal_s"] == last_wrong + 0.25 - start
     assert result["events"][event]["lowest"] == min(row["count"] / row["live"] for row in after)
+    worst = max(abs(row["count"] / row["live"] - 1) for row in after)
+    assert result["events"][event]["worst_error"] == worst
 
 
 def test_tta_is_weighted_by_time(outcome):
@@ -203,9 +209,61 @@ def test_load(outcome):
     result, out = outcome
     hosts = rows(out / "nodes.csv")
     assert sum(host["sent"] for host in hosts) == result["datagrams"]
+    host_seconds = sum(
+        max(min(row["down_s"], 60) - max(row["up_s"], 15), 0) for row in rows(out / "uptime.csv")
+    )
+    assert host_seconds == 30 * 45 + 10 * 5 == sum(host["window_up_s"] for host in hosts)
     for kind in ("sent", "received", "bytes"):
-        rates = [host[f"window_{kind}"] / 45 for host in hosts]
-        assert result["load"][f"{kind}_per_s"] == approx({"mean": mean(rates), "max": max(rates)})
+        counts, figures = (
+            [host[f"window_{kind}"] for host in hosts],
+            result["load"][f"{kind}_per_s"],
+        )
+        assert figures["mean"] == approx(sum(counts) / host_seconds)
+        assert figures["max"] == approx(max(counts) / 45)
+
+
+def test_the_peak_is_the_busiest_second_of_any_host(outcome):
+    result, out = outcome
+    seconds = Counter()
+    for row in rows(out / "hotspots.csv"):
+        seconds[row["from_s"], row["node"]] += row["received"] * (15 <= row["from_s"] < 60)
+    assert result["load"]["received_per_s"]["peak"] == max(seconds.values())
+
+
+def test_the_kinds_add_up_to_all_traffic(outcome):
+    result, out = outcome
+    hosts, kinds = rows(out / "nodes.csv"), result["load"]["by_kind"]
+    for unit, column in (("datagrams", "window_sent"), ("bytes", "window_bytes")):
+        assert sum(kind[unit] for kind in kinds.values()) == sum(host[column] for host in hosts)
+        assert sum(row[unit] for row in rows(out / "traffic.csv")) == result[unit]
+    assert figure(result, "load.by_kind.tree.Report.bytes") == kinds["tree.Report"]["bytes"] > 0
+
+
+def test_the_true_size_is_given_for_each_side(outcome):
+    late = [tuple(row.values()) for row in rows(outcome[1] / "sides.csv") if row["time_s"] > 10]
+    assert late == [(20, 1, 30), (35, 1, 18), (35, 2, 12), (50, 1, 30)]
+
+
+def test_pictures_of_the_tree_show_it_break_and_heal(outcome):
+    lines = map(json.loads, (outcome[1] / "tree.jsonl").read_text().splitlines())
+    pictures = {line["time_s"]: [Cell(*cell) for cell in line["cells"]] for line in lines}
+    assert "stale" in {cell.state for cell in pictures[20]}
+    assert {cell.state for cell in pictures[75]} == {"sound"}
+    assert [sum(cell.hosts for cell in pictures[75] if cell.row == row) for row in (0, 1)] == [
+        30,
+        30,
+    ]
+
+
+def test_the_saved_scenario_repeats_the_run_from_anywhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("hosts.csv").write_text(HOSTS)
+    Path("scenario.toml").write_text(mine := 'duration = 5\nnodes.inventory = "hosts.csv"')
+    first = run(load("scenario.toml", 7, ["nodes.count=3"]), "out")
+    assert (first["overrides"], first["version"]) == (["nodes.count=3"], overlay.__version__)
+    assert run(load("out/scenario.toml"), ".")["digest"] == first["digest"]
+    assert Path("scenario.toml").read_text() == mine
+    assert load("scenario.resolved.toml").seed == 7
 
 
 @pytest.mark.parametrize("event", ["store", "read", "list", "pick"])

@@ -110,7 +110,7 @@ def test_bad_input_runs_nothing(scenario, flags, advice):
 
 
 def test_a_grid_gives_single_runs_in_tidy_files_where_text_stays_text(scenario, monkeypatch):
-    monkeypatch.setattr("emulator.sweep.charts.PANELS_MAX", 6)
+    monkeypatch.setattr("emulator.sweep.charts.PANELS_MAX", 12)
     hostile, out = "=1+<script>$x$", scenario.parent / "out"
     flags = "--vary", "nodes.count=2,4", "--vary", f"name=plain,{hostile}", "--seeds", 2
     fixed = "--set", "seed=7", "--set", "nodes.count=9"

@@ -24,13 +24,18 @@ class LoadObserver:
         self._write_host = raw.table(
             "nodes.csv",
             *("name", "sent", "received", "queries"),
-            *("window_sent", "window_received", "window_bytes"),
+            *("window_sent", "window_received", "window_bytes", "window_up_s", "window_peak"),
         )
         self._before: dict[Host, _Traffic] | None = None
         self._within: dict[Host, _Traffic] = {}
-        self._up_in_window: set[Host] = set()
+        self._time_up: Counter[Host] = Counter()
+        self._received: dict[Host, int] = {}
+        """By this rank's hosts, as of the last whole second."""
+        self._peaks: dict[Host, int] = {}
         fleet.on_down.append(self._end_session)
         timeline.at(window.start, BACKGROUND, self._open_window)
+        seconds = range(window.start + SECOND, window.stop, SECOND)
+        timeline.follow(((when, self._note_second) for when in seconds), BACKGROUND)
         timeline.at(window.stop, BACKGROUND, self._close_window)
 
     def close(self, queries: Counter[Host]) -> None:
@@ -39,34 +44,49 @@ class LoadObserver:
             if host.up_since is not None:
                 self._end_session(host, host.up_since)
             whole_run = traffic.sent, traffic.received, queries[host]
-            self._write_host((as_text(host.name), *whole_run, *self._within.get(host, _Traffic())))
+            within = *self._within.get(host, _Traffic()), self._time_up[host] / SECOND
+            self._write_host((as_text(host.name), *whole_run, *within, self._peaks.get(host, 0)))
 
     def figures(self) -> dict[str, dict[str, float | None]]:
-        hosts = len(self._up_in_window)
+        host_seconds = self._time_up.total() / SECOND
         length = min(self._window.stop, self._fleet.engine.now) - self._window.start
         seconds = max(length, 0) / SECOND
         figures = {}
         for kind in _Traffic._fields:
             counts = [getattr(traffic, kind) for traffic in self._within.values()]
             figures[f"{kind}_per_s"] = {
-                "mean": ratio(sum(counts), hosts * seconds),
+                "mean": ratio(sum(counts), host_seconds),
                 "max": ratio(max(counts, default=0), seconds),
             }
+        figures["received_per_s"]["peak"] = (
+            max(self._peaks.values(), default=0) if seconds else None
+        )
         return figures
 
     def _end_session(self, host: Host, up_since: int) -> None:
         now = self._fleet.engine.now
         if up_since < now:
             self._write_session((as_text(host.name), up_since / SECOND, now / SECOND))
-        if max(up_since, self._window.start) < min(now, self._window.stop):
-            self._up_in_window.add(host)
+        self._time_up[host] += max(
+            min(now, self._window.stop) - max(up_since, self._window.start), 0
+        )
 
     def _open_window(self) -> None:
         self._before = self._traffic()
+        self._received = {host: traffic.received for host, traffic in self._before.items()}
+
+    def _note_second(self) -> None:
+        received, peaks = self._received, self._peaks
+        for host in self._fleet.numbered:
+            if host.here and (count := host.machine.received - received.get(host, 0)):
+                received[host] = host.machine.received
+                peaks[host] = max(peaks.get(host, 0), count)
 
     def _close_window(self) -> None:
         before, self._before = self._before, None
         if before is not None:
+            self._note_second()
+            self._peaks = self._fleet.ask(self._fleet.numbered, self._peaks.get)
             for host, traffic in self._traffic().items():
                 pairs = zip(traffic, before.get(host, _Traffic()), strict=True)
                 self._within[host] = _Traffic(*(now - then for now, then in pairs))
