@@ -16,6 +16,7 @@ from cachetools import FIFOCache
 from msgspec import Struct
 
 from overlay.core import wire
+from overlay.core.clock import Clock
 from overlay.core.contact import ADDRESS, BOOT, Address, Contact
 from overlay.core.fragments import Fragments
 from overlay.core.listeners import Listeners
@@ -40,6 +41,7 @@ _ANY_BOOT = bytes(ADDRESS.start)
 """Before an address, it makes a contact that no node has, so whoever is there sends a welcome."""
 
 M = TypeVar("M", bound=Message)
+Reply = Callable[[Message], None]
 
 
 class Caller:
@@ -85,11 +87,13 @@ class Endpoint:
         "_backlog_until",
         "_boot",
         "_decoder",
+        "_deferred",
         "_doubted",
         "_exchanges",
         "_fragments",
         "_handlers",
         "_on_demand",
+        "clock",
         "dropped",
         "heard_lately",
         "kinds",
@@ -107,6 +111,7 @@ class Endpoint:
     def __init__(self, runtime: Runtime, me: Contact) -> None:
         self.runtime = runtime
         self.me = me
+        self.clock = Clock(runtime)
         self.round_trips = RoundTrips()
         self.pending: dict[int, _Request] = {}
         self.dropped: Counter[str] = Counter()
@@ -124,6 +129,7 @@ class Endpoint:
         self._doubted: FIFOCache[Contact, int | None] = FIFOCache(DOUBTED_MAX)
         """Peers not heard since they missed a reply, and when they failed, if they did."""
         self._handlers: dict[type[Message], Callable[[Contact, Any], Message | None]] = {}
+        self._deferred: dict[type[Message], Callable[[Contact, Any, Reply], object]] = {}
         self._on_demand: dict[range, Callable[[], object]] = {}
         self.kinds: tuple[type[Message], ...] = (Hello, Welcome)
         """The messages that it decodes."""
@@ -138,9 +144,15 @@ class Endpoint:
         *replies: type[Message],
     ) -> None:
         """Handle one kind of message. `replies` are the kinds that the handler may return."""
-        kinds: tuple[type[Message], ...] = tuple(dict.fromkeys((*self.kinds, kind, *replies)))
-        self._decoder = wire.frame_decoder(kinds)
-        self._handlers[kind], self.kinds = handler, kinds
+        self._decode_too(kind, *replies)
+        self._handlers[kind] = handler
+
+    def serve_later(
+        self, kind: type[M], handler: Callable[[Contact, M, Reply], object], *replies: type[Message]
+    ) -> None:
+        """As `serve`, for a handler that calls its last argument when it has the reply."""
+        self._decode_too(kind, *replies)
+        self._deferred[kind] = handler
 
     def serve_on_demand(self, tags: range, load: Callable[[], object]) -> None:
         """Call `load`, which must `serve` these kinds, when the first of them arrives."""
@@ -200,6 +212,7 @@ class Endpoint:
             if frame.exchange >= 0 and type(frame.body) is not Welcome:
                 self._transmit(sender, -frame.exchange, frame.stamp, Welcome())
             return
+        self.clock.hear(frame.clock)
         if sender in self._doubted:
             del self._doubted[sender]
         if sender not in self.heard_lately:
@@ -236,6 +249,10 @@ class Endpoint:
                 self.declare_failed(request.peer)
             request.caller.on_timeout(request.peer)
 
+    def _decode_too(self, *more: type[Message]) -> None:
+        kinds = tuple(dict.fromkeys((*self.kinds, *more)))
+        self._decoder, self.kinds = wire.frame_decoder(kinds), kinds
+
     def _on_undecodable(self, datagram: bytes, source: Address) -> None:
         fault = wire.diagnose(datagram, self.kinds)
         for tags in self._on_demand:
@@ -257,10 +274,10 @@ class Endpoint:
 
     def _transmit(self, peer: Contact, exchange: int, stamp: int, message: Message) -> None:
         if peer == self.me:
-            self._loop_back(Frame(VERSION, peer, b"", exchange, stamp, message))
+            self._loop_back(Frame(VERSION, peer, b"", exchange, stamp, 0, message))
             return
         self.sent_by_kind[type(message)] += 1
-        datagram = encode((VERSION, self.me, peer[BOOT], exchange, stamp, message))
+        datagram = encode((VERSION, self.me, peer[BOOT], exchange, stamp, self.clock.now, message))
         if len(datagram) <= FRAME_BYTES_MAX:
             self.runtime.send(peer[ADDRESS], datagram)
         else:
@@ -273,15 +290,19 @@ class Endpoint:
             self.runtime.call_at(self.runtime.now, partial(self._on_request, frame))
 
     def _on_request(self, frame: Frame[Message]) -> None:
-        handler = self._handlers.get(type(frame.body))
-        if handler is None:
-            return
+        kind, reply = type(frame.body), None
         try:
-            reply = handler(frame.sender, frame.body)
+            if handler := self._handlers.get(kind):
+                reply = handler(frame.sender, frame.body)
+            elif deferred := self._deferred.get(kind):
+                deferred(frame.sender, frame.body, partial(self._reply, frame))
         except Malformed as error:
             self.dropped[error.reason] += 1
-            return
-        if reply is not None and frame.exchange:
+        if reply is not None:
+            self._reply(frame, reply)
+
+    def _reply(self, frame: Frame[Message], reply: Message) -> None:
+        if frame.exchange:
             self._transmit(frame.sender, -frame.exchange, frame.stamp, reply)
 
     def _on_reply(self, frame: Frame[Message]) -> None:

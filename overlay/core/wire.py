@@ -1,6 +1,6 @@
 """The wire format: one msgpack array a datagram, validated as it is decoded.
 
-    [version, sender's contact, receiver's boot, exchange, stamp, [kind, field, ...]]
+    [version, sender's contact, receiver's boot, exchange, stamp, clock, [kind, field, ...]]
 
 A release may add kinds, and may append fields that have defaults, without a new version: a node
 ignores fields past those it knows, and drops kinds that it does not know.
@@ -16,7 +16,7 @@ import msgspec
 from overlay.core.contact import Contact
 from overlay.core.errors import InputError
 
-VERSION = 1
+VERSION = 2
 DATAGRAM_BYTES_MAX = 1200
 ENVELOPE_BYTES = 32
 """What sealing adds to each datagram. The emulator charges it too."""
@@ -59,6 +59,8 @@ class Frame(msgspec.Struct, Generic[Body], array_like=True, gc=False):
     """Positive in a request, negated in its reply, and zero where no reply is wanted."""
     stamp: Natural
     """The asker's clock, echoed in the reply, so that even a late reply measures a round trip."""
+    clock: Natural
+    """The sender's reading of the fleet's clock."""
     body: Body
 
 

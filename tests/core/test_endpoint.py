@@ -66,7 +66,7 @@ class Pair:
         return log.events
 
     def frame(self, body, *extra, version=VERSION):
-        return encode((version, self.asker.me, self.server.me[BOOT], 0, 0, body, *extra))
+        return encode((version, self.asker.me, self.server.me[BOOT], 0, 0, 0, body, *extra))
 
 
 @given(st.integers(0, 3000) | st.sampled_from([64 * 1024, MESSAGE_BYTES_MAX]))
@@ -177,7 +177,7 @@ def test_no_message_from_a_member_raises(bodies):
     one, other = (host.node for host in fleet.join(2))
     fleet.run_for(2)
     for exchange, (kind, fields) in enumerate(bodies):
-        frame = (VERSION, other.endpoint.me, one.endpoint.me[BOOT], exchange, 0, [kind, *fields])
+        frame = (VERSION, other.endpoint.me, one.endpoint.me[BOOT], exchange, 0, 0, [kind, *fields])
         one.receive(encode(frame))
     fleet.run_for(30)
     assert one.tree.fleet_size() == 2
@@ -197,3 +197,17 @@ def test_no_two_kinds_of_message_share_a_tag():
     tags = [kind.__struct_config__.tag for kind in ours]
     assert len(set(tags)) == len(tags) > 40
     assert max(tags) < 128
+
+
+def test_a_handler_may_reply_later():
+    class Slow(Message, tag=201):
+        pass
+
+    pair, log, waiting = Pair(), Log(), []
+    pair.server.serve_later(Slow, lambda _sender, _slow, reply: waiting.append(reply), Echo)
+    pair.asker.request(pair.server.me, Slow(), log)
+    pair.engine.run_until(50 * MILLISECOND)
+    assert log.events == []
+    waiting[0](Echo(b"done"))
+    pair.engine.run_until(SECOND)
+    assert log.events == [Echo(b"done")]

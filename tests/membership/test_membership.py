@@ -83,7 +83,7 @@ def test_a_seed_that_meets_100_000_passing_peers_stays_small_and_useful():
     for _ in range(100):
         for _ in range(1000):
             peer = make_contact(random.getrandbits(64), 1, random.randbytes(8), bytes(18))
-            seed.receive(encode((VERSION, peer, seed.endpoint.me[BOOT], 1, 0, Ping())))
+            seed.receive(encode((VERSION, peer, seed.endpoint.me[BOOT], 1, 0, 0, Ping())))
         fleet.run_for(0.2)
         assert len(seed.membership.table) < 250
     fleet.join(1)
