@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from emulator.engine.events import Engine
 from emulator.engine.ranks import Ranks
 from emulator.hosts.deployment import name_the_tree, settings_of_host
+from emulator.hosts.disk import Disk
 from emulator.hosts.host import Host
 from emulator.hosts.seeding import Seeding
 from emulator.network import MTU_MIN, Cut, Degradation, Network
@@ -70,6 +71,8 @@ class Fleet:
         """Also told when the host had come up."""
         self.on_killed: Listeners[[Host]] = Listeners()
         """The host's node will never run again."""
+        self.on_wipe: Listeners[[Host]] = Listeners()
+        """The host has lost its state directory."""
         self.on_rewired: Listeners[[]] = Listeners()
         """Links were cut, broken, degraded or mended."""
         self._seeding = Seeding(self, seeds)
@@ -130,7 +133,8 @@ class Fleet:
             raise InputError(f"the fleet has a host called {name!r} already; choose another name")
         if nat and len(self.hosts) < (self._seeding.fixed or 1):
             raise InputError(f"{name} is a seed, so it cannot be behind NAT; add the seeds first")
-        self.hosts[name] = host = Host(name, self.engine.add_machine(nat), attributes)
+        machine = self.engine.add_machine(nat)
+        self.hosts[name] = host = Host(name, machine, Disk(self.engine, machine), attributes)
         self.numbered.append(host)
         self.engine.network.add_machine(host.attributes)
         return host
@@ -152,7 +156,7 @@ class Fleet:
         return hosts
 
     def start(self, *hosts: Host) -> None:
-        """Boot a new node, with nothing stored, on each host that is neither up nor paused."""
+        """Boot a new node, with what its disk holds, on each host that is neither up nor paused."""
         for host in hosts:
             if host.up or host.machine.paused:
                 continue
@@ -173,14 +177,20 @@ class Fleet:
         self.settings = replace(self.settings, discovery=discovery)
         self._named_settings = replace(self._named_settings, discovery=discovery)
 
-    def restart(self, *hosts: Host) -> None:
-        """Start the hosts again, killing first any that still run."""
+    def restart(self, *hosts: Host, wipe: bool = False) -> None:
+        """Start the hosts again, killing first any that still run. `wipe` empties their disks."""
         self.kill(*hosts)
+        for host in hosts if wipe else ():
+            host.disk.wipe()
+            self.on_wipe(host)
         self.start(*hosts)
 
-    def kill(self, *hosts: Host) -> None:
+    def kill(self, *hosts: Host, power: bool = False) -> None:
+        """With `power`, the hosts also lose what they had not synced to disk."""
         for host in hosts:
             host.machine.kill()
+            if power:
+                host.disk.cut_power()
             self._paused.pop(host, None)
             self._went_down(host)
             self.on_killed(host)
@@ -337,8 +347,16 @@ class Fleet:
         machine, seeds = host.machine, self._seeding.seeds_for(host)
         listed = seeds if self.engine.network.links else ()
         settings = settings_of_host(self._named_settings, host.terms, listed)
+        host.disk.mount()
         host.node = Node(
-            machine, host.name, machine.address, settings, host.attributes, seeds, self.services
+            machine,
+            host.name,
+            machine.address,
+            settings,
+            host.attributes,
+            seeds,
+            self.services,
+            host.disk,
         )
         machine.deliver = host.node.receive
         host.node.attributes.on_change.append(partial(self._report_attributes, host))
@@ -347,8 +365,7 @@ class Fleet:
     def _start_node(self, host: Host) -> None:
         if host.node.attributes.own != host.attributes:  # a service has set some of its own
             self._report_attributes(host)
-        host.node.start()
-        self._seeding.watch(host)
+        self._seeding.start(host)
 
     def _switch_off(self, host: Host) -> None:
         host.machine.kill()

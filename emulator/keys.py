@@ -32,6 +32,7 @@ class Keyrings:
         first = self.new_key()
         self._founding = Keyring((first,), fingerprint(first))
         fleet.on_boot.append(self._equip)
+        fleet.on_wipe.append(lambda host: self.stored.pop(host, None))
 
     def new_key(self) -> bytes:
         return self._random.randbytes(KEY_BYTES)

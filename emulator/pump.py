@@ -16,6 +16,7 @@ from emulator.fleet import Fleet, Host
 from overlay.core.errors import InputError, Unreachable
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
+from overlay.directory.offers import stored_offers
 from overlay.directory.services import Offer
 from overlay.handle import Driver, Handle
 from overlay.node import Node
@@ -38,7 +39,11 @@ async def pumping(fleet: Fleet) -> AsyncIterator["Pump"]:
     async with trio.open_nursery() as nursery:
         pump = Pump(fleet, clock, nursery)
         await nursery.start(pump.run)
-        yield pump
+        fleet.on_boot.append(pump.resume_offers)
+        try:
+            yield pump
+        finally:
+            fleet.on_boot.remove(pump.resume_offers)
         nursery.cancel_scope.cancel()
 
 
@@ -94,6 +99,11 @@ class Pump:
         passed, self._clock_at = self.fleet.engine.now - self._clock_at, self.fleet.engine.now
         self._clock.jump(passed / SECOND if exactly_s is None else exactly_s)
 
+    def resume_offers(self, host: Host) -> None:
+        """Renew the services that the host had before it restarted."""
+        if offers := stored_offers(host.disk).load():
+            self.handle(host).services.resume(offers)
+
     def _wake(self, host: Host) -> None:
         if driver := self._drivers.get(host):
             driver.thaw()
@@ -124,7 +134,7 @@ class _HostDriver(Driver):
         return self._pump.fleet.depart(self._host)
 
     def save_offers(self, offers: Sequence[Offer]) -> None:
-        """An emulated host has no disk."""
+        stored_offers(self._host.disk).save(list(offers))
 
     def wake(self, waiter: trio.Event) -> None:
         self._pump.has_news = True

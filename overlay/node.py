@@ -14,9 +14,11 @@ from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
 from overlay.core.operation import Operation
 from overlay.core.runtime import Runtime
+from overlay.core.storage import NoStorage, Storage
 from overlay.dht.service import Dht
 from overlay.discovery.service import Discovery
 from overlay.membership.service import Membership
+from overlay.persistence.service import Persistence
 from overlay.policy.fleet.service import Policies
 from overlay.roster.service import Roster
 from overlay.settings import Settings
@@ -39,8 +41,10 @@ class Node:
         attributes: Mapping[str, Value],
         seeds: Sequence[Address],
         services: Mapping[str, Service] = {},
+        storage: Storage | None = None,
     ) -> None:
         self.runtime = runtime
+        self.storage = storage or NoStorage()
         self.name = name
         self.settings = settings
         self.attributes = Attributes(name, attributes, settings.share)
@@ -63,6 +67,7 @@ class Node:
         self.discovery = self.add("discovery", _discovery)
         self.roster = self.add("roster", _roster)
         self.policies = self.add("policies", _policies)
+        self.persistence = self.add("persistence", _persistence)
         for service_name, service in services.items():
             self.add(service_name, service)
 
@@ -126,6 +131,13 @@ def _discovery(node: Node) -> Discovery:
 
 def _policies(node: Node) -> Policies:
     return Policies(node.tree, node.attributes, node.settings.policy)
+
+
+def _persistence(node: Node) -> Persistence:
+    persistence = Persistence(node.storage, node.membership, node.dht, node.tree.standing)
+    node.on_start.append(persistence.start)
+    node.on_goodbye.append(persistence.stop)
+    return persistence
 
 
 def _roster(node: Node) -> Roster:

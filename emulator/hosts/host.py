@@ -4,17 +4,19 @@ from collections.abc import Mapping
 
 from emulator.engine.events import Machine
 from emulator.hosts.deployment import Terms
+from emulator.hosts.disk import Disk
 from overlay.core.attributes import Attributes, Value
 from overlay.node import Node
 
 
 class Host:
-    """A machine and its attributes, which outlast the nodes that it runs."""
+    """A machine, its disk and its attributes, which outlast the nodes that it runs."""
 
     __slots__ = (
         "attributes",
         "boots",
         "degraded",
+        "disk",
         "machine",
         "missed_changes",
         "name",
@@ -27,9 +29,12 @@ class Host:
     node: Node
     """The latest boot. A host that has never started has none, nor has one that is not `here`."""
 
-    def __init__(self, name: str, machine: Machine, attributes: Mapping[str, Value]) -> None:
+    def __init__(
+        self, name: str, machine: Machine, disk: Disk, attributes: Mapping[str, Value]
+    ) -> None:
         self.name = name
         self.machine = machine
+        self.disk = disk
         self.attributes = Attributes(name, attributes).values
         self.shared = self.attributes
         """Those of them that its node gives out."""

@@ -18,6 +18,8 @@ from overlay.core.runtime import SECOND
 from overlay.node import Node
 
 LIVE_SEEDS = 3
+FOUND_AFTER = 2 * SECOND
+"""How long a node that may be the first listens for others, as on a real host."""
 RESEED_AFTER = 5 * SECOND
 
 
@@ -44,8 +46,22 @@ class Seeding:
             return [address_of(number) for number in range(self.fixed)]
         return [seed.machine.address for seed in self._live_seeds(host)]
 
-    def watch(self, host: Host) -> None:
-        """Call as the host's node starts."""
+    def start(self, host: Host) -> None:
+        """Start the host's node as a real host would, with the peers it remembers as seeds too."""
+        node, machine = host.node, host.machine
+        joining, given = node.membership.joining, list(node.membership.joining.seeds)
+        self._offer(node, given)
+        joining.expects_seeds = bool(joining.seeds)
+        node.start()
+        if joining.seeds and (not given or machine.address in given):
+            machine.call_at(machine.now + FOUND_AFTER, joining.found_if_alone)
+        self._reseed_later(host)
+
+    def _offer(self, node: Node, given: list[Address]) -> None:
+        remembered = [] if node.membership.confined else node.persistence.contacts.addresses
+        node.membership.joining.seeds[:] = dict.fromkeys([*given, *remembered])
+
+    def _reseed_later(self, host: Host) -> None:
         if not self.fixed:
             engine = self._fleet.engine
             engine.call_at(engine.now + RESEED_AFTER, partial(self._reseed, host, host.node))
@@ -61,5 +77,5 @@ class Seeding:
     def _reseed(self, host: Host, node: Node) -> None:
         if host.node is node and not host.dead and not node.membership.joined:
             # The list may now name the node itself, which lets it found an overlay if need be.
-            node.membership.joining.seeds[:] = self.seeds_for(host)
-            self.watch(host)
+            self._offer(node, self.seeds_for(host))
+            self._reseed_later(host)

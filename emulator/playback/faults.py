@@ -51,14 +51,15 @@ class Faults:
         fleet, event = self._fleet, self._event
         match event:
             case events.Kill():
-                return _each(fleet.kill, self._victims(event))
+                return _each(partial(fleet.kill, power=event.power), self._victims(event))
             case events.Leave():
                 return _each(fleet.leave, self._victims(event))
             case events.Pause():
                 return _each(partial(self._pause, event.length), self._victims(event))
             case events.Restart():
                 dead = [host for host in fleet.hosts.values() if host.dead]
-                return _each(fleet.start, self._draw(dead, event.count, event.fraction))
+                hosts = choose(self._random, dead, event.where, event.count, event.fraction)
+                return _each(partial(self._restart, event.wipe), hosts)
             case events.Join():
                 count = _how_many(len(fleet.live), event.count, event.fraction)
                 return [self._population.join] * count, count
@@ -127,6 +128,10 @@ class Faults:
 
     def _draw(self, hosts: Sequence[Host], count: int | None, fraction: float | None) -> list[Host]:
         return choose(self._random, hosts, None, count, fraction)
+
+    def _restart(self, wipe: bool, host: Host) -> None:
+        if host.dead:
+            self._fleet.restart(host, wipe=wipe)
 
     def _pause(self, length: int, host: Host) -> None:
         if host.up:

@@ -56,6 +56,11 @@ class Sites(dict[Host, EmulatedSite]):
         self._trust = trust
         self._files = files
         fleet.on_boot.append(self._attach)
+        fleet.on_wipe.append(self._wipe)
+
+    def _wipe(self, host: Host) -> None:
+        if host in self:
+            self[host].stored = {}
 
     def _attach(self, host: Host) -> None:
         if host not in self:

@@ -81,7 +81,9 @@ class Outage(HostFault, frozen=True, kw_only=True):
 
 
 class Kill(Outage, frozen=True, kw_only=True):
-    """Nodes die silently."""
+    """Nodes die silently. With `power`, their disks lose what was not synced."""
+
+    power: bool = False
 
 
 class Leave(Outage, frozen=True, kw_only=True):
@@ -107,8 +109,8 @@ class Move(HostFault, frozen=True, kw_only=True):
     """Hosts take new addresses while they run."""
 
 
-class Arrival(Fault, frozen=True, kw_only=True):
-    """Brings nodes up. Exactly one of the two keys says how many."""
+class Join(Fault, frozen=True, kw_only=True):
+    """New nodes arrive. Exactly one of the two keys says how many."""
 
     fraction: Share | None = None
     count: NodeCount | None = None
@@ -118,12 +120,17 @@ class Arrival(Fault, frozen=True, kw_only=True):
         self.require_one_of("fraction", "count")
 
 
-class Restart(Arrival, frozen=True, kw_only=True):
-    """Dead nodes return."""
+class Restart(Fault, frozen=True, kw_only=True):
+    """Dead nodes return, with their disks unless wiped. Exactly one of three keys says which."""
 
+    fraction: Share | None = None
+    count: NodeCount | None = None
+    where: Expression | None = None
+    wipe: bool = False
 
-class Join(Arrival, frozen=True, kw_only=True):
-    """New nodes arrive."""
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("fraction", "count", "where")
 
 
 class Partition(Fault, frozen=True, kw_only=True):

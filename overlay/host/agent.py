@@ -14,6 +14,7 @@ from overlay.core.attributes import Value
 from overlay.core.contact import Address, format_address
 from overlay.core.errors import InputError, OverlayError, Unreachable
 from overlay.core.operation import Operation
+from overlay.directory.offers import stored_offers
 from overlay.directory.services import Offer
 from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.attributes.sources import Source, Sources
@@ -35,6 +36,7 @@ from overlay.keys.ring import Keyring, fingerprint
 from overlay.keys.service import Keys
 from overlay.loading.plugins import load_services
 from overlay.node import Node
+from overlay.persistence.contacts import stored_contacts
 
 RELOADABLE = ("attributes", "key_file")
 
@@ -57,7 +59,9 @@ class Agent(Driver):
         self.runtime = UdpRuntime(udp, Sealer(ring.keys, address))
         self.traffic = self.runtime.traffic
         try:
-            node = Node(self.runtime, settings.name, address, settings.overlay, {}, (), services)
+            node = Node(
+                self.runtime, settings.name, address, settings.overlay, {}, (), services, state
+            )
         except BaseException:  # from a service of the user's own
             self.runtime.close()
             raise
@@ -98,7 +102,7 @@ class Agent(Driver):
         return self._leaving
 
     def save_offers(self, offers: Sequence[Offer]) -> None:
-        self.state.save_offers(offers)
+        stored_offers(self.state).save(list(offers))
 
     def stop(self, failure: OverlayError | None = None) -> None:
         """Fall silent at once, as a crash would."""
@@ -124,21 +128,19 @@ class Agent(Driver):
                 log.warning("the new value of `%s` takes effect at the next start", name)
 
     def restore(self, nursery: trio.Nursery, config: Path | None) -> None:
-        """Give the node its attributes, and all that it stored before it last stopped."""
+        """Give the node its attributes, and the policies and services that its host has stored."""
         settings = self.settings
         self.sources.replace(Source.SETTINGS, _attributes(settings))
-        self.state.restore(self.local)
         self.nursery = nursery
         self.site = HostSite(settings, self.state, nursery, self.stopped, config)
         self.local.policies.attach(self.site)
-        self.handle.services.resume(self.state.offers)
+        self.handle.services.resume(stored_offers(self.state).load() or ())
 
     def join(self) -> None:
         """Start the node, and the tasks that feed it. Call `restore` first."""
         settings, nursery = self.settings, self.nursery
-        self.seeds.start(self.state.contacts, listening=settings.mdns)
+        self.seeds.start(self.local.persistence.contacts.addresses, listening=settings.mdns)
         nursery.start_soon(self.seeds.run)
-        nursery.start_soon(self.state.keep)
         nursery.start_soon(self.sources.follow, settings)
 
     def _make_key_if_first(self) -> bool:
@@ -146,7 +148,7 @@ class Agent(Driver):
             return False
         tree = self.settings.overlay.tree
         below_root = tree.neighbours and tree.root_name != self.settings.name
-        if self.settings.join or self.state.contacts or below_root:
+        if self.settings.join or stored_contacts(self.state).load() or below_root:
             raise InputError(
                 f"joining a fleet takes its key; copy {KEYRING_FILE} from the state directory of "
                 "one of its nodes, and name the copy with --key-file"

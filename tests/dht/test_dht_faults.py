@@ -12,7 +12,6 @@ from overlay.dht.messages import Compare
 from overlay.dht.records import ABSENT
 from overlay.dht.survey import TIMEOUT, KeyOperation, Survey
 from tests.support.dht import (
-    Disks,
     by_distance,
     datagrams_per_node_s,
     fill,
@@ -42,7 +41,6 @@ CHANGES = {
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_replicas_that_missed_a_write_never_bring_the_old_value_back(outage, change):
     fleet = make_fleet(16, replicas=8)
-    Disks(fleet)
     (begin, end), (write, expected) = OUTAGES[outage], CHANGES[change]
     *_, writer = ranked = by_distance(fleet, "key")
     put(fleet, writer, "key", b"a")
@@ -190,12 +188,12 @@ def test_both_sides_of_a_partition_keep_their_writes():
 
 def test_a_fleet_that_was_off_for_a_week_keeps_its_data_but_not_what_expired():
     fleet = make_fleet(12, replicas=4)
-    disks, hosts = Disks(fleet), fleet.live
+    hosts = fleet.live
     keys = fill(fleet, 20)
     put(fleet, hosts[0], "brief", b"", ttl=WEEK // 2)
     fleet.kill(*hosts)
-    disks.downtime = WEEK
     for host in hosts:
+        host.disk.clock_skew = WEEK
         fleet.start(host)
         fleet.run_for(4)
     assert missing(fleet, keys) == []
@@ -207,18 +205,17 @@ def test_a_host_away_for_longer_than_a_tombstone_revives_nothing(outage, monkeyp
     monkeypatch.setattr("overlay.dht.service.TOMBSTONE_LIFETIME", 60 * SECOND)
     monkeypatch.setattr(absence, "LONG", 55 * SECOND)
     fleet = make_fleet(5)
-    disks, (begin, end) = Disks(fleet), OUTAGES[outage]
+    begin, end = OUTAGES[outage]
     gone, *kept = fill(fleet, 5)
     *others, sleeper = fleet.live
     getattr(fleet, begin)(sleeper)
     fleet.wait(others[0].node.dht.delete(gone))
     fleet.run_for(70)
     assert holders(fleet, gone) == []
-    disks.downtime = 70 * SECOND
     end(fleet, [sleeper])
     fleet.run_for(40)
     assert holders(fleet, gone) == []
-    assert len(disks[sleeper].rows) == len(kept)
+    assert len(sleeper.disk.load("entries")) == len(kept)
     assert missing(fleet, kept) == []
 
 
@@ -238,7 +235,6 @@ def disturb(fleet, random):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_get_returns_the_last_acknowledged_put_or_a_later_one(seed):
     fleet, random = make_fleet(40, seed, loss=0.03, replicas=10), Random(seed)
-    Disks(fleet)
     acknowledged = dict.fromkeys("abcd", ABSENT)
     puts, gets = {}, []
     for step in range(200):

@@ -46,7 +46,7 @@ async def test_a_service_is_listed_exactly_while_its_host_runs(mock_clock):
         fleet.resume(hosts[0])
         await trio.sleep(TTL_S)
         assert await hosts_of(client, "db") == ["node-0"]
-        fleet.restart(hosts[0])  # an emulated host has no disk
+        fleet.restart(hosts[0], wipe=True)
         await trio.sleep(TTL_S)
         assert await hosts_of(client, "db") == []
 

@@ -121,7 +121,7 @@ async def test_a_lone_survivor_comes_up_with_its_records(tmp_path):
         for agent in list(fleet.agents):
             await fleet.crash(agent)
         survivor = await fleet.start("n1", join=[])
-        assert survivor.state.contacts
+        assert survivor.local.persistence.contacts.addresses
         assert await survivor.handle.get("key") == "value"
 
 

@@ -4,22 +4,24 @@ import os
 import resource
 import sqlite3
 from contextlib import closing, contextmanager
-from types import SimpleNamespace
 
 import pytest
 
 from overlay.core.attributes import Attributes
 from overlay.core.contact import pack_address
 from overlay.core.errors import Conflict, InputError
-from overlay.core.listeners import Listeners
 from overlay.core.runtime import SECOND
 from overlay.dht.records import TOMBSTONE_LIFETIME, Entry, Version
 from overlay.dht.store import StoreFull
+from overlay.directory.offers import stored_offers
 from overlay.host.attributes.sources import Source, Sources
 from overlay.host.state.clock import HostTime
 from overlay.host.state.database import State
-from overlay.membership.table import RoutingTable
-from overlay.tree.standing.register import Register
+from overlay.persistence.cell import Cell
+from overlay.persistence.contacts import stored_contacts
+from overlay.persistence.downtime import Downtime
+from overlay.persistence.entries import EntryJournal
+from overlay.tree.standing.register import QueryEntry
 
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
@@ -46,6 +48,16 @@ INSERT INTO clock VALUES (1, 5000000, 1799999990000000, 900000000, 'an earlier b
 INSERT INTO contacts VALUES ('192.0.2.1', 7400), ('2001:db8::1', 7500);
 INSERT INTO attributes VALUES ('rack', '07'), ('gpus', 4), ('price', 0.5);
 """
+FORMAT_4 = f"""{FORMAT_1}
+PRAGMA user_version = 4;
+CREATE TABLE standing (counter INTEGER NOT NULL, name TEXT PRIMARY KEY, query BLOB NOT NULL);
+CREATE TABLE offers (offer BLOB NOT NULL);
+CREATE TABLE policies (name TEXT PRIMARY KEY, data BLOB NOT NULL);
+INSERT INTO standing VALUES (2, 'gone', X'');
+INSERT INTO offers VALUES
+    (CAST('{{"name":"web","address":null,"port":80,
+    "attributes":{{"tier":1}},"ttl_s":30.0}}' AS BLOB));
+"""
 
 
 class Clock:
@@ -64,19 +76,13 @@ class Clock:
 
 
 class Restored:
-    """Stands in for a node, and notes what the state gives it."""
+    """What a node would take back from the state, which it then notes that it serves."""
 
     def __init__(self, state):
-        self.dht = self
-        self.tree = SimpleNamespace(standing=Register(()))
-        self.membership = SimpleNamespace(
-            on_joined=Listeners(), on_added=Listeners(), table=RoutingTable(0)
-        )
-        state.restore(self)
-
-    def restore(self, journal, entries, downtime):
-        self.entries = {entry.key: entry for entry in entries}
-        self.downtime = downtime
+        self.entries = {entry.key: entry for entry in EntryJournal(state).load()}
+        self.service = Downtime(None, state)
+        self.downtime = self.service.length
+        self.service.note()
 
 
 def entry(key="k", value=b"v", ttl=None, counter=1):
@@ -104,34 +110,54 @@ def test_format_1_still_opens(tmp_path):
     with State(tmp_path, clock=Clock()) as state:
         node = Restored(state)
         assert state.attributes == {"rack": "07", "gpus": 4, "price": 0.5}
-        assert state.contacts == [
+        assert stored_contacts(state).load() == [
             pack_address("192.0.2.1", 7400),
             pack_address("2001:db8::1", 7500),
         ]
     assert node.downtime == 10 * SECOND
-    assert list(node.entries.values()) == [
+    assert [node.entries[key] for key in ("motd", "j1", "gone")] == [
         Entry("", "motd", "", Version(3, 77), b"hi", None, 20),
         Entry("jobs", "j1", "owner", Version(1, 5), b"\0\xff", 50 * SECOND, 3),
         Entry("", "gone", "", Version(2, 9), None, 10 * SECOND, 20),
     ]
 
 
+def test_format_4_keeps_its_queries_and_services(tmp_path):
+    run_sql(FORMAT_4)(tmp_path / "state.sqlite")
+    for _ in range(2):
+        with State(tmp_path, clock=Clock()) as state:
+            assert len(Restored(state).entries) == 3
+            assert Cell(state, "standing", list[QueryEntry]).load() == [QueryEntry(2, "gone", b"")]
+            (offer,) = stored_offers(state).load()
+            assert (offer.name, offer.port, offer.attributes) == ("web", 80, {"tier": 1})
+
+
+def test_an_old_file_that_cannot_be_upgraded_keeps_its_format(tmp_path):
+    path = tmp_path / "state.sqlite"
+    run_sql(FORMAT_4 + "INSERT INTO contacts VALUES ('192.0.2.x', 1);")(path)
+    with pytest.raises(InputError, match="damaged"):
+        State(tmp_path)
+    run_sql("DELETE FROM contacts")(path)
+    assert len(reopened(tmp_path).entries) == 3
+
+
 def test_the_last_entry_of_each_slot_comes_back_from_private_files(tmp_path):
     kept = [entry("a", b"new", counter=2), entry("nul\0 ' é", b""), entry("big", bytes(65536))]
     with State(tmp_path) as state:
-        state.save([entry("a", b"old"), entry("dropped")])
-        state.save(kept)
-        state.forget([entry("dropped").slot])
+        EntryJournal(state).save([entry("a", b"old"), entry("dropped")])
+        EntryJournal(state).save(kept)
+        EntryJournal(state).forget([entry("dropped").slot])
         assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
-    assert list(reopened(tmp_path).entries.values()) == kept
+    assert reopened(tmp_path).entries == {each.key: each for each in kept}
 
 
 @pytest.mark.parametrize("step", [0, 400 * DAY, -400 * DAY])
 def test_a_stepped_clock_changes_no_lifetime_while_the_kernel_stays_up(tmp_path, step):
     clock = Clock()
     with State(tmp_path, clock=clock) as state:
-        state.save([entry(ttl=10 * HOUR)])
+        EntryJournal(state).save([entry(ttl=10 * HOUR)])
         clock.run(HOUR, step)
+        Restored(state)
     clock.run(2 * HOUR, step)
     node = reopened(tmp_path, clock)
     assert (node.entries["k"].ttl, node.downtime) == (7 * HOUR, 2 * HOUR)
@@ -141,7 +167,7 @@ def test_a_stepped_clock_changes_no_lifetime_while_the_kernel_stays_up(tmp_path,
 def test_only_the_wall_time_of_a_reboot_counts_and_never_backwards(tmp_path, wall_change, left):
     clock = Clock()
     with State(tmp_path, clock=clock) as state:
-        state.save([entry(ttl=10 * HOUR)])
+        EntryJournal(state).save([entry(ttl=10 * HOUR)])
         clock.run(HOUR, step=400 * DAY)
     clock.reboot(wall_change)
     assert reopened(tmp_path, clock).entries["k"].ttl == left
@@ -150,7 +176,7 @@ def test_only_the_wall_time_of_a_reboot_counts_and_never_backwards(tmp_path, wal
 def test_a_value_that_ran_out_hides_older_ones_but_not_a_live_copy_of_itself(tmp_path):
     clock, written = Clock(), entry(ttl=HOUR, counter=5)
     with State(tmp_path, clock=clock) as state:
-        state.save([written, entry("lasting")])
+        EntryJournal(state).save([written, entry("lasting")])
     clock.reboot(3 * HOUR)
     entries = reopened(tmp_path, clock).entries
     assert (entries["k"].value, entries["k"].ttl) == (None, TOMBSTONE_LIFETIME - 2 * HOUR)
@@ -166,8 +192,9 @@ def test_a_long_absence_is_remembered_until_the_fleet_has_judged_it(tmp_path):
     with State(tmp_path, clock=clock) as state:
         node = Restored(state)
         assert node.downtime == 7 * DAY
-        node.membership.on_joined()
+        node.service.on_joined()
         clock.run(HOUR)
+        node.service.note()
     assert reopened(tmp_path, clock).downtime == 0
 
 
@@ -175,7 +202,7 @@ def test_a_second_node_on_one_directory_is_refused(tmp_path):
     with State(tmp_path) as state:
         with pytest.raises(Conflict, match="another node is using"):
             State(tmp_path)
-        state.save([entry()])
+        EntryJournal(state).save([entry()])
     assert "k" in reopened(tmp_path).entries
 
 
@@ -199,15 +226,17 @@ def edit_bytes(edit):
         (edit_bytes(lambda data: data[:4096] + bytes(4096) + data[8192:]), "damaged"),
         (edit_bytes(lambda data: data.replace(b"precious", b"precioxs", 1)), "checksum"),
         (edit_bytes(lambda data: data.replace(b"key-7", b"key\xff7")), "damaged"),
-        (run_sql("DROP TABLE contacts"), "damaged"),
-        (run_sql("INSERT INTO contacts VALUES ('192.0.2.x', 1)"), "damaged"),
+        (run_sql("DROP TABLE rows"), "damaged"),
+        (run_sql("UPDATE rows SET name = 'contacts' WHERE name = 'entries'"), "damaged"),
         (run_sql("PRAGMA user_version = 99"), "newer release .* format 99"),
         (run_sql("PRAGMA application_id = 1"), "another program's"),
     ],
 )
 def test_a_bad_file_is_explained_and_left_as_it_was(tmp_path, harm, message):
     with State(tmp_path) as state:
-        state.save([entry(f"key-{number}", b"precious" * 50) for number in range(100)])
+        EntryJournal(state).save(
+            [entry(f"key-{number}", b"precious" * 50) for number in range(100)]
+        )
     harm(state.path)
     before = state.path.read_bytes()
     for _ in range(2):  # the first refusal must not keep the lock
@@ -221,11 +250,11 @@ def test_a_disk_that_takes_no_more_refuses_writes_and_loses_nothing(tmp_path):
     with State(tmp_path) as state:
         with files_limited_to(200_000), pytest.raises(StoreFull, match="check that disk"):
             for number in range(100):
-                state.save([candidate := entry(str(number), os.urandom(20_000))])
+                EntryJournal(state).save([candidate := entry(str(number), os.urandom(20_000))])
                 saved.append(candidate)
-        state.save([entry("later")])
+        EntryJournal(state).save([entry("later")])
     assert saved
-    assert list(reopened(tmp_path).entries.values()) == [*saved, entry("later")]
+    assert reopened(tmp_path).entries == {each.key: each for each in [*saved, entry("later")]}
 
 
 def test_each_source_of_attributes_overrides_the_last_and_a_users_survives(tmp_path):

@@ -68,37 +68,3 @@ def datagrams_per_node_s(fleet, seconds):
     before = sum(host.machine.sent for host in fleet.live)
     fleet.run_for(seconds)
     return (sum(host.machine.sent for host in fleet.live) - before) / seconds / len(fleet.live)
-
-
-class Disk:
-    """A journal in memory, which outlasts its host's node as a file would."""
-
-    def __init__(self, fleet):
-        self.engine = fleet.engine
-        self.rows = {}
-
-    def save(self, entries):
-        self.rows |= {entry.slot: (entry, self.engine.now) for entry in entries}
-
-    def forget(self, slots):
-        for slot in slots:
-            self.rows.pop(slot, None)
-
-    def restore(self, host, downtime=0):
-        rows = self.rows.values()
-        entries = [entry.aged(self.engine.now - saved + downtime) for entry, saved in rows]
-        host.node.dht.restore(self, entries, downtime)
-
-
-class Disks(dict):
-    """Gives each host of a fleet a disk. `downtime` is added to the outage of those that boot."""
-
-    def __init__(self, fleet):
-        self.fleet = fleet
-        self.downtime = 0
-        fleet.on_boot.append(self.mount)
-        for host in fleet.live:
-            self.mount(host)
-
-    def mount(self, host):
-        self.setdefault(host, Disk(self.fleet)).restore(host, self.downtime)

@@ -1,58 +1,23 @@
-"""The state file's format, and the way in: lock the directory, check the file, then open it.
+"""The way into the state file: lock the directory, check the file, then open it.
 
 A file is judged through a read-only connection, so one that is damaged, foreign or from a newer
-release is left byte for byte as it was. A later format adds a step to `_UPGRADES`.
+release is left byte for byte as it was.
 """
 
 import fcntl
 import os
 import sqlite3
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from msgspec import msgpack
-
 from overlay.core.errors import Conflict, InputError, OverlayError
+from overlay.host.state.formats import FORMAT, UPGRADES, verify
 
 STATE_FILE = "state.sqlite"
 LOCK_FILE = "node.lock"
 APPLICATION_ID = int.from_bytes(b"OVLY")
 LOG_BYTES_KEPT = 4 << 20
-
-_UPGRADES = (
-    """
-    CREATE TABLE entries (
-        namespace TEXT NOT NULL, key TEXT NOT NULL, sub TEXT NOT NULL,
-        counter INTEGER NOT NULL, writer INTEGER NOT NULL, value BLOB,
-        ends_us INTEGER, replicas INTEGER NOT NULL, checksum INTEGER NOT NULL,
-        PRIMARY KEY (namespace, key, sub)
-    );
-    CREATE TABLE clock (
-        id INTEGER PRIMARY KEY CHECK (id = 1),
-        state_us INTEGER NOT NULL, wall_us INTEGER NOT NULL,
-        uptime_us INTEGER NOT NULL, kernel_boot TEXT NOT NULL, served_us INTEGER NOT NULL
-    );
-    CREATE TABLE contacts (host TEXT NOT NULL, port INTEGER NOT NULL);
-    CREATE TABLE attributes (name TEXT PRIMARY KEY, value NOT NULL);
-    """,
-    """
-    CREATE TABLE standing (counter INTEGER NOT NULL, name TEXT PRIMARY KEY, query BLOB NOT NULL);
-    """,
-    """
-    CREATE TABLE offers (offer BLOB NOT NULL);
-    """,
-    """
-    CREATE TABLE policies (name TEXT PRIMARY KEY, data BLOB NOT NULL);
-    """,
-)
-FORMAT = len(_UPGRADES)
-
-
-def checksum(row: Sequence[object]) -> int:
-    """SQLite checks a file's structure, but would not notice a changed byte in a value."""
-    return zlib.crc32(msgpack.encode(row))
 
 
 def damaged(path: Path, cause: object) -> InputError:
@@ -86,7 +51,7 @@ def lock_directory(directory: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_database(path: Path, fsync: bool) -> Iterator[sqlite3.Connection]:
+def open_database(path: Path) -> Iterator[sqlite3.Connection]:
     """A connection to a sound file of today's format, which is made or upgraded if need be."""
     with explaining(path):
         os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))  # SQLite's own mode is 0644
@@ -95,13 +60,9 @@ def open_database(path: Path, fsync: bool) -> Iterator[sqlite3.Connection]:
     with closing(database):
         with explaining(path):
             database.execute("PRAGMA journal_mode = WAL")
-            database.execute(f"PRAGMA synchronous = {'FULL' if fsync else 'NORMAL'}")
             database.execute(f"PRAGMA journal_size_limit = {LOG_BYTES_KEPT}")
             if found < FORMAT:
-                database.executescript(
-                    f"BEGIN; {''.join(_UPGRADES[found:])} PRAGMA user_version = {FORMAT};"
-                    f"PRAGMA application_id = {APPLICATION_ID}; COMMIT;"
-                )
+                _upgrade(database, found)
         yield database
 
 
@@ -123,6 +84,15 @@ def explaining(path: Path) -> Iterator[None]:
         ) from None
 
 
+def _upgrade(database: sqlite3.Connection, found: int) -> None:
+    with database:
+        database.execute("BEGIN")
+        for step in UPGRADES[found:]:
+            step(database)
+        database.execute(f"PRAGMA user_version = {FORMAT}")
+        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+
+
 def _inspect(path: Path) -> int:
     """The file's format, or 0 if it is still empty."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
@@ -140,4 +110,5 @@ def _inspect(path: Path) -> int:
         (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise damaged(path, verdict.splitlines()[-1])
+        verify(database, found)
         return found

@@ -1,0 +1,9 @@
+"""The services that a host offers, kept on its disk for its next boot."""
+
+from overlay.core.storage import Storage
+from overlay.directory.services import Offer
+from overlay.persistence.cell import Cell
+
+
+def stored_offers(storage: Storage) -> Cell[list[Offer]]:
+    return Cell(storage, "offers", list[Offer])

@@ -1,0 +1,28 @@
+"""One small value that a node keeps on disk, and always replaces whole."""
+
+from typing import Generic, TypeVar
+
+from msgspec import msgpack
+
+from overlay.core.storage import Storage
+
+T = TypeVar("T")
+
+
+class Cell(Generic[T]):
+    """A table with one row, whose key is empty."""
+
+    __slots__ = ("_kind", "_storage", "_table")
+
+    def __init__(self, storage: Storage, table: str, kind: type[T]) -> None:
+        self._storage = storage
+        self._table = table
+        self._kind = kind
+
+    def load(self) -> T | None:
+        data = self._storage.load(self._table).get(b"")
+        return None if data is None else msgpack.decode(data, type=self._kind)
+
+    def save(self, value: T) -> None:
+        """Raises `StoreFull`."""
+        self._storage.write(self._table, {b"": msgpack.encode(value)})
