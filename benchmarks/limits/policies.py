@@ -13,7 +13,7 @@ from emulator.fleet import Fleet
 from emulator.policy.sites import Sites
 from overlay.host.policy.backups import Backups, Snapshot
 from overlay.host.policy.local import apply, describe_conflicts, read_policies
-from overlay.policy.fleet.signing import Signer
+from overlay.policy.fleet.signing import Audience, Signer
 from overlay.policy.system import Grant
 
 from .kit import KIB, MIB, Curbed, Trial, dense, each, kept, on_a_fleet, saved
@@ -120,6 +120,9 @@ ROWS = {
         Trial("assertions", 50_000, lambda n: policy(POLICY + each('[[ensure]]\nfile="/f@"\n', n))),
     ],
     "Its name": [Trial("characters", 64, lambda n: policy(f'name = "{"p" * n}"'))],
+    "A canary's expression": [
+        Trial("bytes", KIB, lambda n: Audience.of(None, f'a == "{"x" * (n - 7)}"')),
+    ],
     "A path; links on the way to it": [
         Trial("bytes", 4095, lambda n: assertion(f'file = "{("/abcdef" * n)[:n]}"')),
         Trial("links", 40, links),

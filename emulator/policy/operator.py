@@ -13,7 +13,8 @@ from emulator.policy.judge import Judge
 from emulator.policy.sites import Sites
 from emulator.scenario import policies
 from overlay.core.errors import Conflict, InputError
-from overlay.policy.fleet.release import Parcel, Release, digest_of, verify
+from overlay.expr import Expression
+from overlay.policy.fleet.release import Edition, Parcel, Release, digest_of, turn_of, verify
 from overlay.policy.fleet.signing import Signer
 from overlay.policy.fleet.status import STATES
 from overlay.policy.fleet.texts import signed_policy
@@ -40,7 +41,7 @@ class Operator:
             self._drift(event, priority)
             return
         assert isinstance(event, policies.Signing)
-        release = self._publish(event.sign(self._signer))
+        release = self._publish(event.sign(self._signer, self._first_turn))
         self._judge.open(event.name, self._fleet.live, partial(self._due, [release]))
 
     def event_figures(self, event: policies.PolicyEvent) -> dict[str, object]:
@@ -63,6 +64,16 @@ class Operator:
             with suppress(InputError, Conflict):  # the figures will show that nobody complied
                 origin.node.policies.publish(Parcel(parcel.signed, pieces))
         return release
+
+    def _first_turn(self, name: str, where: Expression | None) -> int | None:
+        """A real operator asks the fleet for this."""
+        if where is None:
+            release = self._releases[name]
+            assert release.edition
+            where = self._policy(release, release.edition).where
+        hosts = (host for host in self._fleet.live if self._trust(host))
+        matching = (host for host in hosts if where.matches({**host.attributes, "name": host.name}))
+        return min((turn_of(name, host.name) for host in matching), default=None)
 
     def _drift(self, event: policies.Drift, priority: int) -> None:
         hosts = choose(self._random, self._fleet.live, event.where, event.count, event.fraction)
@@ -90,12 +101,15 @@ class Operator:
 
     def _due(self, releases: list[Release], host: Host) -> list[Policy]:
         return [
-            signed_policy(
-                release.key, edition, tuple(map(self._pieces.__getitem__, edition.pieces))
-            )
+            self._policy(release, edition)
             for release in releases
-            if self._sites[host].grants and (edition := release.edition_for(host.name))
+            if self._sites[host].grants
+            and (edition := release.edition_for(host.node.attributes.own))
         ]
+
+    def _policy(self, release: Release, edition: Edition) -> Policy:
+        pieces = tuple(self._pieces[digest] for digest in edition.pieces)
+        return signed_policy(release.key, edition, pieces)
 
 
 def _gravest_state(host: Host) -> str | None:

@@ -5,8 +5,8 @@ from functools import partial
 from typing import TypeVar
 
 from emulator.fleet import Fleet, Host
+from emulator.policy.backups import BackedUpFiles, MemoryUndoLog
 from overlay.core.listeners import Listeners
-from overlay.policy.converge.memory import MemoryFileSystem
 from overlay.policy.system import Grant
 
 T = TypeVar("T")
@@ -17,11 +17,12 @@ Trust = Callable[[Host], Mapping[bytes, Grant]]
 class EmulatedSite:
     """A job takes no time, and no command can be run."""
 
-    __slots__ = ("_host", "_on_job", "files", "grants", "stored")
+    __slots__ = ("_host", "_on_job", "files", "grants", "stored", "undo_log")
     run = journal = None
 
-    def __init__(self, host: Host, files: MemoryFileSystem, on_job: Callable[[Host], None]) -> None:
+    def __init__(self, host: Host, files: BackedUpFiles, on_job: Callable[[Host], None]) -> None:
         self.files = files
+        self.undo_log = MemoryUndoLog(files)
         self.grants: Mapping[bytes, Grant] = {}
         self.stored: dict[str, bytes] = {}
         self._host = host
@@ -64,6 +65,6 @@ class Sites(dict[Host, EmulatedSite]):
 
     def _attach(self, host: Host) -> None:
         if host not in self:
-            self[host] = EmulatedSite(host, MemoryFileSystem(self._files), self.on_job)
+            self[host] = EmulatedSite(host, BackedUpFiles(self._files), self.on_job)
         self[host].grants = self._trust(host)
         host.node.policies.attach(self[host])

@@ -4,7 +4,7 @@ Signing and the operators are imported only by a scenario that has such events.
 """
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -20,6 +20,9 @@ from overlay.policy.fleet.release import Parcel
 
 if TYPE_CHECKING:
     from overlay.policy.fleet.signing import Signer
+
+FirstTurn = Callable[[str, Expression | None], int | None]
+"""The turn of the first host that a policy would reach, from its name and any new `where`."""
 
 
 class PolicyFile(str):
@@ -54,7 +57,7 @@ class Signing(PolicyEvent, frozen=True, kw_only=True):
         if self.over or self.every:
             raise BadKey("over" if self.over else "every", "does not go with this event; remove it")
 
-    def sign(self, signer: "Signer") -> Parcel:
+    def sign(self, signer: "Signer", first_turn: FirstTurn) -> Parcel:
         raise NotImplementedError
 
 
@@ -64,29 +67,37 @@ class Publish(Signing, frozen=True, kw_only=True):
     file: PolicyFile | None = None
     text: str | None = None
     policy: str | None = None
-    share: Share = 1.0
+    share: Share | None = None
+    canary: Expression | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_one_of("file", "text", "policy")
 
-    def sign(self, signer: "Signer") -> Parcel:
+    def sign(self, signer: "Signer", first_turn: FirstTurn) -> Parcel:
+        from overlay.policy.fleet.signing import Audience
+        from overlay.policy.fleet.texts import consistent_policy
+
+        audience = Audience.of(self.share, self.canary.text if self.canary else None)
         if self.policy is not None:
-            return signer.roll_out(self.policy, self.share)
-        return signer.publish(str(self.file or self.text or ""), "the policy", self.share)
+            audience = audience._replace(first_turn=first_turn(self.policy, None))
+            return signer.roll_out(self.policy, audience)
+        policy = consistent_policy(str(self.file or self.text or ""), "the policy")
+        audience = audience._replace(first_turn=first_turn(policy.name, policy.where))
+        return signer.publish_checked(policy, "the policy", audience)
 
 
 class Rollback(Signing, frozen=True, kw_only=True):
     policy: str
 
-    def sign(self, signer: "Signer") -> Parcel:
+    def sign(self, signer: "Signer", first_turn: FirstTurn) -> Parcel:
         return signer.roll_back(self.policy)
 
 
 class Withdraw(Signing, frozen=True, kw_only=True):
     policy: str
 
-    def sign(self, signer: "Signer") -> Parcel:
+    def sign(self, signer: "Signer", first_turn: FirstTurn) -> Parcel:
         return signer.withdraw(self.policy)
 
 
@@ -120,7 +131,7 @@ def rehearse(events: Iterable[Event]) -> None:
     signer = Signer(Ed25519PrivateKey.generate())
     for event in signings:
         try:
-            event.sign(signer)
+            event.sign(signer, lambda *_: None)
         except OverlayError as error:
             raise BadKey(f"events.{event.name}", str(error)) from None
 

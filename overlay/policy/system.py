@@ -94,6 +94,9 @@ class Grant(NamedTuple):
     """Programs, spelled as the first word of a command spells them."""
     attributes: bool = True
 
+    def covers(self, path: str) -> bool:
+        return any(f"{path}/".startswith(allowed.rstrip("/") + "/") for allowed in self.paths)
+
 
 class Failure(Exception):
     """An operator cannot do its work now. The message says why."""

@@ -1,5 +1,6 @@
 """Puts a shape, the patterns and the standing aggregates together, and answers questions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -50,7 +51,7 @@ class Tree:
         self.vertices = Vertices(membership.runtime, attributes)
         self.on_summary = self.vertices.on_summary
         self.totals = HeldTotals(membership.runtime)
-        self._internal: dict[str, Aggregate[Any]] = {}
+        self._internal: dict[str, Callable[[Question], Aggregate[Any]]] = {}
         for text in settings.totals:
             self.vertices.keep(compile_question(Question(text)))
         self.standing = Register(settings.standing)
@@ -180,11 +181,15 @@ class Tree:
 
     def offer(self, aggregate: Aggregate[Any]) -> Question:
         """Let a service of this node answer echoes with an aggregate of its own."""
-        self._internal[aggregate.text] = aggregate
+        self.offer_family(aggregate.text, lambda _: aggregate)
         return Question(aggregate.text)
 
+    def offer_family(self, text: str, make: Callable[[Question], Aggregate[Any]]) -> None:
+        """Likewise, with an aggregate that depends on the question's `where` and `by`."""
+        self._internal[text] = make
+
     def resolve(self, question: Question) -> Aggregate[Any]:
-        return self._internal.get(question.expr) or compile_question(question)
+        return self._internal.get(question.expr, compile_question)(question)
 
     def _named(self, question: Question) -> tuple[Question, Aggregate[Any]]:
         """A standing query's name may stand for its question."""

@@ -10,6 +10,7 @@ from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
 import trio
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
@@ -22,7 +23,11 @@ from overlay.host.http.routing import BODY_BYTES_MAX
 from tests.support.hosts import open_fleet
 
 HTTP = "127.0.0.1:0"
+SIGNER = Ed25519PrivateKey.generate()
+POLICY = f"?signer={SIGNER.public_key().public_bytes_raw().hex()}&name=p"
 QUERIES = {
+    "/v1/policies/text": POLICY,
+    "/v1/policies/first-turn": POLICY,
     "/v1/aggregate": "?expr=count()",
     "/v1/jobs": "?name=a&value=1",
     "/v1/job-attributes/{id}": "?name=a",
@@ -137,6 +142,7 @@ async def test_the_description_is_valid_and_true(agent):
     validate(description)
     await agent.handle.put("k", b"\xff")
     await agent.handle.jobs.add("j", {"a": 1})
+    await agent.handle.policies.publish('name = "p"', SIGNER)
     await agent.handle.services.register("s", 1, {"a": 1.5})
     await agent.handle.set_attributes({"odd": float("nan")})
     for route in (route for route in routes if route.method == "GET" and not route.streams):

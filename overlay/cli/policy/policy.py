@@ -5,7 +5,7 @@ needed.
 """
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from overlay.cli import LazyGroup
-from overlay.cli.common import Output, client_command, hosts, json_option, show, table
+from overlay.cli.common import Output, client_command, json_option, show
+from overlay.cli.policy import compliance
 from overlay.client import Client
 from overlay.core.errors import NotFound
 from overlay.core.wording import printable, quote, suggest
@@ -21,19 +22,23 @@ from overlay.statedir import default_signing_key
 
 if TYPE_CHECKING:
     from overlay.policy.fleet.release import Parcel
-    from overlay.policy.fleet.signing import Signer
+    from overlay.policy.fleet.signing import Audience, Signer
+    from overlay.policy.model import Policy
 
 FILE = click.Path(path_type=Path)
-SIGNER_DIGITS_SHOWN = 8
+FOLLOW_S = 600
 _LOCAL = ("check", "apply", "backups", "restore")
-_COUNTS = ("kept", "repaired", "failed", "refusing", "behind", "waiting", "unmatched")
-_NOT_COMPLYING = ("failed", "refusing", "behind")
-_TO_UNDO = "see `overlay policy backups` on each host."
-_AFTER_ROLLBACK = f"It has the earlier text. What only the later one changed stays so; {_TO_UNDO}"
-_AFTER_WITHDRAWAL = f"Files stay as they are; {_TO_UNDO}"
+_AFTER_ROLLBACK = (
+    "It has the earlier text. Hosts restore the files that only the later one changed."
+)
+_AFTER_WITHDRAWAL = "Files stay as they are; see `overlay policy backups` on each host."
 
 
-def _read_share(context: click.Context, parameter: click.Parameter, text: str) -> float:
+def _read_share(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> float | None:
+    if text is None:
+        return None
     with suppress(ValueError):
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
         if 0 <= share <= 1:
@@ -49,13 +54,34 @@ key_option = click.option(
     metavar="FILE",
     help="The signing key. Default: ~/.config/overlay/signing.key.",
 )
-share_option = click.option(
-    "--share",
-    callback=_read_share,
-    metavar="SHARE",
-    default="100%",
-    help="Only this share of the hosts, such as 10%.",
-)
+
+
+def audience_options(function: Callable[..., None]) -> Callable[..., None]:
+    share = click.option(
+        "--share",
+        callback=_read_share,
+        metavar="SHARE",
+        help="Only this share of the hosts, such as 10%, and at least one.",
+    )
+    canary = click.option(
+        "--canary", metavar="EXPR", help="Only the hosts that match, besides any share."
+    )
+    return share(canary(function))
+
+
+def follow_options(function: Callable[..., None]) -> Callable[..., None]:
+    follow = click.option(
+        "--follow", is_flag=True, help="Wait until the hosts have it, and exit with 1 if one fails."
+    )
+    timeout = click.option(
+        "--timeout",
+        type=click.IntRange(min=1),
+        default=FOLLOW_S,
+        show_default=True,
+        metavar="SECONDS",
+        help="How long to follow.",
+    )
+    return follow(timeout(function))
 
 
 @click.group(cls=LazyGroup, elsewhere={name: f"{__package__}.local:{name}" for name in _LOCAL})
@@ -87,37 +113,66 @@ def keygen(file: Path | None, existing: bool, as_json: bool) -> None:
 
 @command.command()
 @click.argument("file", type=FILE)
-@share_option
+@audience_options
+@follow_options
 @key_option
 @client_command
-def publish(client: Client, file: Path, share: float, key: Path | None) -> Output:
+def publish(
+    client: Client,
+    file: Path,
+    share: float | None,
+    canary: str | None,
+    key: Path | None,
+    **following: Any,
+) -> Output:
     """Sign FILE as its policy's next version, and spread it."""
     from overlay.files.textfile import read_text
     from overlay.policy import POLICY_BYTES_MAX
+    from overlay.policy.fleet.signing import Audience
     from overlay.policy.fleet.texts import consistent_policy
 
-    # First, so that a bad file is reported with or without a key and a node.
+    # First, so that bad input is reported with or without a key and a node.
     policy = consistent_policy(read_text(file, POLICY_BYTES_MAX), str(file))
-    return _submit(client, _signer(client, key).publish_checked(policy, str(file), share))
+    audience = Audience.of(share, canary)
+    signer = _signer(client, key)
+    if audience.may_be_empty:
+        audience = _with_first_host(client, signer, policy, audience)
+    return _submit(client, signer.publish_checked(policy, str(file), audience), **following)
 
 
 @command.command()
 @click.argument("name")
-@share_option
+@audience_options
+@follow_options
 @key_option
 @client_command
-def rollout(client: Client, name: str, share: float, key: Path | None) -> Output:
-    """Give NAME's latest text to all hosts, or to another share."""
-    return _submit(client, _signer(client, key).roll_out(name, share))
+def rollout(
+    client: Client,
+    name: str,
+    share: float | None,
+    canary: str | None,
+    key: Path | None,
+    **following: Any,
+) -> Output:
+    """Give NAME's latest text to all hosts, or to another share or canary."""
+    from overlay.policy.fleet.signing import Audience
+    from overlay.policy.reader import parse_policy
+
+    audience, signer = Audience.of(share, canary), _signer(client, key)
+    if audience.may_be_empty and signer.published(name):
+        text = client.call("GET", "policies", "text", signer=signer.public_key.hex(), name=name)
+        audience = _with_first_host(client, signer, parse_policy(text["text"], name), audience)
+    return _submit(client, signer.roll_out(name, audience), **following)
 
 
 @command.command()
 @click.argument("name")
+@follow_options
 @key_option
 @client_command
-def rollback(client: Client, name: str, key: Path | None) -> Output:
-    """Return all hosts to NAME's earlier text. What only the later one changed stays so."""
-    return _submit(client, _signer(client, key).roll_back(name), _AFTER_ROLLBACK)
+def rollback(client: Client, name: str, key: Path | None, **following: Any) -> Output:
+    """Return all hosts to NAME's earlier text, and restore what only the later one changed."""
+    return _submit(client, _signer(client, key).roll_back(name), _AFTER_ROLLBACK, **following)
 
 
 @command.command()
@@ -131,7 +186,11 @@ def withdraw(client: Client, name: str, key: Path | None) -> Output:
 
 @command.command()
 @click.argument("name", required=False)
-@click.option("--check", is_flag=True, help="Exit with 1 if a host fails, refuses or is behind.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit with 1 if a host fails, refuses or is behind, or if none has tried a policy.",
+)
 @client_command
 def status(client: Client, name: str | None, check: bool) -> Output:
     """Count the hosts that comply with each policy, or with NAME."""
@@ -141,41 +200,42 @@ def status(client: Client, name: str | None, check: bool) -> Output:
         if name not in known:
             raise NotFound(f"no policy is called {quote(name)}; {suggest(name, known)}")
         answer["policies"] = [each for each in answer["policies"] if each["name"] == name]
-    in_force = [each for each in answer["policies"] if not each["withdrawn"]]
-    lacking = check and any(each[count] for each in in_force for count in _NOT_COMPLYING)
-    return Output(answer, _describe(answer), "not all hosts comply" if lacking else None)
+    return Output(answer, compliance.describe(answer), compliance.fault(answer) if check else None)
 
 
 def _signer(client: Client, key_file: Path | None) -> "Signer":
     from overlay.host.policy.keys import read_signing_key
     from overlay.policy.fleet.signing import Signer
 
-    key = read_signing_key(key_file)
-    return Signer(key, map(b64decode, client.call("GET", "policies", "releases")["releases"]))
+    key, known = read_signing_key(key_file), client.call("GET", "policies", "releases")
+    return Signer(key, map(b64decode, known["releases"]), known["clock"])
 
 
-def _submit(client: Client, parcel: "Parcel", *notes: str) -> Output:
+def _with_first_host(
+    client: Client, signer: "Signer", policy: "Policy", audience: "Audience"
+) -> "Audience":
+    about = {"signer": signer.public_key.hex(), "name": policy.name, "where": policy.where.text}
+    return audience._replace(
+        first_turn=client.call("GET", "policies", "first-turn", **about)["turn"]
+    )
+
+
+def _submit(
+    client: Client, parcel: "Parcel", *notes: str, follow: bool = False, timeout: int = FOLLOW_S
+) -> Output:
     signed, *pieces = (b64encode(each).decode() for each in (parcel.signed, *parcel.pieces))
     release = client.call("POST", "policies", "releases", signed=signed, pieces=pieces)
-    fate = "withdraws it" if release["withdrawn"] else f"goes to {_share(release)} of the hosts"
-    return Output(release, [f"Version {release['version']} of {release['name']} {fate}.", *notes])
+    lines = [f"Version {release['version']} of {release['name']} {_fate(release)}.", *notes]
+    if not follow:
+        return Output(release, lines)
+    click.echo("\n".join(map(printable, lines)), err=True)
+    return compliance.follow(client, release, timeout)
 
 
-def _share(release: Any) -> str:
-    return "withdrawn" if release["withdrawn"] else f"{release['share'] * 100:g}%"
-
-
-def _describe(answer: Any) -> Iterator[str]:
-    if not (policies := answer["policies"]):
-        yield "No policy has been published."
-        return
-    rows = [
-        [each["name"], each["signer"][:SIGNER_DIGITS_SHOWN], each["version"], _share(each)]
-        + [None if each["withdrawn"] else each[count] for count in _COUNTS]
-        for each in policies
-    ]
-    yield from table(["POLICY", "SIGNER", "VERSION", "SHARE", *map(str.upper, _COUNTS)], *rows)
-    yield f"{hosts(answer['hosts'])} answered."
-    for policy in policies:
-        for each in policy["troubles"]:
-            yield f"{policy['name']}: {each['host']}: {each['state']}: {each['reason']}"
+def _fate(release: Any) -> str:
+    if release["withdrawn"]:
+        return "withdraws it"
+    share, canary = f"{release['share'] * 100:g}% of the hosts", release["canary"]
+    if canary and not release["share"]:
+        return f"goes to the hosts where {canary}"
+    return f"goes to {share}, and to those where {canary}" if canary else f"goes to {share}"

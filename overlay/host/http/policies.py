@@ -17,9 +17,20 @@ routes = Routes()
 PARCEL_BYTES_MAX = 2 * PIECES_MAX * PIECE_BYTES
 """Room for the largest policy, in base64."""
 
+HexKey = Annotated[str, about("A public key.", pattern=r"^[0-9a-fA-F]{64}$")]
+
 
 class Releases(Struct):
     releases: list[bytes]
+    clock: int
+
+
+class PolicyText(Struct):
+    text: str
+
+
+class FirstTurn(Struct):
+    turn: int | None
 
 
 class Published(Struct):
@@ -27,6 +38,7 @@ class Published(Struct):
     signer: str
     version: int
     share: float
+    canary: str | None
     withdrawn: bool
 
 
@@ -47,7 +59,19 @@ async def policy_status(agent: Agent) -> FleetStatus:
 @routes.add("GET", "/v1/policies/releases")
 async def releases(agent: Agent) -> Releases:
     """The latest signed release of each policy, which a signer needs to make the next."""
-    return Releases(await agent.handle.policies.releases())
+    return Releases(await agent.handle.policies.releases(), await agent.handle.policies.clock())
+
+
+@routes.add("GET", "/v1/policies/text")
+async def policy_text(agent: Agent, signer: HexKey, name: str) -> PolicyText:
+    """The latest text of a policy."""
+    return PolicyText(await agent.handle.policies.text(bytes.fromhex(signer), name))
+
+
+@routes.add("GET", "/v1/policies/first-turn")
+async def first_turn(agent: Agent, signer: HexKey, name: str, where: str = "true") -> FirstTurn:
+    """Where the first host comes in a rollout, which a signer needs so that no share is empty."""
+    return FirstTurn(await agent.handle.policies.first_turn(bytes.fromhex(signer), name, where))
 
 
 @routes.add("POST", "/v1/policies/releases", body_bytes_max=PARCEL_BYTES_MAX)
@@ -58,8 +82,8 @@ async def publish(
 ) -> Published:
     """Spread a signed release: a new text, another share, a rollback or a withdrawal."""
     release = await agent.handle.policies.submit(Parcel(signed, pieces))
-    withdrawn = release.edition is None
-    return Published(release.name, release.signer.hex(), release.version, release.share, withdrawn)
+    name, signer, withdrawn = release.name, release.signer.hex(), release.edition is None
+    return Published(name, signer, release.version, release.share, release.canary, withdrawn)
 
 
 @routes.add("POST", "/v1/policies/check", while_joining="answer", body_bytes_max=PARCEL_BYTES_MAX)

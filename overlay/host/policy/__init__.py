@@ -1,1 +1,4 @@
-"""Policies on a real machine: whom it trusts, and its files, backups and commands."""
+"""Policies on a real machine: whom it trusts, and its files, backups and commands.
+
+Nothing is changed before its backup is on the disk, and no policy reaches the node's own files.
+"""

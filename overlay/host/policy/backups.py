@@ -1,7 +1,8 @@
 """What was at a path before each change, in one private file of the state directory.
 
 A backup is on the disk before its change is made, and is dropped again if the change fails. A path
-keeps its first backup, which is how Overlay found it, and its latest few.
+keeps its first backup, which is how Overlay found it, and its latest few, and any that has a
+note, by which a rollback finds it.
 """
 
 import base64
@@ -9,7 +10,7 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,7 @@ from overlay.core.errors import OverlayError
 from overlay.policy.system import Access
 
 BACKUPS_FILE = "backups.sqlite"
-FORMAT = 1
+FORMAT = 2
 PER_PATH_MAX = 10
 BACKUPS_MAX = 20_000
 TOTAL_BYTES_MAX = 512 << 20
@@ -36,9 +37,14 @@ _SCHEMA = f"""
         extended TEXT NOT NULL, content BLOB NOT NULL
     );
     CREATE INDEX IF NOT EXISTS by_path ON backups (path);
+    CREATE TABLE IF NOT EXISTS notes (
+        policy TEXT NOT NULL, backup INTEGER NOT NULL, note BLOB NOT NULL,
+        PRIMARY KEY (backup, policy)
+    );
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
+"""It also upgrades format 1, which had no notes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +80,8 @@ class Backups:
 
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / BACKUPS_FILE
+        self.latest = 0
+        """The number of the last backup that this object made."""
         self._connection: sqlite3.Connection | None = None
         self._grown = False
 
@@ -104,7 +112,7 @@ class Backups:
                 "INSERT INTO backups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*facts, json.dumps(extended), content),
             ).lastrowid
-        self._grown = True
+        self._grown, self.latest = True, number or 0
         try:
             yield
         except Exception:  # not on Ctrl-C, which may come just after the change
@@ -114,7 +122,8 @@ class Backups:
         with suppress(BackupError), self._transaction() as database:
             rows = database.execute("SELECT id FROM backups WHERE path = ? ORDER BY id", (name,))
             surplus = rows.fetchall()[1 : 1 - PER_PATH_MAX]
-            database.executemany("DELETE FROM backups WHERE id = ?", surplus)
+            unnoted = "id = ? AND NOT EXISTS (SELECT 1 FROM notes WHERE backup = id)"
+            database.executemany(f"DELETE FROM backups WHERE {unnoted}", surplus)
 
     def list(self, under: str = "/") -> list[Backup]:
         """Those of a path and of all below it, oldest first."""
@@ -128,14 +137,31 @@ class Backups:
         prefix = under.rstrip("/") + "/"
         return [backup for backup in backups if f"{backup.path}/".startswith(prefix)]
 
-    def snapshot(self, backup: Backup) -> Snapshot:
+    def snapshot(self, number: int) -> Snapshot | None:
+        """None if it has made room for newer ones."""
         with self._transaction() as database:
-            query = "SELECT content, extended FROM backups WHERE id = ?"
-            row = database.execute(query, (backup.id,)).fetchone()
+            query = "SELECT was, content, extended, mode, uid, gid FROM backups WHERE id = ?"
+            row = database.execute(query, (number,)).fetchone()
         if row is None:
-            raise BackupError(f"backup {backup.id} has just made room for a newer one")
-        extended = {key: base64.b64decode(text) for key, text in json.loads(row[1]).items()}
-        return Snapshot(backup.was, Access(backup.mode, backup.uid, backup.gid), row[0], extended)
+            return None
+        was, content, texts, *access = row
+        extended = {key: base64.b64decode(text) for key, text in json.loads(texts).items()}
+        return Snapshot(was, Access(*access), content, extended)
+
+    def notes(self, policy: str) -> Sequence[bytes]:
+        """Oldest first."""
+        if not self.path.exists():
+            return []
+        with self._transaction() as database:
+            query = "SELECT note FROM notes WHERE policy = ? ORDER BY backup"
+            return [note for (note,) in database.execute(query, (policy,))]
+
+    def set_note(self, policy: str, backup: int, note: bytes | None) -> None:
+        with self._transaction() as database:
+            database.execute("PRAGMA synchronous = NORMAL")
+            database.execute("DELETE FROM notes WHERE policy = ? AND backup = ?", (policy, backup))
+            if note is not None:
+                database.execute("INSERT INTO notes VALUES (?, ?, ?)", (policy, backup, note))
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -167,6 +193,7 @@ class Backups:
                 raise BackupError(f"{self.path}: a newer release wrote this file; upgrade Overlay")
             if not version:
                 database.execute("PRAGMA synchronous = OFF")  # it holds nothing yet
+            if version < FORMAT:
                 database.executescript(_SCHEMA)
         except BaseException:
             database.close()

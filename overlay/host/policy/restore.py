@@ -30,15 +30,17 @@ def restore(
         backup = matches[-1]
         if not any(Path(backup.path).is_relative_to(root) for root in allowed):
             raise OverlayError(f"{backup.path} is outside the paths that this node may touch")
+        if (snapshot := backups.snapshot(backup.id)) is None:
+            raise NotFound(f"backup {backup.id} has just made room for a newer one")
         try:
-            _put_back(disk, backup.path, backups.snapshot(backup))
+            put_back(disk, backup.path, snapshot)
         except (OSError, Failure) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise OverlayError(f"cannot restore {backup.path}: {cause}") from None
     return backup
 
 
-def _put_back(disk: Disk, path: str, old: Snapshot) -> None:
+def put_back(disk: Disk, path: str, old: Snapshot) -> None:
     if old.was == "file":
         disk.write(path, old.content, old.access, old.extended)
     elif old.was == "link":

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
@@ -29,6 +29,9 @@ from overlay.host.state.database import State
 from overlay.policy.report import Report
 from overlay.policy.system import Exit, Failure, Grant, Refusal
 from overlay.statedir import default_signing_key
+
+if TYPE_CHECKING:
+    from overlay.policy.fleet.undo import UndoLog
 
 T = TypeVar("T")
 
@@ -67,10 +70,17 @@ class HostSite:
     @property
     def files(self) -> Disk:
         if self._job.disk is None:
-            backups = Backups(self._state_dir)
+            self._job.backups = backups = Backups(self._state_dir)
             self._job.disk = Disk(backups, self._guard(), self._trust.root)
         disk: Disk = self._job.disk
         return disk
+
+    @property
+    def undo_log(self) -> "UndoLog":
+        from overlay.host.policy.undo_log import DiskUndoLog  # most nodes need no operators
+
+        disk = self.files
+        return DiskUndoLog(self._job.backups, disk)
 
     def run(self, words: Sequence[str], timeout_s: float, draft: str = "") -> Exit:
         """The first word only picks a definition, so a policy never names a program."""

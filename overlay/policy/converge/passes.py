@@ -12,7 +12,7 @@ from overlay.core.attributes import Value
 from overlay.policy.converge.commands import Commands
 from overlay.policy.converge.hooks import Hooks
 from overlay.policy.converge.memory import Draft
-from overlay.policy.converge.paths import Paths, Task
+from overlay.policy.converge.paths import OnCommit, Paths, Task
 from overlay.policy.converge.settle import REPAIRS_MAX
 from overlay.policy.model import Assertion, AttributeOperator, CommandOperator, PathOperator, Policy
 from overlay.policy.report import Outcome, Report, Status, failed, unsettled
@@ -29,6 +29,7 @@ def converge(
     grants: Mapping[str, Grant] | None = None,
     skip: Container[tuple[str, int]] = (),
     dry_run: bool = False,
+    on_commit: OnCommit | None = None,
 ) -> Report:
     """Keep the policies on one host.
 
@@ -36,7 +37,8 @@ def converge(
     whose key is in `skip` are left out. A dry run runs probes, and changes nothing.
     """
     hooks = Hooks(files, run, {} if journal is None else journal, dry_run)
-    paths, commands = Paths(Draft(files) if dry_run else files, hooks), Commands(run, dry_run)
+    paths = Paths(Draft(files) if dry_run else files, hooks, on_commit)
+    commands = Commands(run, dry_run)
     return _Convergence(policies, paths, attributes, commands, grants, skip).report()
 
 

@@ -5,7 +5,7 @@ The granted paths are taken as written, so that no link, old or new, can widen t
 """
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from overlay.core.attributes import Value
@@ -17,6 +17,9 @@ from overlay.policy.model import Assertion, PathOperator
 from overlay.policy.report import Change, Outcome, State, failed, unsettled
 from overlay.policy.system import Access, Entry, Failure, FileSystem, Grant, Refusal
 from overlay.policy.templates import fill
+
+OnCommit = Callable[[Change, Mapping[str, Sequence[Assertion]]], object]
+"""Told of each change once it is made, with the assertions on its path of each policy behind it."""
 
 
 class Task(NamedTuple):
@@ -32,10 +35,11 @@ class _Real(NamedTuple):
 
 
 class Paths:
-    def __init__(self, files: FileSystem, hooks: Hooks) -> None:
+    def __init__(self, files: FileSystem, hooks: Hooks, on_commit: OnCommit | None = None) -> None:
         self.hooks = hooks
         self.changes: dict[str, Change] = {}
         self._files = files
+        self._on_commit = on_commit
         self._entries: dict[str, Entry | None] = {}
         self._resolved: dict[tuple[str, bool], _Real] = {}
         self._settled: dict[str, tuple[State | None, list[PathOperator]]] = {}
@@ -122,7 +126,7 @@ class Paths:
         failures: dict[int, Exception] = {n: Failure(why) for n, why in settled.failures.items()}
         if settled.state != before:
             try:
-                self._commit(path, before, settled.state)
+                self._commit(path, before, settled.state, _authors(tasks, settled.repaired))
             except (Failure, OSError) as error:
                 owning = {n for n in settled.repaired if operators[n].sets_owners}
                 if isinstance(error, PermissionError) and owning and owning != settled.repaired:
@@ -154,11 +158,19 @@ class Paths:
                 raise Failure(f"it is larger than the limit of {FILE_BYTES_MAX >> 20} MiB")
         return State(entry.kind, entry.access, content)
 
-    def _commit(self, path: str, before: State | None, after: State | None) -> None:
+    def _commit(
+        self,
+        path: str,
+        before: State | None,
+        after: State | None,
+        by: Mapping[str, list[Assertion]],
+    ) -> None:
         if not before and after:
-            self._provide_parent(path, make=after.kind == "directory")
+            self._provide_parent(path, by, make=after.kind == "directory")
         with self.hooks.around_change(path, before, after):
             self._change(path, before, after)
+        if self._on_commit:
+            self._on_commit(Change(path, before, after), by)
         first = self.changes.get(path)
         self.changes[path] = Change(path, first.before if first else before, after)
         self._entries.pop(path, None)
@@ -180,7 +192,7 @@ class Paths:
         else:
             self._files.write(path, after.content or b"", after.access)
 
-    def _provide_parent(self, path: str, make: bool) -> None:
+    def _provide_parent(self, path: str, by: Mapping[str, list[Assertion]], make: bool) -> None:
         missing = self._missing_parents(path)
         base = self._nearest_parent(path)
         entry = self._inspect(base)
@@ -189,7 +201,7 @@ class Paths:
         if missing and not make:
             raise Failure(f"{missing[-1]} does not exist; assert it with `directory`")
         for parent in missing:
-            self._commit(parent, None, State("directory", Access(DEFAULT_MODES["directory"])))
+            self._commit(parent, None, State("directory", Access(DEFAULT_MODES["directory"])), by)
 
     def _nearest_parent(self, path: str) -> str:
         return posixpath.dirname(next(iter(self._missing_parents(path)), path))
@@ -232,8 +244,13 @@ class Paths:
         return self._entries[path]
 
 
+def _authors(tasks: list[Task], repaired: set[int]) -> dict[str, list[Assertion]]:
+    policies = {tasks[index].assertion.policy for index in repaired}
+    return {name: [t.assertion for t in tasks if t.assertion.policy == name] for name in policies}
+
+
 def _permit(grant: Grant, path: str) -> None:
-    if not any(f"{path}/".startswith(allowed.rstrip("/") + "/") for allowed in grant.paths):
+    if not grant.covers(path):
         raise Refusal(f"{path} is outside the paths that this host lets the signer touch")
 
 

@@ -1,6 +1,6 @@
 """The latest release of each policy, as far as this host knows.
 
-Only a signer can outrank its own release: the greater version wins, and then the greater bytes.
+Only a signer can outrank its own release: the later stamp wins, then the greater version.
 A withdrawal stays for good, or a replay could bring the policy back. Any member can make up keys,
 so signers that this host trusts have a room of their own, and nothing held is ever turned out.
 """
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from overlay.core.errors import Conflict, InputError
 from overlay.core.wording import quote
-from overlay.policy.fleet.release import Key, Release, digest_of, verify
+from overlay.policy.fleet.release import Key, Release, digest_of, label_of, verify
 from overlay.replication.map import ReplicatedMap
 
 ROOM_RELEASES = 512
@@ -25,11 +25,27 @@ class Held(NamedTuple):
     signed: bytes
     release: Release
 
+    @property
+    def rank(self) -> tuple[int, bytes]:
+        """Releases from before there were stamps have 0, and so go by version."""
+        return self.release.stamp, self.release.version.to_bytes(8) + self.signed
+
+    def is_rival_of(self, other: "Held") -> bool:
+        """Whether this one, which outranks the other, was surely signed in ignorance of it."""
+        ahead = self.release.version - other.release.version
+        return ahead < 1 or (
+            ahead == 1 and self.release.parent not in (b"", label_of(other.signed))
+        )
+
 
 class Register(ReplicatedMap[Key, Held, bytes]):
     def __init__(self, trusts: Callable[[bytes], bool]) -> None:
         super().__init__()
+        self.overridden: dict[Key, int] = {}
+        """The version that this host held, where the latest release came as its rival."""
         self._trusts = trusts
+        self._before: dict[Key, Held] = {}
+        self.on_change.append(self._find_rivals)
 
     def add(self, signed: bytes) -> None:
         """Take a release from a user of this node, or say why not."""
@@ -49,7 +65,7 @@ class Register(ReplicatedMap[Key, Held, bytes]):
         return value.signed
 
     def rank(self, value: Held) -> tuple[int, bytes]:
-        return value.release.version, value.signed
+        return value.rank
 
     def hash_held(self) -> bytes:
         return digest_of(b"".join(sorted(self.everything())))[:8]
@@ -68,3 +84,10 @@ class Register(ReplicatedMap[Key, Held, bytes]):
                 f"this node has no room for {quote(new.release.name)}: it holds up to "
                 f"{ROOM_RELEASES} policies, in {ROOM_PIECES:,} pieces of 64 KiB; {fix}"
             )
+
+    def _find_rivals(self, news: list[bytes]) -> None:
+        for key in (verify(signed).key for signed in news):
+            self.overridden.pop(key, None)
+            if (old := self._before.get(key)) and self.held[key].is_rival_of(old):
+                self.overridden[key] = old.release.version
+        self._before = self.held

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from overlay.core.attributes import Attributes
 from overlay.core.contact import Contact
-from overlay.core.errors import InputError, OverlayError
+from overlay.core.errors import InputError, NotFound, OverlayError
 from overlay.core.operation import Operation
 from overlay.core.wording import quote
+from overlay.policy.fleet import turns
 from overlay.policy.fleet.archive import Archive, Holdings
 from overlay.policy.fleet.messages import HavePiece, HoldingReleases, OfferReleases, WantPiece
 from overlay.policy.fleet.pieces import Pieces
 from overlay.policy.fleet.register import Register
-from overlay.policy.fleet.release import PIECE_BYTES, Parcel, Release, digest_of, verify
+from overlay.policy.fleet.release import PIECE_BYTES, Key, Parcel, Release, digest_of, verify
 from overlay.policy.fleet.settings import PolicySettings
 from overlay.policy.fleet.site import Site
 from overlay.policy.fleet.status import Census, Compliance, FleetStatus, Standing, fleet_status
@@ -49,7 +50,8 @@ class Policies:
         self._archive: Archive | None = None
         self._enforcer: Enforcer | None = None
         self._counts: Compliance | None = None
-        self._question = tree.offer(Compliance(self.standings, examples=True))
+        self._question = tree.offer(Compliance(self.standings, reasons=True))
+        tree.offer_family(turns.TEXT, partial(turns.FirstTurn, self._trusts))
         self.register.on_change.append(self._on_releases)
         membership.endpoint.serve(WantPiece, self._on_want)
         membership.endpoint.serve(HavePiece, self._on_have)
@@ -63,9 +65,25 @@ class Policies:
         self._pieces.on_whole.append(archive.save)
         archive.restore()
 
+    @property
+    def clock(self) -> int:
+        """The fleet's, for a signer to stamp its next release with."""
+        return self._tree.membership.endpoint.clock.now
+
     def releases(self) -> Operation[list[bytes]]:
         """The latest signed release of each policy, after catching up with a neighbour."""
         return Editing(self._anti_entropy, self.register.everything)
+
+    def text(self, key: Key) -> str:
+        """The latest text of a policy."""
+        edition = self.register.held[key].release.edition if key in self.register.held else None
+        if not edition or not all(digest in self._pieces.held for digest in edition.pieces):
+            raise NotFound(f"this node does not have the text of {quote(key[1])}, or not yet")
+        return edition.text(self._pieces.held[digest] for digest in edition.pieces)
+
+    def first_turn(self, key: Key, where: str) -> Operation[Answer]:
+        """Ask every host. The value is None if none trusts the signer."""
+        return self._tree.echo(turns.first_turn_question(key, where))
 
     def publish(self, parcel: Parcel) -> Operation[Release]:
         """Start a release on its way: a text, another share, a rollback or a withdrawal.
@@ -113,6 +131,8 @@ class Policies:
                 standings[signed] = enforced[signed]
             elif self._is_storage_failing:
                 standings[signed] = _UNSTORED
+            if signed in standings and (lost := self.register.overridden.get(release.key)):
+                standings[signed] = standings[signed]._replace(overridden=lost)
         return standings
 
     @property
@@ -136,7 +156,7 @@ class Policies:
 
     def _on_releases(self, _: list[bytes]) -> None:
         if self._counts is None:
-            self._counts = Compliance(self.standings, examples=False)
+            self._counts = Compliance(self.standings, reasons=False)
             self._tree.vertices.keep(self._counts)
             SpotChecks(self._anti_entropy, self.register)
         releases = [held.release for held in self.register.held.values()]

@@ -1,9 +1,12 @@
 """What the policy service needs from the host that it runs on."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from overlay.policy.system import FileSystem, Grant, Journal, Run
+
+if TYPE_CHECKING:
+    from overlay.policy.fleet.undo import UndoLog
 
 T = TypeVar("T")
 
@@ -12,6 +15,10 @@ class Site(Protocol):
     @property
     def files(self) -> FileSystem:
         """Used only within a job."""
+
+    @property
+    def undo_log(self) -> "UndoLog":
+        """The backups of the changes to `files`. Used only within a job."""
 
     @property
     def run(self) -> Run | None:

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from overlay.core.attributes import Value
 from overlay.policy.fleet.register import RELEASES_MAX, Held
-from overlay.policy.fleet.release import digest_of
+from overlay.policy.fleet.release import Label, Version, label_of
 from overlay.tree.functions.base import Aggregate, Summary
 
 TROUBLES_EACH = 5
@@ -25,7 +25,6 @@ STATES: tuple[State, ...] = get_args(State)
 Counts = Annotated[
     list[Annotated[int, Meta(ge=0, lt=2**32)]], Meta(min_length=len(STATES), max_length=len(STATES))
 ]
-Label = Annotated[bytes, Meta(max_length=8)]
 
 
 class Standing(NamedTuple):
@@ -33,6 +32,8 @@ class Standing(NamedTuple):
 
     state: State
     reason: str = ""
+    overridden: int | None = None
+    """A version that the host held, of which this release's signer did not know."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,7 @@ class PolicyStatus:
     """The public key, in hexadecimal."""
     version: int
     share: float
+    canary: str | None
     withdrawn: bool
     kept: int
     repaired: int
@@ -62,7 +64,9 @@ class PolicyStatus:
     fighting: int
     """Those of the failed that have stopped a fight."""
     troubles: list[Trouble]
-    """A few of the hosts that fail or refuse."""
+    """A few of the hosts that fail or refuse, or where a rollback left a file alone."""
+    overridden: int | None
+    """A version that was published elsewhere at about the same time, and lost to this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,31 +87,38 @@ class Example(Struct, array_like=True, frozen=True, order=True):
 class Census(Summary, frozen=True):
     counts: Annotated[dict[Label, Counts], Meta(max_length=RELEASES_MAX)]
     examples: Annotated[list[Example], Meta(max_length=TROUBLES_MAX)]
+    overridden: Annotated[dict[Label, Version], Meta(max_length=RELEASES_MAX)] = {}
 
 
 class Compliance(Aggregate[Census]):
-    """`standings` gives this host's, by signed release. Without `examples` it only counts."""
+    """`standings` gives this host's, by signed release.
+
+    Without `reasons`, it names only hosts that fail, and so changes only when their states do.
+    """
 
     summary_type = Census
 
-    def __init__(self, standings: Callable[[], Mapping[bytes, Standing]], examples: bool) -> None:
-        super().__init__(".policy_troubles" if examples else ".policies")
+    def __init__(self, standings: Callable[[], Mapping[bytes, Standing]], reasons: bool) -> None:
+        super().__init__(".policy_troubles" if reasons else ".policies")
         self._standings = standings
-        self._examples = examples
+        self._reasons = reasons
 
     def sample(self, attributes: Mapping[str, Value]) -> Census:
         host = str(attributes["name"])
-        standings = {_label(signed): each for signed, each in self._standings().items()}
+        standings = {label_of(signed): each for signed, each in self._standings().items()}
         counts = {
             label: [int(state == each.state) for state in STATES]
             for label, each in sorted(standings.items())
         }
         examples = (
-            Example(STATES.index(each.state), host, label, each.reason[:REASON_CHARACTERS_MAX])
-            for label, each in standings.items()
-            if self._examples and each.reason
+            Example(STATES.index(state), host, label, _shorten(reason) if self._reasons else "")
+            for label, (state, reason, _) in standings.items()
+            if (reason if self._reasons else state in ("fighting", "failed"))
         )
-        return Census(1, 0, counts, _gravest(examples))
+        overridden = {
+            label: each.overridden for label, each in standings.items() if each.overridden
+        }
+        return Census(1, 0, counts, _gravest(examples), dict(sorted(overridden.items())))
 
     def merge(self, summaries: Sequence[Census]) -> Census:
         rows: dict[bytes, list[list[int]]] = {}
@@ -119,7 +130,11 @@ class Compliance(Aggregate[Census]):
             for label in sorted(rows)[:RELEASES_MAX]
         }
         examples = _gravest(each for summary in summaries for each in summary.examples)
-        return Census(sum(summary.covered for summary in summaries), 0, counts, examples)
+        lost = sorted(pair for summary in summaries for pair in summary.overridden.items())
+        overridden = {label: version for label, version in lost if label in counts}
+        return Census(
+            sum(summary.covered for summary in summaries), 0, counts, examples, overridden
+        )
 
     def value(self, summary: Census) -> Census:
         return summary
@@ -132,7 +147,7 @@ def fleet_status(held: Iterable[Held], census: Census, hosts: int, complete: boo
 
 
 def _status(held: Held, census: Census, hosts: int) -> PolicyStatus:
-    release, label = held.release, _label(held.signed)
+    release, label = held.release, label_of(held.signed)
     row = census.counts.get(label, [0] * len(STATES))
     counts: dict[str, int] = dict(zip(STATES, row, strict=True))
     counts["failed"] += counts["fighting"]
@@ -141,6 +156,7 @@ def _status(held: Held, census: Census, hosts: int) -> PolicyStatus:
         release.signer.hex(),
         release.version,
         release.share,
+        release.canary,
         withdrawn=release.edition is None,
         behind=max(hosts - sum(row), 0),
         troubles=[
@@ -148,6 +164,7 @@ def _status(held: Held, census: Census, hosts: int) -> PolicyStatus:
             for each in census.examples
             if each.label == label
         ],
+        overridden=census.overridden.get(label),
         **counts,
     )
 
@@ -160,5 +177,9 @@ def _gravest(examples: Iterable[Example]) -> list[Example]:
     return sorted(few)[:TROUBLES_MAX]
 
 
-def _label(signed: bytes) -> bytes:
-    return digest_of(signed)[:8]
+def _shorten(reason: str) -> str:
+    """From the middle, as a reason ends with the last output of a command."""
+    if len(reason) <= REASON_CHARACTERS_MAX:
+        return reason
+    head = REASON_CHARACTERS_MAX // 3
+    return f"{reason[:head]}...{reason[head + 3 - REASON_CHARACTERS_MAX :]}"

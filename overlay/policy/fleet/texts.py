@@ -14,11 +14,16 @@ def consistent_policy(text: str, origin: str) -> Policy:
     return policy
 
 
+def unique_name(key: Key) -> str:
+    """Two signers may use one name, yet have different grants."""
+    signer, name = key
+    return f"{name}@{signer.hex()}"
+
+
 @lru_cache(maxsize=8)  # the nodes of an emulation share the work
 def signed_policy(key: Key, edition: Edition, pieces: tuple[bytes, ...]) -> Policy:
-    """Renamed after its signer too, as two signers may use one name yet have different grants."""
-    signer, name = key
-    policy = consistent_policy(edition.text(pieces), f"{name} v{edition.version}")
-    unique = f"{name}@{signer.hex()}"
+    """It has its `unique_name`."""
+    policy = consistent_policy(edition.text(pieces), f"{key[1]} v{edition.version}")
+    unique = unique_name(key)
     assertions = tuple(assertion._replace(policy=unique) for assertion in policy.assertions)
     return policy._replace(name=unique, assertions=assertions)
