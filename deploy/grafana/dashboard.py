@@ -78,6 +78,7 @@ def graph(title: str, unit: str, queries_by_legend: dict[str, str]) -> timeserie
 
 def fleet_panels() -> list[stat.Panel | timeseries.Panel]:
     missing = "overlay_fleet_missing_nodes"
+    standing = fleet("overlay_fleet_aggregate", by="aggregate, group, host")
     free, memory = total("sum(memory_free_gib)"), total("sum(memory_gib)")
     return [
         figure("Hosts", "none", fleet("overlay_fleet_nodes")),
@@ -102,7 +103,7 @@ def fleet_panels() -> list[stat.Panel | timeseries.Panel]:
         graph(
             "Standing totals",
             "short",
-            {"{{aggregate}} {{group}}": fleet("overlay_fleet_aggregate", by="aggregate, group")},
+            {"{{aggregate}} {{group}} {{host}}": standing},
         ),
         graph(
             "Hosts by policy",

@@ -174,3 +174,48 @@ tests:
             exp_annotations:
               summary: 2 of the hosts of overlay cannot keep the policy base
               description: See which, and why, with `overlay policy status`.
+
+  - name: alerts name hosts, outlast stale totals and failed scrapes, and end on fresh ones
+    interval: 1m
+    input_series:
+      - { series: 'up{job="overlay", instance="a"}', values: 1x12 0x7 1x9 }
+      - { series: 'overlay_node_info{job="overlay", instance="a", name="web1"}', values: 1x12 stale _x7 1x9 }
+      - { series: 'overlay_fleet_nodes{job="overlay", instance="a"}', values: 20 9x11 stale _x7 20x9 }
+      - { <<: *a_fresh, values: 1x10 0 1 stale _x7 1x9 }
+      - { series: 'overlay_fleet_missing_nodes{job="overlay", instance="a", state="failed"}', values: &two 2x12 stale _x7 0x9 }
+      - { series: 'overlay_fleet_failed_node_info{job="overlay", instance="a", host="n7"}', values: &named 1x12 stale }
+      - { series: 'overlay_fleet_failed_node_info{job="overlay", instance="a", host="n3"}', values: *named }
+      - { series: 'overlay_policy_hosts{job="overlay", instance="a", policy="base", state="failed"}', values: *two }
+      - { series: 'overlay_policy_failed_host_info{job="overlay", instance="a", policy="base", host="n5"}', values: *named }
+      - { series: 'overlay_fleet_alert{job="overlay", instance="a", query="hot"}', values: 1x4 stale 1x6 stale _x7 0x9 }
+    promql_expr_test:
+      - &all_firing
+        eval_time: 11m
+        expr: count(ALERTS{alertstate="firing", alertname=~".*(Missing|Shrank|Crossed|Failing)"})
+        exp_samples: [{ value: 4 }]
+      - { <<: *all_firing, eval_time: 13m }
+      - { <<: *all_firing, eval_time: 20m }
+      - { eval_time: 5m, expr: 'count(ALERTS{alertname="OverlayThresholdCrossed"})', exp_samples: [{ value: 1 }] }
+      - { <<: *quiet, eval_time: 21m }
+    alert_rule_test:
+      - eval_time: 19m
+        alertname: OverlayHostsMissing
+        exp_alerts:
+          - exp_labels: { job: overlay, severity: warning }
+            exp_annotations:
+              summary: "2 of the hosts of overlay failed and did not return: n3, n7"
+              description: List them with `overlay members --missing`. Restart them, or `overlay forget` them.
+      - eval_time: 19m
+        alertname: OverlayPolicyFailing
+        exp_alerts:
+          - exp_labels: { job: overlay, policy: base, severity: warning }
+            exp_annotations:
+              summary: "2 of the hosts of overlay cannot keep the policy base: n5"
+              description: See which, and why, with `overlay policy status`.
+      - eval_time: 19m
+        alertname: OverlayNodeDown
+        exp_alerts:
+          - exp_labels: { job: overlay, instance: a, severity: warning }
+            exp_annotations:
+              summary: web1 at a cannot be scraped
+              description: Check that the node runs, and that its HTTP address can be reached.

@@ -8,20 +8,72 @@ groups:
           topk by (job) (1, overlay_fleet_nodes and on (job, instance)
           overlay_fleet_aggregate_complete{aggregate="count()"} == 1)
 
-      - alert: OverlayHostsMissing
+      # Stale totals and failed scrapes are no evidence that a trouble is over. So while no node
+      # speaks for a fleet, each figure below keeps its last value, for up to an hour.
+      - record: job:overlay_unobserved:group
+        expr: >-
+          group by (job) (last_over_time(instance:overlay_fleet_nodes:top1[1h]))
+          unless on (job) instance:overlay_fleet_nodes:top1
+
+      # After the loss of most hosts, only nodes that are cut off are left to count.
+      - record: job:overlay_fleet_nodes:held
+        expr: >-
+          max by (job) (instance:overlay_fleet_nodes:top1)
+          or max by (job) (overlay_fleet_nodes and on (job, instance) overlay_cut_off == 1)
+          or (job:overlay_fleet_nodes:held and on (job) job:overlay_unobserved:group)
+
+      - record: job:overlay_failed_nodes:held
         expr: >-
           max by (job) (overlay_fleet_missing_nodes{state="failed"}
-          and on (job, instance) instance:overlay_fleet_nodes:top1) > 0
+          and on (job, instance) instance:overlay_fleet_nodes:top1)
+          or (job:overlay_failed_nodes:held and on (job) job:overlay_unobserved:group)
+
+      - record: job_host:overlay_failed_node_info:held
+        expr: >-
+          max by (job, host) (overlay_fleet_failed_node_info
+          and on (job, instance) instance:overlay_fleet_nodes:top1)
+          or (job_host:overlay_failed_node_info:held and on (job) job:overlay_unobserved:group)
+
+      # A query has no verdict for a moment while its tree is rebuilt.
+      - record: job_query:overlay_fleet_alert:held
+        expr: >-
+          max by (job, query, aggregate) (last_over_time(overlay_fleet_alert[2m])
+          and on (job, instance) instance:overlay_fleet_nodes:top1)
+          or (job_query:overlay_fleet_alert:held and on (job) job:overlay_unobserved:group)
+
+      - record: job_policy:overlay_failed_hosts:held
+        expr: >-
+          max by (job, policy) (overlay_policy_hosts{state="failed"}
+          and on (job, instance) instance:overlay_fleet_nodes:top1)
+          or (job_policy:overlay_failed_hosts:held and on (job) job:overlay_unobserved:group)
+
+      - record: job_policy_host:overlay_failed_host_info:held
+        expr: >-
+          max by (job, policy, host) (overlay_policy_failed_host_info
+          and on (job, instance) instance:overlay_fleet_nodes:top1)
+          or (job_policy_host:overlay_failed_host_info:held and on (job) job:overlay_unobserved:group)
+
+      # So that a node that is down still has a name.
+      - record: instance:overlay_node_info:held
+        expr: >-
+          max by (job, instance, name) (overlay_node_info)
+          or (instance:overlay_node_info:held and on (job, instance) up == 0)
+
+      - alert: OverlayHostsMissing
+        expr: job:overlay_failed_nodes:held > 0
         for: 2m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value }} of the hosts of {{ $labels.job }} failed and did not return"
+          summary: >-
+            {{ $value }} of the hosts of {{ $labels.job }} failed and did not return
+            {{- range $n, $each := printf "job_host:overlay_failed_node_info:held{job=%q}" $labels.job | query | sortByLabel "host" }}
+            {{- if $n }},{{ else }}:{{ end }} {{ $each.Labels.host }}{{ end }}
           description: List them with `overlay members --missing`. Restart them, or `overlay forget` them.
 
       - alert: OverlayFleetShrank
         expr: >-
-          max by (job) (instance:overlay_fleet_nodes:top1)
+          job:overlay_fleet_nodes:held
           / max by (job) (max_over_time(instance:overlay_fleet_nodes:top1[1h])) < 0.75
         for: 2m
         labels:
@@ -31,7 +83,9 @@ groups:
           description: Look for a failed switch or power supply, or for a firewall that drops UDP.
 
       - alert: OverlayFleetSplit
-        expr: min by (job) (overlay_fleet_nodes) / max by (job) (overlay_fleet_nodes) < 0.9
+        expr: >-
+          min by (job) (last_over_time(overlay_fleet_nodes[2m]))
+          / max by (job) (last_over_time(overlay_fleet_nodes[2m])) < 0.9
         for: 5m
         labels:
           severity: warning
@@ -50,9 +104,7 @@ groups:
 
       # The fleet has applied the hysteresis already, so this one does not wait.
       - alert: OverlayThresholdCrossed
-        expr: >-
-          max by (job, query, aggregate) (overlay_fleet_alert
-          and on (job, instance) instance:overlay_fleet_nodes:top1) == 1
+        expr: job_query:overlay_fleet_alert:held == 1
         labels:
           severity: warning
         annotations:
@@ -60,14 +112,15 @@ groups:
           description: See its value with `overlay aggregate {{ $labels.query }}`.
 
       - alert: OverlayPolicyFailing
-        expr: >-
-          max by (job, policy) (overlay_policy_hosts{state="failed"}
-          and on (job, instance) instance:overlay_fleet_nodes:top1) > 0
+        expr: job_policy:overlay_failed_hosts:held > 0
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value }} of the hosts of {{ $labels.job }} cannot keep the policy {{ $labels.policy }}"
+          summary: >-
+            {{ $value }} of the hosts of {{ $labels.job }} cannot keep the policy {{ $labels.policy }}
+            {{- range $n, $each := printf "job_policy_host:overlay_failed_host_info:held{job=%q, policy=%q}" $labels.job $labels.policy | query | sortByLabel "host" }}
+            {{- if $n }},{{ else }}:{{ end }} {{ $each.Labels.host }}{{ end }}
           description: See which, and why, with `overlay policy status`.
 
       - alert: OverlayNodeDown
@@ -76,25 +129,33 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} cannot be scraped"
+          summary: >-
+            {{ range printf "instance:overlay_node_info:held{instance=%q}" $labels.instance | query }}{{ .Labels.name }} at {{ end -}}
+            {{ $labels.instance }} cannot be scraped
           description: Check that the node runs, and that its HTTP address can be reached.
 
       - alert: OverlayNodeCutOff
-        expr: overlay_cut_off == 1
+        expr: last_over_time(overlay_cut_off[2m]) == 1
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} is cut off from its fleet"
+          summary: >-
+            {{ range printf "instance:overlay_node_info:held{instance=%q}" $labels.instance | query }}{{ .Labels.name }} at {{ end -}}
+            {{ $labels.instance }} is cut off from its fleet
           description: Check its network, its advertised address and its key.
 
       - alert: OverlayStoreNearlyFull
-        expr: overlay_store_used_bytes / overlay_store_capacity_bytes > 0.9
+        expr: >-
+          last_over_time(overlay_store_used_bytes[5m])
+          / last_over_time(overlay_store_capacity_bytes[5m]) > 0.9
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: The store of {{ $labels.instance }} is {{ $value | humanizePercentage }} full
+          summary: >-
+            The store of {{ range printf "instance:overlay_node_info:held{instance=%q}" $labels.instance | query }}{{ .Labels.name }} at {{ end -}}
+            {{ $labels.instance }} is {{ $value | humanizePercentage }} full
           description: A full store refuses puts. Delete records, or raise dht.store_mib.
 
       - alert: OverlayDatagramsDropped
@@ -103,5 +164,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} keeps dropping datagrams: {{ $labels.reason }}"
+          summary: >-
+            {{ range printf "instance:overlay_node_info:held{instance=%q}" $labels.instance | query }}{{ .Labels.name }} at {{ end -}}
+            {{ $labels.instance }} keeps dropping datagrams: {{ $labels.reason }}
           description: Look for a host with an old key, or for another program that sends to this port.

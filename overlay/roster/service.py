@@ -29,6 +29,7 @@ UNSEEN = b"unseen"
 """It failed while no live node was watching, so nobody knows when."""
 LISTED_MAX = 700
 """With the longest names, this many still fit in one message."""
+NAMED_MAX = 10
 DEPARTURES_MAX = 256
 GATHER_CHANGES = 50 * MILLISECOND
 RECHECK = 5 * SECOND
@@ -54,6 +55,8 @@ class Absences(Summary, frozen=True):
     left: Headcount
     failed: Headcount
     listed: Annotated[list[Absentee], Meta(max_length=LISTED_MAX)] = []
+    first_failed: Annotated[list[str], Meta(max_length=NAMED_MAX)] = []
+    """Names without ages, so that the standing totals change only when a host comes or goes."""
 
 
 class Roster:
@@ -88,6 +91,11 @@ class Roster:
         if isinstance(summary, Absences):
             return {"left": summary.left, "failed": summary.failed}
         return None
+
+    def failed_names(self) -> list[str]:
+        """The first few of the fleet's failed hosts, from the standing totals."""
+        summary = self._tree.totals.summary(self._counter)
+        return summary.first_failed if isinstance(summary, Absences) else []
 
     def wards(self) -> list[Absentee]:
         """The missing hosts of which this one is the heir."""
@@ -184,7 +192,8 @@ class _Absences(Aggregate[Absences]):
     def sample(self, attributes: Mapping[str, Value]) -> Absences:
         wards = self._roster.wards()
         left = sum(ward.state == "left" for ward in wards)
-        return Absences(1, 0, left, len(wards) - left, wards[: self._listed])
+        failed = sorted(ward.name for ward in wards if ward.state == "failed")
+        return Absences(1, 0, left, len(failed), wards[: self._listed], failed[:NAMED_MAX])
 
     def merge(self, summaries: Sequence[Absences]) -> Absences:
         listed = {ward.name: ward for summary in summaries for ward in summary.listed}
@@ -194,6 +203,7 @@ class _Absences(Aggregate[Absences]):
             sum(summary.left for summary in summaries),
             sum(summary.failed for summary in summaries),
             [listed[name] for name in sorted(listed)[: self._listed]],
+            sorted({name for summary in summaries for name in summary.first_failed})[:NAMED_MAX],
         )
 
     def value(self, summary: Absences) -> Absences:

@@ -96,6 +96,8 @@ def _fleet(node: Node) -> Iterator[Metric]:
         "Hosts that left or failed, and are not forgotten.",
         _by("state", dict((node.roster.missing_count() or {}).items())),
     )
+    failed = _by("host", dict.fromkeys(node.roster.failed_names(), 1))
+    yield _family("fleet_failed_node_info", "The names of the first few hosts that failed.", failed)
     labelled = _labelled(node.tree, answers)
     values = (sample for labels, answer in labelled for sample in _values(labels, answer.value))
     yield _family("fleet_aggregate", "The value of a standing aggregate.", values)
@@ -130,6 +132,12 @@ def _policies(agent: Agent) -> Iterator[Metric]:
         for state in POLICY_STATES
     ]
     yield _family("policy_hosts", "Hosts, by how they stand with a policy.", counts)
+    failing = [
+        (labels | {"host": host}, 1)
+        for labels, each in labelled
+        for host in sorted({trouble.host for trouble in each.troubles})
+    ]
+    yield _family("policy_failed_host_info", "The names of a few of the failed hosts.", failing)
     for suffix, field, description in (
         ("fighting_hosts", "fighting", "Those of the failed hosts that have stopped a fight."),
         ("version", "version", "The latest version that this node knows."),

@@ -3,11 +3,12 @@
 import sqlite3
 from contextlib import closing
 
+from overlay.host.monitoring.metrics import build_registry
 from overlay.host.policy.backups import Backups, Snapshot
 from overlay.host.policy.keys import make_signing_key, public_text
 from tests.cli.test_commands import document, run
 from tests.host.test_policy_hosts import trusting
-from tests.support.hosts import open_fleet
+from tests.support.hosts import open_fleet, until
 from tests.support.scraping import HTTP
 
 ONE = 'name = "base"\nensure = [{ file = "/etc/app", key = "a", value = "1" }]'
@@ -51,6 +52,9 @@ async def test_a_rollout_is_tried_followed_and_rolled_back(tmp_path, monkeypatch
         (roots[0] / "etc" / "new").mkdir()
         failing = await run(agent, "policy", "rollout", "base", "--follow")
         assert (failing.exit_code, "base: n0: failed" in failing.stdout) == (1, True)
+        named = {"policy": "base", "signer": public_text(key), "host": "n0"}
+        metrics = build_registry(agent)
+        await until(lambda: metrics.get_sample_value("overlay_policy_failed_host_info", named))
         await document(agent, "policy", "rollback", "base", "--follow")
         assert have_it() == [False, False]
         for app in (root / "etc" / "app" for root in roots):

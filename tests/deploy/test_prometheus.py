@@ -19,6 +19,11 @@ from tests.support.scraping import HTTP, get, place_of
 DEPLOY = Path(__file__).parents[2] / "deploy"
 DASHBOARD = DEPLOY / "grafana" / "dashboards" / "overlay.json"
 VARIABLES = {"$job": "overlay", "$instance": ".*", "$__rate_interval": "1m"}
+QUIET_WHILE_WELL = {
+    "overlay_dropped_total",
+    "overlay_fleet_failed_node_info",
+    "overlay_policy_failed_host_info",
+}
 
 
 def panel_queries():
@@ -113,6 +118,7 @@ async def test_prometheus_follows_a_fleet(tmp_path, server):
         *scraped, victim, leaver = fleet.agents
         await scraped[2].handle.set_attributes({"os": "darwin"})
         await scraped[0].handle.register("large", "sum(cores)", above=1000)
+        await scraped[0].handle.register("largest", "top(3, cores)")
         await scraped[0].handle.policies.publish('name = "base"', Ed25519PrivateKey.generate())
         port = place_of(scraped[0])[1]  # stands in for every host's node_exporter
         url = f"http://127.0.0.1:{port}/metrics"
@@ -133,8 +139,12 @@ async def test_prometheus_follows_a_fleet(tmp_path, server):
             await eventually(lambda: prometheus.values('up{job="overlay"}'), [1, 1, 1])
             await eventually(empty_panels, [])
             await eventually(figures, [[5], [0], [40]])
-            for name in set(re.findall(r"\boverlay_\w+", (tmp_path / "alerts.yml").read_text())):
-                assert name == "overlay_dropped_total" or await prometheus.values(name), name
+            lines = await prometheus.api("query", query=dict(panel_queries())["Standing totals"])
+            assert sum("host" in line["metric"] for line in lines["result"]) == 3
+            for name in set(
+                re.findall(r"(?<!:)\boverlay_\w+", (tmp_path / "alerts.yml").read_text())
+            ):
+                assert name in QUIET_WHILE_WELL or await prometheus.values(name), name
 
             await fleet.crash(victim)
             await leaver.handle.leave()
@@ -144,6 +154,12 @@ async def test_prometheus_follows_a_fleet(tmp_path, server):
             await eventually(lambda: prometheus.values('up{instance="n3"}'), [])
             alerts = 'ALERTS{alertname="OverlayHostsMissing", job="overlay"}'
             await eventually(lambda: prometheus.values(alerts), [1])
+
+            async def summaries():
+                active = (await prometheus.api("alerts"))["alerts"]
+                return any(each["annotations"]["summary"].endswith("return: n3") for each in active)
+
+            await eventually(summaries, True)
 
             for agent in fleet.agents[1:]:
                 agent.stop()
