@@ -57,8 +57,7 @@ class Fleet:
         """Every node joins through the first `seeds` hosts, or else is handed live ones."""
         self.engine = Engine(seed, network, ranks)
         self.ranks = self.engine.ranks
-        settings = settings or Settings()
-        self.settings = replace(settings, roster=bool(settings.roster))
+        self.settings = settings = settings or Settings()
         self.services = load_services(settings.services)
         self.hosts: dict[str, Host] = {}
         self.numbered: list[Host] = self.engine.journal.subjects

@@ -72,8 +72,11 @@ class _LabellingRuntime:
 
     def __init__(self, host: Host, keys: Sequence[bytes]) -> None:
         self._machine = host.machine
-        self.random = host.machine.random
         self.set_keys(keys)
+
+    @property
+    def random(self) -> Random:
+        return self._machine.random
 
     @property
     def address(self) -> bytes:
@@ -82,6 +85,9 @@ class _LabellingRuntime:
     @property
     def now(self) -> int:
         return self._machine.now
+
+    def stream(self, service: str) -> Random:
+        return self._machine.stream(service)
 
     def call_at(self, when: int, callback: Callable[[], object]) -> None:
         self._machine.call_at(when, callback)

@@ -49,7 +49,9 @@ class Node:
         self.settings = settings
         self.attributes = Attributes(name, attributes, settings.share)
         flags = 0 if settings.tree.lead else WILL_NOT_LEAD
-        guest = make_contact(hash_id(name), 0, runtime.random.randbytes(BOOT_BYTES), address, flags)
+        guest = make_contact(
+            hash_id(name), 0, runtime.stream("membership").randbytes(BOOT_BYTES), address, flags
+        )
         self.endpoint = Endpoint(runtime, guest)
         self.receive = self.endpoint.receive
         neighbours = max(settings.dht.replicas, NEIGHBOURS_MIN)
@@ -142,6 +144,6 @@ def _persistence(node: Node) -> Persistence:
 
 def _roster(node: Node) -> Roster:
     roster = Roster(node.name, node.membership, node.dht, node.tree)
-    if node.settings.roster is not False and not node.membership.confined:
+    if node.settings.roster and not node.membership.confined:
         roster.start()
     return roster

@@ -39,8 +39,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     share: tuple[str, ...] | None = None
     """This host's own: the attributes that it gives out, beside its name. By default, all."""
 
-    roster: bool | None = None
-    """Whether the fleet remembers its missing hosts. By default, only a real fleet does."""
+    roster: bool = True
+    """Whether the fleet remembers its missing hosts."""
 
     services: dict[str, Plugin] = {}
     """The user's own, by name. Whatever runs the node imports them."""

@@ -54,7 +54,6 @@ def _scenario(idle_s: int, crashes: list[Crash]) -> str:
         f"duration = {at + len(crashes) * (HEAL_S + REVIVE_S)}",
         f"measure = {{ from = {at - idle_s}, to = {at} }}",
         'network.latency.uniform = ["0.5ms", "1ms"]',
-        "overlay.roster.service = true",
         'nodes.inventory = "hosts.csv"',
         f"nodes.join_over = {JOIN_S}",
         *(f'nodes.metrics.{name}.trace = "{name}.csv"' for name in STEPS),

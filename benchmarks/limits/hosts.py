@@ -14,7 +14,6 @@ from overlay.host.attributes.exporters import Exporter, ExporterSettings
 from overlay.host.keyring import new_key, read_key_file, write_key_file
 from overlay.launch.hostlist import read_hosts
 from overlay.roster.service import LEFT
-from overlay.settings import Settings
 
 from .kit import KIB, MIB, Curbed, Trial, dense, each, kept, on_a_fleet, saved, settings
 
@@ -109,7 +108,7 @@ ROWS = {
         Trial(
             "longest names",
             700,
-            on_a_fleet(missing, 2, lambda: Fleet(settings=Settings(roster=True))),
+            on_a_fleet(missing, 2, lambda: Fleet()),
         ),
     ],
     "An exporter's page": [Trial("bytes", 16 * MIB, partial(trio.run, scrape))],

@@ -178,6 +178,7 @@ class Machine:
         "_held_datagrams",
         "_held_timers",
         "_moves",
+        "_streams",
         "address",
         "deliver",
         "first_timer",
@@ -185,13 +186,11 @@ class Machine:
         "here",
         "index",
         "paused",
-        "random",
         "received",
         "running",
         "sent",
         "sent_bytes",
     )
-    random: Random
 
     def __init__(self, engine: Engine, index: int) -> None:
         self.index = index
@@ -207,12 +206,25 @@ class Machine:
         self.first_timer = 0
         self._engine = engine
         self._counter = self._boots = self._moves = self._clock_offset = 0
+        self._streams: dict[str, Random] = {}
         self._held_timers: list[Callable[[], object]] = []
         self._held_datagrams: list[Callable[[], object]] = []
 
     @property
     def now(self) -> int:
         return self._engine.now + self._clock_offset
+
+    @property
+    def random(self) -> Random:
+        return self.stream("user")
+
+    def stream(self, service: str) -> Random:
+        if service not in self._streams:  # made on demand, as each takes 2.5 kB
+            self._streams[service] = self._new_stream(service)
+        return self._streams[service]
+
+    def _new_stream(self, purpose: str) -> Random:
+        return Random(f"{purpose} {self._engine.seed} {self.index} {self._boots}")
 
     def call_at(self, when: int, callback: Callable[[], object]) -> None:
         engine = self._engine
@@ -271,11 +283,11 @@ class Machine:
         self._engine.push((when, self.index, self._counter, self, callback))
 
     def boot(self) -> None:
-        """Start afresh, with a new clock and random stream, ready for a new node."""
+        """Start afresh, with a new clock and new random streams, ready for a new node."""
         self.kill()
         self._boots += 1
-        self.random = Random(f"machine {self._engine.seed} {self.index} {self._boots}")
-        self._clock_offset = self.random.randrange(CLOCK_SPREAD)
+        self._streams = {}
+        self._clock_offset = self._new_stream("clock").randrange(CLOCK_SPREAD)
         self.running = True
 
     def kill(self) -> None:

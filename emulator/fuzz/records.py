@@ -49,6 +49,8 @@ class Records(Checker):
     def watch(self, host: Host) -> None:
         self._running[host.name] = node = host.node
         node.dht.store.on_change.append(partial(self._on_stored, node))
+        for held in node.dht.store:  # from its disk
+            self._on_stored(node, held.slot)
         spy(node.dht, "put", self._on_put)
         spy(node.dht, "get", self._on_get)
 

@@ -71,7 +71,7 @@ def write_recording(
     registered: Sequence[Mapping[str, Any]],
 ) -> Recording:
     names, seconds = in_row_order(history), history.times_s[-1]
-    overlay = {"roster": True, **settings["overlay"]}
+    overlay = dict(settings["overlay"])
     notes = [*history.notes, *_departures(history, delays, settings["services"])]
     notes += _add_standing(overlay, registered)
     try:

@@ -29,7 +29,9 @@ class Publisher:
     def _on_joined(self) -> None:
         self._renew()
         # Hosts that start together must not publish together for ever.
-        self._alarm.set(self._runtime.now + self._runtime.random.randint(1, self._period))
+        self._alarm.set(
+            self._runtime.now + self._runtime.stream("discovery").randint(1, self._period)
+        )
 
     def _renew(self) -> None:
         self._alarm.set(self._runtime.now + self._period)

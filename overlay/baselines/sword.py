@@ -113,7 +113,7 @@ class Sword:
 
     def _stretches(self, expression: Expression) -> deque[Stretch]:
         """In order from a random key, so that limited queries do not all load the same owners."""
-        random = self._membership.runtime.random
+        random = self._membership.runtime.stream("discovery")
         shares = random.sample(self._shares, len(self._shares))
         ranges = min((share.ranges(expression) for share in shares), key=_length)
         step = STRETCH_HOSTS * LAST_KEY // self._membership.table.estimate_size()

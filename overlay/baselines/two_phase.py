@@ -179,7 +179,7 @@ class _Selection:
         self._complete &= found.complete
         self._unread = [host for host in found.hosts if host.name not in self._seen]
         self._seen.update(host.name for host in self._unread)
-        self._query.runtime.random.shuffle(self._unread)
+        self._query.runtime.stream("discovery").shuffle(self._unread)
         self._advance()
 
     def _on_record(self, candidate: Host, record: Values | None) -> None:

@@ -19,7 +19,12 @@ class Duration(int):
 
 
 class Runtime(Protocol):
-    random: Random
+    @property
+    def random(self) -> Random:
+        """The stream of the user's own services."""
+
+    def stream(self, service: str) -> Random:
+        """A service's own randomness, so that a change to one redraws nothing in the others."""
 
     @property
     def address(self) -> bytes:

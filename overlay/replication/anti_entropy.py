@@ -162,12 +162,14 @@ class SpotChecks(Caller):
             self._anti_entropy.offer(peer, self._map.everything(), self._anti_entropy)
 
     def _check_later(self) -> None:
-        wait = self._runtime.random.randrange(SPOT_CHECK_EVERY // 2, SPOT_CHECK_EVERY * 3 // 2)
+        wait = self._runtime.stream("replication").randrange(
+            SPOT_CHECK_EVERY // 2, SPOT_CHECK_EVERY * 3 // 2
+        )
         self._runtime.call_at(self._runtime.now + wait, self._check)
 
     def _check(self) -> None:
         if contacts := list(self._anti_entropy.membership.table.entries.values()):
-            self._anti_entropy.offer(self._runtime.random.choice(contacts), [], self)
+            self._anti_entropy.offer(self._runtime.stream("replication").choice(contacts), [], self)
         self._check_later()
 
 

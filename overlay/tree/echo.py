@@ -158,7 +158,7 @@ class Leg(Caller):
         self._host = host
         self._below = below
         self._stand_ins = 0
-        self._number = self._endpoint.runtime.random.getrandbits(48)
+        self._number = self._endpoint.runtime.stream("tree").getrandbits(48)
 
     @property
     def _open(self) -> bool:

@@ -51,7 +51,7 @@ class Ticker:
         """How long past the tick a straggler is worth waiting for: nothing, while none is late."""
         self.leapt_at = self.ticked_at = runtime.now
         """When the latest tick was due, however late it came."""
-        self.due = runtime.now + runtime.random.randrange(period)
+        self.due = runtime.now + runtime.stream("tree").randrange(period)
         self._arm()
 
     @property

@@ -248,7 +248,7 @@ async def test_a_popular_value_is_spread_over_many_keys(mock_clock):
 
 
 async def test_bad_jobs_are_refused_and_write_nothing(mock_clock):
-    async with with_handles(1) as (_, hosts, (node,)):
+    async with with_handles(1, roster=False) as (_, hosts, (node,)):
         for id, attributes, advice in (
             ("x" * 513, {}, "up to 512"),
             ("\ud800", {}, "Unicode"),

@@ -166,9 +166,9 @@ def test_groups_with_no_address_of_each_other_are_reseeded():
     events = [
         {"at": 3, "do": "partition", "where": "name in ('node-0', 'node-1')"},
         {"at": 4, "do": "kill", "where": "name in ('node-0', 'node-2')"},
-        {"at": 5, "do": "restart", "count": 2},
+        {"at": 5, "do": "restart", "count": 2, "wipe": True},
         {"at": 15, "do": "kill", "where": "name in ('node-1', 'node-3')"},
-        {"at": 16, "do": "restart", "count": 2},
+        {"at": 16, "do": "restart", "count": 2, "wipe": True},
     ]
     outcome = check_case({"duration": 20, "nodes": {"count": 4, "join_over": 1}, "events": events})
     assert (outcome.failure, outcome.reseeded) == (None, 2)

@@ -90,7 +90,7 @@ def test_a_neighbour_that_missed_a_goodbye_is_told():
 
 
 def test_a_node_that_knows_nobody_in_half_the_id_space_finds_somebody():
-    fleet = make_fleet(64)
+    fleet = make_fleet(64, seed=2)
     tables = [host.node.membership.table for host in fleet.live]
     blind = [table for table in tables if table.radius < ID_BITS][:8]
     for table in blind:

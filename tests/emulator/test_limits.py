@@ -89,6 +89,7 @@ def test_a_stars_root_saturates_where_zones_does_not(emulate):
         measure.from = 14
         nodes = {{ count = 40, join_over = 6, processing.datagram = "15ms", queue = 30 }}
         overlay.tree = {{ shape = "{}", period = "400ms" }}
+        overlay.roster = false
     """
     star, zones = (emulate(scenario.format(shape))[0]["queues"] for shape in ("star", "zones"))
     assert star["processor"]["dropped"] > 50

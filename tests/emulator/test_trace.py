@@ -10,6 +10,7 @@ SCENARIO = """
 duration = 8
 nodes = { count = 6, join_over = 1, queue = 8, bandwidth.up = "1Mbit/s" }
 network.loss = 0.02
+overlay.roster = false
 events = [
   { at = 3, do = "put", bytes = 2500 },
   { at = 5, do = "kill", where = 'name == "node-5"' },

@@ -15,7 +15,7 @@ from overlay.settings import Settings
 
 
 def keyed(count, seed=1, loss=0.0, **tree):
-    settings = convert({"roster": True, "tree": tree}, Settings)
+    settings = convert({"tree": tree}, Settings)
     fleet = Fleet(seed, settings, Network(seed, loss=loss))
     rings = Keyrings(fleet)
     hosts = fleet.join(count, 2)

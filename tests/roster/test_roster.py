@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from emulator.fleet import Fleet
 from overlay.dht.records import HOSTS, make_slot
-from overlay.settings import Settings
 from tests.support.fleets import with_handles
 
-settled = partial(with_handles, seed=1, over_s=2, wait_s=15, roster=True)
+settled = partial(with_handles, seed=1, over_s=2, wait_s=15)
 
 
 async def states(node):
@@ -63,7 +62,7 @@ async def test_the_smaller_side_of_a_partition_knows_that_it_is_cut_off(mock_clo
 
 
 def test_a_record_with_no_name_is_no_host():
-    fleet = Fleet(1, Settings(roster=True))
+    fleet = Fleet(1)
     (host,) = fleet.join(1)
     fleet.run_for(2)
     store = host.node.dht.store

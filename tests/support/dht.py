@@ -10,7 +10,7 @@ from overlay.tree.settings import TreeSettings
 
 
 def make_fleet(count, seed=1, loss=0.0, **dht):
-    settings = Settings(tree=TreeSettings(shape="none"), dht=DhtSettings(**dht))
+    settings = Settings(tree=TreeSettings(shape="none"), dht=DhtSettings(**dht), roster=False)
     fleet = Fleet(seed, settings, Network(seed, loss=loss))
     fleet.join(count, over_s=count / 20)
     fleet.run_for(count / 20 + 8)

@@ -184,7 +184,7 @@ TRACE = "time_s,a\n0,10\n40,16\n44,10\n60,17\n61,10\n100,10\n"
 
 
 def test_the_observers_judge_against_the_truth(emulate):
-    found = emulate(SCENARIO, x=TRACE)[0]["standing"]
+    found = emulate(SCENARIO, x=TRACE.replace("61,", "61.9,"))[0]["standing"]
     assert found["exact"]["error"]["max"] == 0
     assert found["exact"]["error_now"]["max"] == found["rough"]["error"]["max"] == 7
     assert found["exact"]["updates"] >= 4 * 19

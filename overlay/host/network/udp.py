@@ -88,6 +88,9 @@ class UdpRuntime:
     def now(self) -> int:
         return clock()
 
+    def stream(self, service: str) -> Random:
+        return self.random
+
     def close(self) -> None:
         self.closed = True
         self._resources.close()

@@ -71,7 +71,7 @@ class Enforcer:
 
     def _wind_clock(self) -> None:
         if self._duties and self._clock.when is None:
-            wait = round(self._runtime.random.expovariate(1) * self._interval)
+            wait = round(self._runtime.stream("policies").expovariate(1) * self._interval)
             self._clock.set(self._runtime.now + wait + 1)
 
     def _on_tick(self) -> None:

@@ -103,7 +103,9 @@ class _Fetch:
     def _on_silence(self, turn: int) -> None:
         if turn == self._turn and self._pieces.is_wanted(self):
             others = self._pieces.others()
-            self._source = self._pieces.endpoint.runtime.random.choice(others) if others else None
+            self._source = (
+                self._pieces.endpoint.runtime.stream("policies").choice(others) if others else None
+            )
             self._patience = min(self._patience * 5 // 4, PATIENCE_MAX)
             self.asked = []
             self.advance()

@@ -144,7 +144,7 @@ class Policies:
 
     def _others(self) -> list[Contact]:
         """Half the time our neighbours, who most likely have a piece, and otherwise anyone."""
-        if self._runtime.random.getrandbits(1):
+        if self._runtime.stream("policies").getrandbits(1):
             return self._anti_entropy.neighbours()
         return list(self._tree.membership.table.entries.values())
 

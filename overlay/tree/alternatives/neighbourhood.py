@@ -137,7 +137,7 @@ class Neighbourhood(Caller):
         missing = self._picks_wanted - len(self._picks)
         if not missing and self.beacon.level is not None:
             return
-        table, random = self._membership.table, self._runtime.random
+        table, random = self._membership.table, self._runtime.stream("tree")
         strangers = [host for host in table.keys if host not in self.rows]
         if missing:
             for host in random.sample(strangers, min(missing, len(strangers))):

@@ -104,7 +104,7 @@ class PushSum(Caller):
             self._push(peer)
 
     def _start(self) -> None:
-        first = self._runtime.now + self._runtime.random.randrange(self._period)
+        first = self._runtime.now + self._runtime.stream("tree").randrange(self._period)
         self._runtime.call_at(first, self._on_period)
 
     def _on_period(self) -> None:
@@ -119,7 +119,7 @@ class PushSum(Caller):
 
     def _link_every_bucket(self) -> None:
         """A link at each distance makes a graph that mixes like a hypercube."""
-        table, random = self._membership.table, self._runtime.random
+        table, random = self._membership.table, self._runtime.stream("tree")
         linked = {table.bucket_of(id_of(peer)) for peer in self._links}
         for bucket, size in enumerate(table.sizes):
             if size and bucket not in linked:

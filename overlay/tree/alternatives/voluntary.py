@@ -43,7 +43,7 @@ class VoluntaryEchoes(Echoes, Caller):
         self._answers: dict[tuple[Contact, int], tuple[int, Echo]] = {}
         """By asker and leg, with the time of posting."""
         endpoint.serve(Collect, self._on_collect, Posted)
-        runtime.call_at(runtime.now + runtime.random.randrange(period), self._on_period)
+        runtime.call_at(runtime.now + runtime.stream("tree").randrange(period), self._on_period)
 
     def new_leg(self, visit: Visit, place: int, host: Contact | None, below: int | None) -> Leg:
         return PostedLeg(visit, place, host, below)
