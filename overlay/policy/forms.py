@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+from collections.abc import Mapping
 
 from overlay.core.attributes import Value
 from overlay.core.runtime import SECOND
@@ -10,10 +11,11 @@ from overlay.core.wording import printable, quote, suggest
 from overlay.files.duration import parse_duration
 from overlay.files.tomltext import BadKey
 from overlay.policy import DRAFT_MARK, TIMEOUT_S
-from overlay.policy.editing.keys import reads_back
-from overlay.policy.editing.placing import order_matters
+from overlay.policy.dialects.catalog import KEY_FORMATS, RECORD_FORMATS, for_keys, for_records
+from overlay.policy.dialects.dialect import Dialect
 from overlay.policy.editing.records import disagree, is_field, selects, split
-from overlay.policy.editing.sections import DEPTH_MAX, FORMATS
+from overlay.policy.editing.sections import DEPTH_MAX
+from overlay.policy.editing.writable import flaw, reads_back
 from overlay.policy.model import (
     AttributeOperator,
     Columns,
@@ -23,6 +25,7 @@ from overlay.policy.model import (
     Layout,
     Operator,
     PathOperator,
+    Position,
     RecordEdit,
     Step,
 )
@@ -36,7 +39,17 @@ TIMEOUT_S_MAX = 86_400
 _COMMON = ("where", "needs")
 _PATH = (*_COMMON, "absent", "owner", "group", "on_change")
 _FILE = (*_PATH, "file", "mode", "template", "validate")
-_RECORD = ("record", "line", "make", "fields", "separator", "comment", "header", "position")
+_RECORD = (
+    "record",
+    "line",
+    "make",
+    "fields",
+    "separator",
+    "comment",
+    "header",
+    "format",
+    "position",
+)
 _KEY = ("key", "value", "section", "format", "separator", "position")
 _SUBJECTS = ("file", "directory", "link", "attribute", "command")
 _STEP = re.compile(r"(.+?)\s*\[\s*([^\s=\]]+)\s*=\s*(.*?)\s*\]")
@@ -147,7 +160,8 @@ def _record_edit(table: Table) -> RecordEdit:
         raise BadKey("separator", 'expected one character, as in ":"; the default is white space')
     separator = None if separator == " " else separator
     comment = "#" if comment is None else comment
-    columns = Columns(separator, comment, table.flag("header"), _adds_at_end(table))
+    dialect = for_records(_location(table, "file"), _format(table, RECORD_FORMATS))
+    columns, position = Columns(separator, comment, table.flag("header"), dialect), _position(table)
     listed = table.texts("fields")
     names = {name: field for field, name in enumerate(listed)}
     if len(names) < len(listed):
@@ -162,7 +176,7 @@ def _record_edit(table: Table) -> RecordEdit:
                     "`record` does not select this line, so each run would add it again; "
                     "make their fields agree, or set `separator`",
                 )
-            return RecordEdit(columns, selection, line)
+            return RecordEdit(columns, selection, line, position=position)
         case "make":
             make = _fields(table, "make", names, columns)
             if disagree(selection, make):
@@ -171,7 +185,7 @@ def _record_edit(table: Table) -> RecordEdit:
                     "changing a field that selects the record is stateful, as the next run would "
                     "not find it; assert the old record absent, and the new one with `line`",
                 )
-            return RecordEdit(columns, selection, make=make, width=len(names))
+            return RecordEdit(columns, selection, make=make, width=len(names), position=position)
         case _:
             return RecordEdit(columns, selection)
 
@@ -199,38 +213,50 @@ def _fields(table: Table, key: str, names: dict[str, int], columns: Columns) -> 
 
 
 def _key_edit(table: Table) -> KeyEdit:
-    format = table.text("format") or "ini"
-    if format not in FORMATS:
-        raise BadKey("format", f"{quote(format)} is not known; {suggest(format, FORMATS)}")
-    layout = Layout(
-        format, table.text("separator") or FORMATS[format].separator, _adds_at_end(table)
+    format, separator = _format(table, KEY_FORMATS), table.text("separator")
+    dialect, named = (
+        for_keys(_location(table, "file"), format, separator),
+        KEY_FORMATS[format or "ini"],
     )
+    layout = Layout(dialect, separator or dialect.separator)
     steps = tuple(map(_step, table.texts("section")))
-    if len(steps) > (DEPTH_MAX if FORMATS[format].closing else 1):
-        raise BadKey(
-            "section", f"sections do not nest so deeply in {format} format; check `format`"
-        )
-    edit = KeyEdit(layout, steps, table.required("key"), None)
+    if len(steps) > (DEPTH_MAX if dialect.nests or named.nests else 1):
+        cause = f"sections do not nest so deeply in {dialect.name} format; check `format`"
+        raise BadKey("section", cause)
+    edit = KeyEdit(layout, steps, table.required("key"), None, _position(table))
     if isinstance(value := table.data.get("value"), bool):
         raise BadKey("value", f'write it as the file spells it, in quotes: "{value}"'.lower())
     if table.one_of("key", "value", "absent") == "value":
-        edit = edit._replace(value=table.marked("value", as_text("value", value)))
-    if not reads_back(edit):
-        bare = edit._replace(value=None)
-        key = "value" if reads_back(bare) else "key"
-        raise BadKey(
-            "section" if key == "key" and reads_back(bare._replace(section=())) else key,
-            f"in {format} format this would not be read back as it is written; remove outer "
-            "blanks and the format's own punctuation, or check `format` and `separator`",
-        )
-    return edit
+        key, value = dialect.split_named(edit.key, table.marked("value", as_text("value", value)))
+        edit = edit._replace(key=key, value=value)
+    if not (cause := flaw(edit)):
+        return edit
+    # What only the path's dialect forbids is no fault of the policy's text, which may be signed.
+    as_named = edit._replace(syntax=Layout(named, separator or named.separator))
+    if reads_back(edit) or reads_back(as_named):
+        return edit._replace(flaw=cause)
+    bare = edit._replace(value=None)
+    key = "value" if reads_back(bare) else "key"
+    raise BadKey(
+        "section" if key == "key" and reads_back(bare._replace(section=())) else key,
+        f"in {dialect.name} format this would not be read back as it is written; remove outer "
+        "blanks and the format's own punctuation, or check `format` and `separator`",
+    )
 
 
-def _adds_at_end(table: Table) -> bool:
-    position = table.text("position")
-    if position not in (None, "sorted", "end"):
-        raise BadKey("position", f'{quote(position)} is not known; write "sorted" or "end"')
-    return position == "end" if position else order_matters(_location(table, "file"))
+def _format(table: Table, known: Mapping[str, Dialect]) -> str | None:
+    format = table.text("format") or None
+    if format and format not in known:
+        raise BadKey("format", f"{quote(format)} is not known; {suggest(format, known)}")
+    return format
+
+
+def _position(table: Table) -> Position:
+    match table.text("position"):
+        case None | "sorted" | "end" as position:
+            return position
+        case other:
+            raise BadKey("position", f'{quote(other)} is not known; write "sorted" or "end"')
 
 
 def _step(text: str) -> Step:

@@ -1,13 +1,16 @@
 """A policy as plain, immutable values. One Policy may be shared by any number of nodes."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from overlay.core.attributes import Value
 from overlay.expr import Expression
+from overlay.policy.dialects.dialect import Dialect
 from overlay.policy.system import Kind
 
 Fields: TypeAlias = tuple[tuple[int, str], ...]
 """Values by field, counted from 0 and in order."""
+Position: TypeAlias = Literal["sorted", "end"] | None
+"""Where a new line goes. None is the end, but conflicts with neither."""
 
 
 class Columns(NamedTuple):
@@ -16,7 +19,7 @@ class Columns(NamedTuple):
     separator: str | None = None
     comment: str = "#"
     header: bool = False
-    adds_at_end: bool = False
+    dialect: Dialect | None = None
 
 
 class RecordEdit(NamedTuple):
@@ -28,6 +31,7 @@ class RecordEdit(NamedTuple):
     make: Fields = ()
     width: int = 0
     """The fields that a new record needs, if they are named."""
+    position: Position = None
 
     @property
     def removes(self) -> bool:
@@ -37,9 +41,8 @@ class RecordEdit(NamedTuple):
 class Layout(NamedTuple):
     """How a file of keys is read. The separator is given as a new line would have it."""
 
-    format: str
+    dialect: Dialect
     separator: str
-    adds_at_end: bool = False
 
 
 class Step(NamedTuple):
@@ -56,6 +59,9 @@ class KeyEdit(NamedTuple):
     section: tuple[Step, ...]
     key: str
     value: str | None
+    position: Position = None
+    flaw: str = ""
+    """Why the program would misread it. It then fails, and the rest of its policy stands."""
 
     @property
     def removes(self) -> bool:

@@ -24,8 +24,12 @@ class Outcome(NamedTuple):
     """It made or began a repair during the run, and something else overwrote that."""
 
 
+def cause_of(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
 def failed(assertion: Assertion, error: Exception) -> Outcome:
-    reason = printable(getattr(error, "strerror", None) or str(error))
+    reason = printable(cause_of(error))
     status: Status = "refused" if isinstance(error, Refusal) else "failed"
     return Outcome(assertion, status, reason, was_undone=isinstance(error, LostRace))
 

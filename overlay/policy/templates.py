@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 
 from overlay.core.attributes import Value
 from overlay.core.wording import quote
-from overlay.policy.editing.keys import reads_back
 from overlay.policy.editing.records import is_field
+from overlay.policy.editing.writable import flaw, reads_back
 from overlay.policy.model import KeyEdit, PathOperator, RecordEdit
 from overlay.policy.system import Failure
 
@@ -39,6 +39,7 @@ def fill(operator: PathOperator, attributes: Mapping[str, Value]) -> PathOperato
         edit = edit._replace(value=_fill(edit.value, attributes, _is_plain))
         if not reads_back(edit):
             raise Failure(f"{quote(edit.value)} would not be read back as one value")
+        edit = edit._replace(flaw=flaw(edit))
     content = operator.content and _fill(operator.content, attributes, lambda _: True)
     return operator._replace(content=content, edit=edit)
 

@@ -7,6 +7,7 @@ from tests.support.operators import edited, keep
 
 TFTP = "record = {1 = 'tftp'} | "
 LINE = TFTP + "line = 'tftp 6900/udp'"
+SORTED = " | position = 'sorted'"
 PASSWD = "separator = ':' | fields = ['user', 'pw', 'shell'] | record = {user = 'bob'} | "
 SERVER = "format = 'nginx' | key = 'listen' | section = ['http', 'server%s'] | "
 NGINX = b"""http {
@@ -28,20 +29,20 @@ CASES = [
     (b"\xef\xbb\xbftftp 1\nx 1\ntftp 2\n", LINE, b"\xef\xbb\xbftftp 6900/udp\nx 1\n"),
     (b"a 1\r\n#tftp 1\r\ntftpd", TFTP + "absent = true", b"a 1\r\n#tftp 1\r\ntftpd"),
     (b"a 1\r\nb 2", LINE, b"a 1\r\nb 2\r\ntftp 6900/udp\r\n"),
-    (b"z 1\n# end\n", LINE, b"z 1\n# end\ntftp 6900/udp\n"),
-    (b"z 1\na 1\nu 1\n", LINE, b"z 1\na 1\ntftp 6900/udp\nu 1\n"),
-    (b"u 1\n", LINE + " | position = 'end'", b"u 1\ntftp 6900/udp\n"),
+    (b"z 1\n# end\n", LINE + SORTED, b"z 1\n# end\ntftp 6900/udp\n"),
+    (b"z 1\na 1\nu 1\n", LINE + SORTED, b"z 1\na 1\ntftp 6900/udp\nu 1\n"),
+    (b"u 1\n", LINE, b"u 1\ntftp 6900/udp\n"),
     (b"z /a\n", "record = {2 = '/a/b'} | line = 'b /a/b'", b"z /a\nb /a/b\n"),
-    (b"  skip\nz=0\n", "key = 'k' | value = 1", b"  skip\nk=1\nz=0\n"),
-    (b"u 1", LINE, b"tftp 6900/udp\nu 1"),
-    (b"#! /bin/sh\nu 1\n", LINE + " | comment = ''", b"#! /bin/sh\nu 1\ntftp 6900/udp\n"),
-    (b"#!/bin/sh\nz=0\n", "key = 'k' | value = '$z'", b"#!/bin/sh\nz=0\nk=$z\n"),
-    (b"a \\\nu\n", LINE, b"a \\\nu\ntftp 6900/udp\n"),
-    (b"a:\n  u\n", LINE, b"a:\n  u\ntftp 6900/udp\n"),
+    (b"  skip\nz=0\n", "key = 'k' | value = 1" + SORTED, b"  skip\nk=1\nz=0\n"),
+    (b"u 1", LINE + SORTED, b"tftp 6900/udp\nu 1"),
+    (b"#! /bin/sh\nu 1\n", LINE + SORTED + " | comment = ''", b"#! /bin/sh\nu 1\ntftp 6900/udp\n"),
+    (b"#!/bin/sh\nz=0\n", "key = 'k' | value = '$z'" + SORTED, b"#!/bin/sh\nz=0\nk=$z\n"),
+    (b"a \\\nu\n", LINE + SORTED, b"a \\\nu\ntftp 6900/udp\n"),
+    (b"a:\n  u\n", LINE + SORTED, b"a:\n  u\ntftp 6900/udp\n"),
     (b"a = 1\nb =\n  x\n", "key = 'k' | value = 1", b"a = 1\nb =\n  x\nk = 1\n"),
-    (b"z=0\n", "key = 'k' | value = 1 | position = 'end'", b"z=0\nk=1\n"),
+    (b"z=0\n", "key = 'k' | value = 1", b"z=0\nk=1\n"),
     (b"[z]\n", "section = 's' | key = 'k' | value = 1 | position = 'end'", b"[z]\n[s]\nk=1\n"),
-    (b"a=0\n# on z\nz=0\n", "key = 'k' | value = 1", b"a=0\n# on z\nz=0\nk=1\n"),
+    (b"a=0\n# on z\nz=0\n", "key = 'k' | value = 1" + SORTED, b"a=0\n# on z\nz=0\nk=1\n"),
     (
         b"Host *\n",
         "format = 'ssh' | section = 'Host a' | key = 'K' | value = 1",
@@ -96,7 +97,11 @@ CASES = [
         "format = 'ssh' | key = 'PermitRootLogin' | value = 'no'",
         SSHD.replace(b"  yes", b"  no"),
     ),
-    (SSHD, "format = 'ssh' | key = 'Port' | value = 2", SSHD.replace(b"22\n", b"22\nPort 2\n")),
+    (
+        SSHD,
+        "format = 'ssh' | key = 'Port' | value = 2",
+        SSHD.replace(b"  yes\n", b"  yes\nPort 2\n"),
+    ),
     (NGINX, SERVER % "" + "value = 81", NGINX.replace(b"80", b"81")),
     (NGINX, SERVER % "[server_name=b]" + "value = 81", NGINX.replace(b"  80", b"  81")),
     (NGINX, SERVER % "[server_name=a]" + "absent = true", NGINX.replace(b" listen 80;", b"")),

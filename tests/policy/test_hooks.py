@@ -123,7 +123,7 @@ def test_a_hook_that_could_not_work_is_refused(table):
 
 
 async def test_a_node_judges_the_words_before_the_draft_is_named(tmp_path):
-    key = make_signing_key()
+    key = make_signing_key(tmp_path / "signing.key")
     commands = {"compare": {"run": ["/usr/bin/diff", "/dev/null"], "arguments": r"\{\}"}}
     trust = trusting(public_text(key), tmp_path, commands=commands)
     async with open_fleet(tmp_path, 1, policy=trust) as fleet:

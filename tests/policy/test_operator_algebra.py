@@ -14,7 +14,9 @@ from tests.support.operators import keep, policy, snapshot
 
 
 def on_file(*edits):
-    return [f"file = '/etc/f' | {edit}" for edit in edits]
+    """Sorted, as only then do additions by separate runs commute byte for byte."""
+    position = {True: " | position = 'sorted'", False: ""}
+    return [f"file = '/etc/f' | {e}" + position["record" in e or "key" in e] for e in edits]
 
 
 RECORDS = on_file(
@@ -170,11 +172,14 @@ def test_operators_commute_exactly_when_the_checker_says_that_they_agree(family)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_order_within_a_run_never_changes_a_byte(family):
+@pytest.mark.parametrize("unsorted_share", [0, 0.5, 1])
+def test_the_order_within_a_run_never_changes_a_byte(family, unsorted_share):
     operators, starts = FAMILIES[family]
     rng = random.Random(7)
     for _ in range(30):
         start, chosen = rng.choice(starts), rng.sample(operators, 4)
+        for n in range(round(unsorted_share * len(chosen))):
+            chosen[n] = chosen[n].removesuffix(" | position = 'sorted'")
         states = []
         for order in (chosen, chosen[::-1]):
             files = MemoryFileSystem({} if start is None else {"/etc/f": start})

@@ -101,7 +101,10 @@ def test_only_edits_that_add_must_agree_on_position():
     removal = FILE + "key = 'a' | absent = true"
     at_end = FILE + "key = 'b' | value = 1 | position = 'end'"
     assert not conflicts([policy(removal, at_end)])
-    (found,) = conflicts([policy(removal, FILE + "key = 'c' | value = 1", at_end)])
+    silent = FILE + "key = 'c' | value = 1"
+    in_order = FILE + "key = 'd' | value = 1 | position = 'sorted'"
+    assert not conflicts([policy(silent, in_order)]) and not conflicts([policy(silent, at_end)])
+    (found,) = conflicts([policy(removal, silent, in_order, at_end)])
     assert "position" in found.reason
 
 

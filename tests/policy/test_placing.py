@@ -12,14 +12,13 @@ from tests.support.operators import edited, keep, policy, statuses
 @pytest.mark.parametrize(
     ("path", "position", "after"),
     [
-        ("/etc/services", "", b"a 1\nz 1\n"),
+        ("/etc/services", "", b"z 1\na 1\n"),
         ("/etc/hosts", "", b"z 1\na 1\n"),
-        ("/etc/pam.d/sshd", "", b"z 1\na 1\n"),
-        ("/srv/db/pg_hba.conf", "", b"z 1\na 1\n"),
+        ("/srv/anything", "position = 'end'", b"z 1\na 1\n"),
         ("/etc/hosts", "position = 'sorted'", b"a 1\nz 1\n"),
     ],
 )
-def test_no_line_is_passed_in_a_file_that_is_known_to_be_read_in_order(path, position, after):
+def test_no_line_is_passed_unless_the_edit_asks_for_sorting(path, position, after):
     files = MemoryFileSystem({path: b"z 1\n"})
     keep(files, f"file = '{path}' | record = {{1 = 'a'}} | line = 'a 1' | {position}")
     assert files.read(path, 99) == after
@@ -45,7 +44,7 @@ def test_one_run_adds_lines_where_separate_runs_do(lines, edit):
     draw = Random(1)
     for _ in range(20):
         start = apart = "\n".join(draw.choices([*lines, "", "# c"], k=4)).encode()
-        edits = [edit.format(name) for name in draw.sample("acmxz", 3)]
+        edits = [f"{edit.format(name)} | position = 'sorted'" for name in draw.sample("acmxz", 3)]
         for each in edits:
             apart = edited(apart, each)
         assert edited(start, *edits) == apart

@@ -152,7 +152,8 @@ def _on_one_path(entries: list[_Entry]) -> _Pairs:
         (edits if edit else whole).append(entry)
         if not edit:
             continue
-        manner = (edit.syntax, edit.removes, operator.mode, operator.owner, operator.group)
+        access = operator.mode, operator.owner, operator.group
+        manner = (edit.syntax, edit.position, edit.removes, access)
         hosts = (claim.scope.text, claim.where.text, *pinned.items())
         manners.setdefault((manner, hosts), Entry(pinned, manner, claim))
         if isinstance(edit, RecordEdit):

@@ -1,5 +1,6 @@
 """Says why two operators do not commute, from what they assert and without seeing any file."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 
 from overlay.policy.converge.settle import Content
@@ -82,14 +83,21 @@ def _parsed(content: str) -> Content:
 
 
 def _edits(p: RecordEdit | KeyEdit, q: RecordEdit | KeyEdit) -> str | None:
-    if p.syntax.adds_at_end != q.syntax.adds_at_end and not (p.removes or q.removes):
+    if {p.position, q.position} == {"sorted", "end"} and not (p.removes or q.removes):
         return "they place new lines in different ways; give both one `position`"
-    if p.syntax._replace(adds_at_end=q.syntax.adds_at_end) == q.syntax:
+    if _reading(p) == _reading(q):
         if isinstance(p, RecordEdit) and isinstance(q, RecordEdit):
             return _records(p, q)
         if isinstance(p, KeyEdit) and isinstance(q, KeyEdit):
             return _keys(p, q)
     return "they read the file in different ways; give both one `format`, `separator` and so on"
+
+
+def _reading(edit: RecordEdit | KeyEdit) -> Hashable:
+    """Only a generic dialect needs `separator` to read a file."""
+    if isinstance(edit, KeyEdit) and not edit.syntax.dialect.is_generic:
+        return edit.syntax.dialect
+    return edit.syntax
 
 
 def _records(p: RecordEdit, q: RecordEdit) -> str | None:
@@ -145,7 +153,16 @@ def _keys(p: KeyEdit, q: KeyEdit) -> str | None:
     (p_key, *p_choosing), (q_key, *q_choosing) = addresses(p), addresses(q)
     if p_key in q_choosing or q_key in p_choosing:
         return "one changes the key by which the other chooses its section"
-    if p_key != q_key or p.value == q.value:
+    if p_key != q_key or (p.removes and q.removes):
+        return None
+    dialect = p.syntax.dialect
+    if p.removes or q.removes:
+        gone, kept = (p, q) if p.removes else (q, p)
+        if not dialect.is_same_key(dialect.split_named(gone.key, "")[0], kept.key):
+            return None
+    elif dialect.spell(p.key) != dialect.spell(q.key):
+        return f"in {dialect.name} format, {p.key} and {q.key} set the same thing; keep one"
+    elif p.value == q.value:
         return None
     if p.removes or q.removes:
         return "one wants the key absent, and the other present"

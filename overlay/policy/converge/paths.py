@@ -12,10 +12,11 @@ from overlay.core.attributes import Value
 from overlay.core.wording import quote
 from overlay.policy import FILE_BYTES_MAX, LINKS_MAX
 from overlay.policy.converge.hooks import Hooks
+from overlay.policy.converge.neighbours import Job, Neighbours, layout_of
 from overlay.policy.converge.settle import DEFAULT_MODES, settle
 from overlay.policy.model import Assertion, PathOperator
 from overlay.policy.report import Change, Outcome, State, failed, unsettled
-from overlay.policy.system import Access, Entry, Failure, FileSystem, Grant, Refusal
+from overlay.policy.system import Access, Entry, Failure, FileSystem, Grant, Kind, Refusal
 from overlay.policy.templates import fill
 
 OnCommit = Callable[[Change, Mapping[str, Sequence[Assertion]]], object]
@@ -42,7 +43,8 @@ class Paths:
         self._on_commit = on_commit
         self._entries: dict[str, Entry | None] = {}
         self._resolved: dict[tuple[str, bool], _Real] = {}
-        self._settled: dict[str, tuple[State | None, list[PathOperator]]] = {}
+        self._neighbours = Neighbours(files, self._look)
+        self._settled: dict[str, Job] = {}
         """States that are known to satisfy operators, which spares the next pass their parsing."""
 
     def forget(self) -> None:
@@ -72,8 +74,11 @@ class Paths:
                     groups.setdefault(path, []).append(self._prepare(task, attributes))
                 except (Failure, OSError) as error:
                     yield failed(task.assertion, error)
-            for path, group in sorted(groups.items()):
-                yield from self._keep(path, group)
+            # Edits that other files bear on come last, to be judged against what those have become.
+            linked = {p: g for p, g in groups.items() if any(layout_of(t.operator) for t in g)}
+            for path in sorted(groups.keys() - linked.keys()):
+                yield from self._keep({path: groups[path]})
+            yield from self._keep(linked)
 
     def _locate(self, task: Task) -> str:
         operator = task.operator
@@ -110,19 +115,30 @@ class Paths:
             operator = operator._replace(group=_known(self._files.group_id(name), "group", name))
         return task if operator is task.operator else task._replace(operator=operator)
 
-    def _keep(self, path: str, tasks: list[Task]) -> Iterator[Outcome]:
-        operators = [task.operator for task in tasks]
-        try:
-            before = self._read(path, operators)
-        except (Failure, OSError) as error:
-            yield from (failed(task.assertion, error) for task in tasks)
-            return
-        if self._settled.get(path) == (before, operators):
-            yield from (Outcome(task.assertion, "kept") for task in tasks)
-            return
+    def _keep(self, groups: dict[str, list[Task]]) -> Iterator[Outcome]:
+        jobs = {}
+        for path, tasks in sorted(groups.items()):
+            try:
+                jobs[path] = self._settle(path, [task.operator for task in tasks])
+            except (Failure, OSError) as error:
+                yield from (failed(task.assertion, error) for task in tasks)
+        for path, job in self._neighbours.heeded(jobs).items():
+            yield from self._carry_out(path, groups[path], job)
+
+    def _settle(self, path: str, operators: list[PathOperator]) -> Job:
+        before = self._read(path, operators)
+        known = self._settled.get(path)
+        if known and (known.before, known.operators) == (before, operators):
+            return known
         settled = settle(before, operators)
         if settled.repaired and not settled.failures and not settled.fighting:
-            self._settled[path] = settled.state, operators
+            content = settled.content if any(map(layout_of, operators)) else None
+            kept = settled._replace(repaired=set(), content=content)
+            self._settled[path] = Job(settled.state, operators, kept)
+        return Job(before, operators, settled)
+
+    def _carry_out(self, path: str, tasks: list[Task], job: Job) -> Iterator[Outcome]:
+        before, operators, settled = job
         failures: dict[int, Exception] = {n: Failure(why) for n, why in settled.failures.items()}
         if settled.state != before:
             try:
@@ -132,7 +148,8 @@ class Paths:
                 if isinstance(error, PermissionError) and owning and owning != settled.repaired:
                     # Giving a file away takes a right that the other repairs do not need.
                     yield from (failed(tasks[n].assertion, error) for n in sorted(owning))
-                    yield from self._keep(path, [t for n, t in enumerate(tasks) if n not in owning])
+                    rest = [task for n, task in enumerate(tasks) if n not in owning]
+                    yield from self._keep({path: rest})
                     return
                 # With no file, those that found their work done by another are unmet too.
                 unmet = [n for n, op in enumerate(operators) if not before and op.requires_presence]
@@ -145,6 +162,10 @@ class Paths:
                 yield failed(task.assertion, failures[index])
             else:
                 yield Outcome(task.assertion, "repaired" if index in settled.repaired else "kept")
+
+    def _look(self, path: str) -> tuple[str, Kind | None]:
+        entry = self._inspect(real := self._resolve(path).path)
+        return real, entry.kind if entry else None
 
     def _read(self, path: str, operators: list[PathOperator]) -> State | None:
         entry, content = self._inspect(path), None

@@ -6,7 +6,7 @@ that depends only on what they say, never on where they were written.
 
 import stat
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from overlay.policy import FILE_BYTES_MAX
@@ -32,6 +32,8 @@ class Settled(NamedTuple):
     repaired: set[int]
     failures: dict[int, str]
     fighting: set[int]
+    content: "Content | None" = None
+    """That of the state, which may be parsed already."""
 
 
 class _Spoilt(Failure):
@@ -60,13 +62,21 @@ class Content:
         return self._data
 
     def edit(self, edit: RecordEdit | KeyEdit) -> bool:
-        if edit.syntax != self._syntax:
-            self._parse(edit.syntax)
-        if isinstance(self._document, Failure):
-            raise Failure(*self._document.args)
-        changed: bool = self._document.apply(edit)
+        changed: bool = self._read_as(edit.syntax).apply(edit)
         self._is_edited |= changed
         return changed
+
+    def keys(self, layout: Layout) -> Keys:
+        self.data()
+        keys: Keys = self._read_as(layout)
+        return keys
+
+    def _read_as(self, syntax: Columns | Layout) -> Any:
+        if syntax != self._syntax:
+            self._parse(syntax)
+        if isinstance(self._document, Failure):
+            raise Failure(*self._document.args)
+        return self._document
 
     def _parse(self, syntax: Columns | Layout) -> None:
         most = FILE_BYTES_MAX if isinstance(syntax, Columns) else KEYS_BYTES_MAX
@@ -86,7 +96,7 @@ class Content:
         except Failure as failure:
             self._document = failure
         rendered, self._rendered = self._rendered, None
-        if rendered and rendered[0]._replace(adds_at_end=syntax.adds_at_end) == syntax:
+        if rendered and rendered[0] == syntax:
             self._require_size(rendered[1])
 
     def _require_size(self, size: int) -> None:
@@ -102,25 +112,27 @@ class _Subject:
 
     def __init__(self, state: State | None) -> None:
         self._state = state
-        self._content = Content(state.content) if state and state.content is not None else None
+        self.content = Content(state.content) if state and state.content is not None else None
 
     def state(self) -> State | None:
-        content = self._content.data() if self._content else None
+        content = self.content.data() if self.content else None
         return self._state and self._state._replace(content=content)
 
     def apply(self, operator: PathOperator) -> bool:
         """Owners are numbers by now. A Failure leaves the subject as it was."""
-        old, content = self._state, self._content
+        old, content = self._state, self.content
         if old and not _can_handle(operator, old):
             raise Failure(f"it is a {old.kind}, not a {operator.kind}; move it away")
         if old and old.kind == "file" and operator.mode is None and operator.sets_owners:
             _check_handover(operator, old.access)
         if operator.absent or not (old or operator.requires_presence):
-            self._state = self._content = None
+            self._state = self.content = None
             return old is not None
         state = old
         if not state or state.kind != operator.kind:
-            state = State(operator.kind, Access(DEFAULT_MODES[operator.kind]))
+            dialect = operator.edit and operator.edit.syntax.dialect
+            mode = dialect.new_mode if dialect else DEFAULT_MODES[operator.kind]
+            state = State(operator.kind, Access(mode))
             content = None if operator.kind == "directory" else Content(b"")
         changed = state is not old
         if operator.edit:
@@ -136,20 +148,22 @@ class _Subject:
             ]
             changed |= Access(*merged) != state.access
             state = state._replace(access=Access(*merged))
-        self._state, self._content = state, content
+        self._state, self.content = state, content
         return changed
 
 
-def settle(state: State | None, operators: Sequence[PathOperator]) -> Settled:
-    """Operators that keep undoing each other are all left out, as if they were not there."""
-    order = list(range(len(operators)))
+def settle(
+    state: State | None, operators: Sequence[PathOperator], failed: Mapping[int, str] = {}
+) -> Settled:
+    """Operators that keep undoing each other are all left out, as are those that have `failed`."""
+    order = [index for index in range(len(operators)) if index not in failed]
     if len(order) > 1:
         order.sort(key=lambda index: _precedence(operators[index]))
     fighting: set[int] = set()
     while (settled := _iterate(state, operators, order)).fighting:
         fighting |= settled.fighting
         order = [index for index in order if index not in fighting]
-    return settled._replace(fighting=fighting)
+    return settled._replace(failures={**settled.failures, **failed}, fighting=fighting)
 
 
 def _iterate(start: State | None, operators: Sequence[PathOperator], order: list[int]) -> Settled:
@@ -169,7 +183,7 @@ def _iterate(start: State | None, operators: Sequence[PathOperator], order: list
                 failures[index] = str(failure)
         state = subject.state()  # rendered, so the next round judges what would be written
         if not changed:
-            return Settled(state, set(repairs), failures, set())
+            return Settled(state, set(repairs), failures, set(), subject.content)
         repairs.update(changed)
         if any(repairs[index] > REPAIRS_MAX for index in changed):
             return Settled(state, set(), {}, set(changed))

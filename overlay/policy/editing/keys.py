@@ -1,22 +1,21 @@
 """Edits keys within sections, in INI-like and block-structured files.
 
 Rendering gives back every byte that no edit asked to change. An edit that fails changes nothing.
-A new key follows the section's last one, and copies its indentation and its spacing.
 """
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
-from overlay.policy.editing.placing import BLANKS, SCRIPT_MARK, line_ending, place
+from overlay.core.wording import quote
+from overlay.policy.dialects.dialect import matches
+from overlay.policy.editing.arranging import arranged, empty_gap
+from overlay.policy.editing.placing import SCRIPT_MARK, line_ending
 from overlay.policy.editing.sections import (
-    FORMATS,
     Item,
     Section,
     Setting,
-    canonical,
+    as_choice,
     dangles,
-    is_comment,
     parse,
     remark_start,
 )
@@ -26,54 +25,47 @@ from overlay.policy.system import Failure
 Address = tuple[str, ...]
 """The names of a key's sections, and its own, as they are compared."""
 
+_SWITCH = re.compile("(?i)|0|1|on|off|true|false|yes|no")
+_LOOSE = str.maketrans("/-", "._", " ")
+
 
 def addresses(edit: KeyEdit) -> list[Address]:
     """The key that an edit changes, then those that choose its sections."""
-    format = FORMATS[edit.syntax.format]
-    names = [canonical(format, step.name) for step in edit.section]
+    dialect = edit.syntax.dialect
+    names = [dialect.spell_section(step.name) for step in edit.section]
     choosing = [
-        (*names[:depth], canonical(format, step.having[0]))
+        (*names[:depth], dialect.variable(step.having[0]))
         for depth, step in enumerate(edit.section, 1)
         if step.having
     ]
-    return [(*names, canonical(format, edit.key)), *choosing]
-
-
-def reads_back(edit: KeyEdit) -> bool:
-    """Whether the names and the value, once written, are read as themselves and nothing more."""
-    steps = tuple(Step(step.name) for step in edit.section)
-    edit = edit._replace(section=steps, value="x" if edit.value is None else edit.value)
-    written = Keys("", edit.syntax)
-    written.apply(edit)
-    try:
-        return not Keys(written.render() + "\n", edit.syntax).apply(edit)
-    except Failure:
-        return False
+    given = dialect.split_named(edit.key, "") if edit.value is None else (edit.key, edit.value)
+    return [(*names, dialect.identity(*given)), *choosing]
 
 
 class Keys:
     """Edits only note what is added and removed. Each section is put in order once, in `render`."""
 
     def __init__(self, text: str, layout: Layout) -> None:
-        self._layout = layout
-        self._format = FORMATS[layout.format]
+        self.root = parse(text, layout)
+        self.layout, self._dialect = layout, layout.dialect
         self._newline = line_ending(text)
-        self._adds_at_end = layout.adds_at_end or text.startswith(SCRIPT_MARK)
-        self._root = parse(text, layout)
-        self._lacks_separators = _lacks_separators(self._root)
+        self._may_sort = not text.startswith(SCRIPT_MARK)
+        self._lacks_separators = _lacks_separators(self.root)
         self._by_value: dict[tuple[tuple[Step, ...], str], dict[str, list[Section]]] = {}
         """The sections that some steps lead to, by what they have for a key."""
         self._choosing: set[Address] = set()
         """The keys on which that depends."""
+        self._spellings: dict[Section, dict[str, list[str]]] = {}
+        self._blocks: dict[Section, set[str]] = {}
 
     def render(self) -> str:
         pieces: list[str] = []
         previous: Item = ""
-        for item, text in self._in_order(self._root):
+        for item, text in self._in_order(self.root):
             if pieces and not isinstance(item, str) and item.is_new:
                 if pieces[-1][-1] != "\n":
                     pieces.append(self._newline)
-                if isinstance(previous, Setting) and dangles(previous, self._layout):
+                if isinstance(previous, Setting) and dangles(previous, self.layout):
                     pieces.append(self._newline)
             if text:
                 pieces.append(text)
@@ -82,121 +74,185 @@ class Keys:
 
     def size(self) -> int:
         """How many keys and sections it has."""
-        return _size(self._root)
+        return _size(self.root)
 
     def apply(self, edit: KeyEdit) -> bool:
         """Make the assertion true, and say whether that took a change."""
+        if edit.flaw:
+            raise Failure(edit.flaw)
         address, *choosing = addresses(edit)
-        key = address[-1]
+        name = address[-1]
         self._choosing.update(choosing)
-        sections = self._find(edit.section, create=not edit.removes)
-        if not sections and not edit.removes:
-            raise Failure("no such section, and one that is chosen by a key is never made")
-        mark = self._layout.separator.strip()
-        if any(key in section.unsplit for section in sections):
-            raise Failure(
-                f"the file has {edit.key} with no {mark} after it; set `format` or `separator`"
-            )
-        if not edit.section and not edit.removes and self._lacks_separators:
-            raise Failure(f"no key in the file has {mark} after it; set `format` or `separator`")
-        if edit.value is not None and not self._format.closing:
-            # Sections that repeat a name and do not nest are parts of one.
-            sections = [section for section in sections if key in section.settings] or sections[-1:]
+        sections = self.find(edit.section, make_for=None if edit.value is None else edit)
+        self._check(edit, name, sections)
         changed = False
-        for section in sections:
-            settings = section.settings.get(key, [])
-            if edit.value is None:
-                surplus = section.settings.pop(key, [])
-            elif settings:
-                changed |= self._set(settings[0], edit.value)
-                surplus, settings[1:] = settings[1:], []
-            else:
-                ending = self._format.terminator + self._newline
-                section.added.append(new := Setting("", edit.key, "", edit.value, "", ending, True))
-                section.settings[key] = [new]
-                changed, surplus = True, []
-            for setting in surplus:
-                changed = setting.is_removed = True
+        if edit.value is None:
+            for section in sections:
+                changed |= self._remove(section, edit.key, name)
+        else:
+            for parts in self._grouped(sections, address):
+                changed |= self._assign(parts, edit, name)
         if changed and address in self._choosing:
             self._by_value.clear()
         return changed
 
-    def _find(self, steps: tuple[Step, ...], create: bool) -> list[Section]:
+    def find(self, steps: tuple[Step, ...], make_for: KeyEdit | None = None) -> list[Section]:
         """Sections are made only below the last one that is chosen by a key."""
         if not steps:
-            return [self._root]
+            return [self.root]
         above, (name, having) = steps[:-1], steps[-1]
         if having:
             return self._chosen((*above, Step(name)), *having)
-        parents, known_as = self._find(above, create), canonical(self._format, name)
+        parents, known_as = self.find(above, make_for), self._dialect.spell_section(name)
         for parent in parents:
-            if create and known_as not in parent.sections:
-                parent.added.append(new := Section(name, "", is_new=True))
+            if make_for and known_as not in parent.sections:
+                parent.added.append(new := Section(name, "", True, self._sorts(make_for)))
                 parent.sections[known_as] = [new]
         return [child for parent in parents for child in parent.sections.get(known_as, ())]
 
     def _chosen(self, steps: tuple[Step, ...], key: str, value: str) -> list[Section]:
         if (steps, key) not in self._by_value:
             index = self._by_value[steps, key] = {}
-            for section in self._find(steps, create=False):
-                for first in section.settings.get(canonical(self._format, key), [])[:1]:
-                    for reading in first.readings():
-                        index.setdefault(reading, []).append(section)
-        return self._by_value[steps, key].get(value, [])
+            for section in self.find(steps):
+                for choice in section.choices(self._dialect, key):
+                    index.setdefault(choice, []).append(section)
+        return self._by_value[steps, key].get(as_choice(self._dialect, key, value), [])
 
-    def _set(self, setting: Setting, value: str) -> bool:
-        if value in setting.readings():
-            return False
-        if not value or remark_start(self._format, value) < len(value):
-            setting.remark = ""  # it could no longer be told from the value
-        setting.gap = setting.gap or self._layout.separator
-        setting.value = value
-        return True
+    def _check(self, edit: KeyEdit, name: str, sections: list[Section]) -> None:
+        """Raises Failure if the file is not as the dialect would have it."""
+        dialect, mark = self._dialect, self.layout.separator.strip()
+        if not sections and not edit.removes:
+            raise Failure("no such section, and one that is chosen by a key is never made")
+        if not edit.section and not edit.removes and self._lacks_separators:
+            raise Failure(f"no key in the file has {mark} after it; set `format` or `separator`")
+        for section in sections:
+            if name in section.unsplit:
+                raise Failure(
+                    f"the file has {edit.key} with no {mark} after it; set `format` or `separator`"
+                )
+            if dialect.nests and section.sections and name in self._block_words(section):
+                raise Failure(f"the file has {edit.key} as a block; edit it as a `section`")
+            if dialect.is_generic and (other := self._other_spelling(section, name, edit.value)):
+                raise Failure(
+                    f"the file also has {quote(other)}, which may be the same key; "
+                    "spell it so, or name the program in `format`"
+                )
+            if edit.value == "" and mark and not empty_gap(dialect, edit.key, mark):
+                values = (each.value for each in section.settings.get(name, ()))
+                if not all(map(_SWITCH.fullmatch, values)):
+                    raise Failure("""an empty value leaves a bare key; for no text, give '""'""")
+
+    def _block_words(self, section: Section) -> set[str]:
+        if section not in self._blocks:
+            words = (name.partition(" ")[0] for name in section.sections)
+            self._blocks[section] = set(map(self._dialect.variable, words))
+        return self._blocks[section]
+
+    def _other_spelling(self, section: Section, name: str, value: str | None) -> str | None:
+        """A key that many programs would read as this one, and that says something else."""
+        if section not in self._spellings:
+            index = self._spellings[section] = {}
+            for known in section.settings:
+                if (loose := known.lower().translate(_LOOSE)) != known:
+                    index.setdefault(loose, []).append(known)
+        loose = name.lower().translate(_LOOSE)
+        for other in (loose, *self._spellings[section].get(loose, ())):
+            if other != name:
+                for each in section.settings.get(other, ()):
+                    if value is None or not each.says(value):
+                        return other
+        return None
+
+    def _grouped(self, sections: list[Section], address: Address) -> list[list[Section]]:
+        """Each group is to have the key just once."""
+        dialect, name = self._dialect, address[-1]
+        if len(address) == 1 and dialect.peers:
+            named = self.root.sections.items()
+            sections = [s for key, each in named if dialect.are_peers("", key) for s in each]
+            sections.append(self.root)
+        elif len(sections) == 1 or dialect.nests or not matches(dialect.parts, address[-2]):
+            return [[section] for section in sections]
+        holders = [section for section in sections if name in section.settings] or sections[-1:]
+        return [holders] if dialect.adds_up(name) else [[section] for section in holders]
+
+    def _assign(self, parts: list[Section], edit: KeyEdit, name: str) -> bool:
+        assert edit.value is not None
+        dialect = self._dialect
+        found = [each for part in parts for each in part.settings.get(name, ())]
+        after, reset = found, None
+        if dialect.resets and edit.value:
+            # The last empty value stays, to clear what earlier files gave.
+            empty = [n for n, each in enumerate(found, 1) if not each.value]
+            if empty and (empty[-1] < len(found) or dialect.adds_up(name)):
+                after, reset = found[empty[-1] :], found[empty[-1] - 1]
+        if after:
+            is_last = dialect.repeats == "last wins" and not matches(dialect.leading, name)
+            keeper = after[-1 if is_last else 0]
+            changed = self._set(keeper, edit.key, edit.value)
+        else:
+            ending, sorts = dialect.terminator + self._newline, self._sorts(edit) and not reset
+            keeper, changed = Setting("", edit.key, "", edit.value, "", ending, True, sorts), True
+            parts[-1].added.append(keeper)
+            parts[-1].settings.setdefault(name, []).append(keeper)
+        for each in found:
+            if each is not keeper and each is not reset:
+                changed = each.is_removed = True
+        if changed and found:
+            for part in parts:
+                _forget_removed(part, name)
+        return changed
+
+    def _set(self, setting: Setting, key: str, value: str) -> bool:
+        dialect, old = self._dialect, (setting.key, setting.gap, setting.value)
+        if setting.key != key and dialect.spell(setting.key) != dialect.spell(key):
+            setting.key = key
+        gap = setting.gap or self.layout.separator
+        if value:
+            setting.gap = gap
+        elif setting.value or (dialect.empty != "either" and self._is_misread(setting)):
+            setting.gap = gap if dialect.empty == "either" else empty_gap(dialect, key, gap)
+        if not setting.says(value):
+            if not value or remark_start(self.layout, value) < len(value):
+                setting.remark = ""  # it could no longer be told from the value
+            elif not setting.value and setting.remark[:1].strip():
+                setting.remark = " " + setting.remark
+            setting.value = value
+        return old != (setting.key, setting.gap, setting.value)
+
+    def _is_misread(self, empty: Setting) -> bool:
+        """Whether it has a separator where it should be bare, or the reverse."""
+        wanted = empty_gap(self._dialect, empty.key, self.layout.separator)
+        return bool(wanted) != bool(empty.gap.strip())
+
+    def _remove(self, section: Section, key: str, name: str) -> bool:
+        dialect, changed = self._dialect, False
+        key = dialect.split_named(key, "")[0]
+        for each in section.family(name) if name in dialect.named else [name]:
+            for setting in section.settings.get(each, ()):
+                if dialect.is_same_key(key, setting.key):
+                    changed = setting.is_removed = True
+            _forget_removed(section, each)
+        return changed
+
+    def _sorts(self, edit: KeyEdit) -> bool:
+        return edit.position == "sorted" and self._may_sort
 
     def _in_order(self, section: Section) -> Iterator[tuple[Item, str]]:
         """The pieces of its text, each with the item that it begins."""
         yield section, section.opening
-        for item in self._arranged(section):
+        for item in arranged(section, self.layout, self._newline):
             if isinstance(item, Section):
                 yield from self._in_order(item)
             else:
                 yield item, item if isinstance(item, str) else item.render()
         yield section.closing, section.closing
 
-    def _arranged(self, section: Section) -> list[Item]:
-        """Its items, without those that were removed, and with the new ones in place."""
-        items: list[Item] = list(filter(None, map(_what_is_left, section.items)))
-        if not section.added:
-            return items
-        places = [n for n, item in enumerate(items) if isinstance(item, Setting)]
-        old = [item for item in items if isinstance(item, Setting)]
-        indent = old[-1].indent if old else self._first_indent(section)
-        gap = next((_narrowed(each.gap) for each in reversed(old) if each.value[:1].strip()), "")
-        settings: list[Item] = []
-        sections: list[Item] = []
-        for new in section.added:
-            if isinstance(new, Section):
-                self._frame(new, indent if self._format.closing else "")
-                sections.append(new)
-            elif not new.is_removed:
-                new.indent, new.gap = indent, gap or self._layout.separator
-                new.gap = new.gap if new.value else new.gap.rstrip(BLANKS)
-                settings.append(new)
-        breaks = (n for n, item in enumerate(items) if not is_comment(item))
-        end = places[-1] + 1 if places else next(breaks, len(items))
-        place(items, end, settings, partial(_key_rank, indent), self._adds_at_end)
-        place(items, len(items), sections, _section_rank, self._adds_at_end)
-        return items
 
-    def _frame(self, section: Section, indent: str) -> None:
-        section.opening = indent + self._format.opening.replace("%", section.name) + self._newline
-        if closing := self._format.closing.replace("%", section.name.split()[0]):
-            section.closing = indent + closing + self._newline
-
-    def _first_indent(self, section: Section) -> str:
-        if section is self._root:
-            return ""
-        return section.opening.removesuffix(section.opening.lstrip(BLANKS)) + self._format.indent
+def _forget_removed(section: Section, name: str) -> None:
+    if left := [each for each in section.settings.get(name, ()) if not each.is_removed]:
+        section.settings[name] = left
+    else:
+        section.settings.pop(name, None)
 
 
 def _size(section: Section) -> int:
@@ -204,31 +260,7 @@ def _size(section: Section) -> int:
     return inner + sum(map(len, section.settings.values()))
 
 
-def _what_is_left(item: Item) -> Item:
-    return item.remains if isinstance(item, Setting) and item.is_removed else item
-
-
-def _narrowed(gap: str) -> str:
-    """Without the padding that lined its value up with others."""
-    return re.sub(r"\s+", lambda blanks: "\t" if blanks[0][0] == "\t" else " ", gap)
-
-
 def _lacks_separators(section: Section) -> bool:
     """Then the file is in another format, and a new key would break it."""
     settings = (item for item in section.items if isinstance(item, Setting))
     return any(map(str.isidentifier, section.unsplit)) and not any(each.gap for each in settings)
-
-
-def _key_rank(indent: str, item: Item) -> list[str]:
-    """Beside a key of another indentation, one of the two could read as the other's value."""
-    if isinstance(item, Setting) and item.indent == indent and not item.has_heading:
-        return [item.key]
-    return []
-
-
-def _section_rank(item: Item) -> list[str]:
-    """`Host *` stays last, as ssh takes the first value that it finds."""
-    if not isinstance(item, Section):
-        return []
-    name = item.name.strip()
-    return ["last" if name.lower() == "host *" else "", name]

@@ -4,8 +4,10 @@ Rendering gives back every byte that no edit asked to change. An edit that fails
 """
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+from overlay.core.wording import quote
+from overlay.policy.dialects.dialect import matches
 from overlay.policy.editing.placing import (
     BLANKS,
     SCRIPT_MARK,
@@ -21,6 +23,7 @@ SCANS_MAX = 16
 """Selections that only search the lines' text. With more, or a vague one, an index is quicker."""
 
 _WORD = re.compile(r"[^ \t]+")
+_JOINT = re.compile(r"\\[ \t]*\r?\n")
 _Index = dict[tuple[str, ...], list[int]]
 
 
@@ -35,6 +38,12 @@ def split(columns: Columns, line: str) -> list[str]:
     if comment and comment in line:
         return words[: next((n for n, word in enumerate(words) if word.startswith(comment)), None)]
     return words
+
+
+def values_of(columns: Columns, line: str) -> list[str]:
+    """As `split`, for a line that has its ending, and maybe lines that continue it."""
+    line = without_ending(line)
+    return split(columns, _joined(line) if "\n" in line else line)
 
 
 def is_field(columns: Columns, value: str) -> bool:
@@ -75,8 +84,11 @@ class Records:
         self._newline = line_ending(text)
         # Neither a script nor a line that a backslash continues may be broken into.
         is_ordered = text.startswith(SCRIPT_MARK) or f"\\{self._newline}" in text
-        self._adds_at_end = columns.adds_at_end or is_ordered
-        self._lines = split_lines(text)
+        self._may_sort = not is_ordered
+        self._sorting: set[int] = set()
+        self._text = text
+        self._lines = split_lines(text, columns.dialect.continues if columns.dialect else "")
+        self._heeds_backslashes = not columns.separator and "\\" in text
         self._head = ""
         """The header, with all that is above it."""
         if columns.header:
@@ -89,15 +101,26 @@ class Records:
 
     def render(self) -> str:
         lines = list(filter(None, self._lines[: self._old_count]))
-        new = filter(None, self._lines[self._old_count :])
-        place(lines, len(lines), new, self._rank, self._adds_at_end)
+        new = list(enumerate(self._lines[self._old_count :], self._old_count))
+        merged = [line for n, line in new if line and n in self._sorting]
+        appended = [line for n, line in new if line and n not in self._sorting]
+        place(lines, len(lines), merged, appended, self._rank)
         *above, last = [self._head, *lines]
         ended = [line if not line or line[-1] == "\n" else line + self._newline for line in above]
         return "".join([*ended, last])
 
     def apply(self, edit: RecordEdit) -> bool:
         """Make the assertion true, and say whether that took a change."""
+        if edit.line and edit.line.endswith("\\") and not self._columns.separator:
+            raise Failure("its last backslash could take in the next line; write it as one line")
         numbers = self._select(edit.selection)
+        if self._heeds_backslashes and any(
+            self._dangles(n) or self._dangles(n - 1) for n in numbers
+        ):
+            raise Failure(
+                "a backslash may join the record to another line; "
+                'if it does, set format = "continued"'
+            )
         if not numbers and not edit.removes:
             self._add(edit)
             return True
@@ -141,14 +164,36 @@ class Records:
             raise Failure("no record is selected, and `make` does not give all fields of a new one")
         if self._columns.header and not self._head:
             raise Failure("the file has no header line")
+        if self._obstacle:
+            raise Failure(self._obstacle)
+        if edit.position == "sorted" and self._may_sort:
+            self._sorting.add(len(self._lines))
         text = edit.line or (self._columns.separator or " ").join(values)
         self._lines.append(text + self._newline)
         self._index(len(self._lines) - 1)
 
+    @cached_property
+    def _obstacle(self) -> str:
+        """Why a line at the end would not be read as a record of its own."""
+        if self._heeds_backslashes and self._dangles(self._old_count - 1):
+            return "its last line ends in a backslash, which could take in a new one"
+        if not (dialect := self._columns.dialect):
+            return ""
+        lines = [bare for line in self._text.split("\n") if (bare := line.strip())]
+        lines = [line for line in lines if not line.startswith(dialect.comments)]
+        if lines and matches(dialect.final, lines[-1]):
+            return f"nothing after its last line, {quote(lines[-1])}, is read; assert the `content`"
+        if any(matches(dialect.opens, line) for line in lines):
+            return "it has sections, of which a record knows nothing; assert a `key`"
+        return ""
+
+    def _dangles(self, number: int) -> bool:
+        return number >= 0 and without_ending(self._lines[number]).endswith("\\")
+
     def _made(self, text: str, make: Fields) -> str:
-        values, separator = split(self._columns, text), self._columns.separator
+        values, separator = self._values(text), self._columns.separator
         pattern, group = (_field_pattern(separator), 1) if separator else (_WORD, 0)
-        spans = [match.span(group) for match in pattern.finditer(text)][: len(values)]
+        spans = [match.span(group) for match in pattern.finditer(_joined(text))][: len(values)]
         pieces, done = [], 0
         for field, value in make:
             if field > len(values):
@@ -158,12 +203,12 @@ class Records:
                 pieces += [text[done:start], "" if field < len(spans) else separator or " ", value]
                 done, values[field : field + 1] = end, [value]
         text = "".join(pieces) + text[done:]
-        if split(self._columns, text) != values:
+        if self._values(text) != values:
             raise Failure("the new value would change how the record's other fields are read")
         return text
 
     def _values(self, line: str) -> list[str]:
-        return split(self._columns, without_ending(line))
+        return values_of(self._columns, line)
 
     def _rank(self, line: str) -> list[str]:
         """A path in the second field leads, so that a mount follows the one that holds it.
@@ -173,6 +218,11 @@ class Records:
         values = [] if line[0] in BLANKS else self._values(line)
         path = "".join(values[1:2])
         return values and [path if path.startswith("/") else "", *values]
+
+
+def _joined(text: str) -> str:
+    """With blanks for each continuation, so that all else stays where it is."""
+    return _JOINT.sub(lambda joint: " " * len(joint[0]), text)
 
 
 def _project(values: list[str], fields: tuple[int, ...]) -> tuple[str, ...]:
