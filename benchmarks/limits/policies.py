@@ -43,6 +43,22 @@ def edited(keys: str, text: str) -> None:
     applied(keys)
 
 
+def including(name: str) -> None:
+    edited('format = "sshd", key = "x", value = 1', f"Include {name}\n")
+
+
+def included(count: int) -> None:
+    for number in range(count):
+        saved("y 1\n", f"part{number}")
+    including("part*")
+
+
+def nested(count: int) -> None:
+    for number in range(count):
+        saved(f"Include part{number + 1}\n", f"part{number}")
+    including("part0")
+
+
 def links(count: int) -> None:
     for number in range(count):
         Path(f"link{number}").symlink_to(f"link{number + 1}")
@@ -132,6 +148,11 @@ ROWS = {
         Trial("bytes of keys", 8 * MIB, largest(KEY, "[s]\nx = 0\n", "key@ = @\n")),
         Trial("bytes replaced", 64 * MIB, largest('content = "x"', "", "line @ of a log\n")),
         Trial("levels", 63, lambda n: edited(f'format = "nginx", {KEY}', "a {\n" * n + "}\n" * n)),
+    ],
+    "Includes that are followed for one edit": [
+        Trial("files", 10_000, included),
+        Trial("levels", 10, nested),
+        Trial("bytes", 8 * MIB, lambda n: including(saved(dense(n, "", "key@ @\n"), "big").name)),
     ],
     "Fields of a record": [
         Trial(

@@ -135,7 +135,7 @@ LOGROTATE = Program(
     [
         rf"nginx > /var/log/nginx/*.log > rotate = 9 @ {_NGINX}.*\((\d+) rot",
         rf"nginx > /var/log/nginx/*.log > monthly = ~monthly @ {_NGINX}(\w+) \(",
-        r"nginx > /var/log/nginx/*.log > ifempty = ~are @ nginx.*\nempty log files (.*) rot",
+        r"nginx > /var/log/nginx/*.log > ifempty = ~are @ nginx.*\nempty log files (.*?) rot",
         r"?app > /var/log/nginx/error.log > rotate = 2 @ error.log.*\((\d+) rot",
         rf"app > /var/log/a > rotate = 3 @ {_A}.*\((\d+) rot",
         rf"app > /var/log/a > yearly = ~yearly @ {_A}(\w+) \(",

@@ -107,7 +107,7 @@ class Reading:
         is_own = real == self._real
         if kind != "file":
             return around
-        self._count += 1
+        self._count += not is_own
         if depth > INCLUDE_DEPTH_MAX or self._count > INCLUDED_FILES_MAX:
             raise Failure(f"the includes that lead to {path} are too many, or go in a circle")
         tree = self._own if is_own else self._neighbours.tree(real, self._layout)
