@@ -15,7 +15,8 @@ NODE_FLAGS = ("bind", "advertise", "http")
 # ssh hands these to a shell in a ProxyCommand, so they may hold nothing that a shell acts on.
 _ADDRESS = re.compile(
     r"""(?: (?P<user> \w[\w.@-]* ) @ )?
-        (?: (?P<name> \w[\w.-]* ) | \[ (?P<bracketed> [0-9a-f.]* [:.] [0-9a-f:.]+ ) \]
+        (?: (?P<name> \w[\w.-]* )
+          | \[ (?P<bracketed> [0-9a-f]* : [0-9a-f]* : [0-9a-f:.]* | [0-9]+ \. [0-9.]+ ) \]
           | (?P<bare> [0-9a-f]* : [0-9a-f]* : [0-9a-f:.]* ) $ )
         (?: : (?P<port> [0-9]{1,5} ) )?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,

@@ -159,9 +159,11 @@ class Backups:
     def set_note(self, policy: str, backup: int, note: bytes | None) -> None:
         with self._transaction() as database:
             database.execute("PRAGMA synchronous = NORMAL")
-            database.execute("DELETE FROM notes WHERE policy = ? AND backup = ?", (policy, backup))
-            if note is not None:
-                database.execute("INSERT INTO notes VALUES (?, ?, ?)", (policy, backup, note))
+            key = policy, backup
+            if note is None:
+                database.execute("DELETE FROM notes WHERE policy = ? AND backup = ?", key)
+            else:
+                database.execute("REPLACE INTO notes VALUES (?, ?, ?)", (*key, note))
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

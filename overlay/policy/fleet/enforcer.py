@@ -1,7 +1,8 @@
 """Makes passes over the policies that this host trusts, and knows how it stands with each.
 
 Passes come at the ticks of a Poisson clock, which runs only while there is something to enforce.
-A new release, or a host's coming to match one, brings an extra pass. One pass runs at a time.
+A new release, or a host's coming to match one or its canary, brings an extra pass.
+One pass runs at a time.
 """
 
 from collections import defaultdict
@@ -32,7 +33,8 @@ class Enforcer:
         self._interval = interval
         self._duties: dict[bytes, Duty] = {}
         self._holdings = Holdings([], {})
-        self._canary_of: list[bool] = []
+        self._is_canary: list[bool] = []
+        """For each release that has a canary, whether it reached this host when last taken."""
         self._clock = Alarm(runtime, self._on_tick)
         self._rematch = Alarm(runtime, self._on_rematch)
         self._running = False
@@ -42,7 +44,7 @@ class Enforcer:
 
     def take(self, holdings: Holdings) -> None:
         """Enforce what the host trusts of these, in place of all else."""
-        self._holdings, self._canary_of = holdings, self._canaries(holdings)
+        self._holdings, self._is_canary = holdings, self._canaries(holdings)
         earlier, self._duties = self._duties, {}
         standings = {}
         for signed, release in sorted(holdings.releases, key=lambda held: held.release.key):
@@ -82,11 +84,11 @@ class Enforcer:
     def _on_attributes(self, _: bool) -> None:
         own = self._attributes.own
         rematched = any(duty.matches(own) != duty.matched for duty in self._duties.values())
-        if rematched or self._canaries(self._holdings) != self._canary_of:
+        if rematched or self._canaries(self._holdings) != self._is_canary:
             self._rematch.set_by(self._runtime.now + REMATCH_DELAY)
 
     def _on_rematch(self) -> None:
-        if self._canaries(self._holdings) != self._canary_of:
+        if self._canaries(self._holdings) != self._is_canary:
             self.take(self._holdings)
         self._pass_soon()
 

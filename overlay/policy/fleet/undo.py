@@ -168,7 +168,7 @@ class Undo:
             if previous is None or note.version <= previous.version:
                 host.log.erase(note)  # a rollback goes back one step only
         elif obstacle := self._put_back(host, note, in_force):
-            self.left.append(f"left {note.path} as it is, since {obstacle}")
+            self.left.append(f"did not restore {note.path}, as {obstacle}")
             host.log.erase(note)
         else:
             self.restored += 1
@@ -177,7 +177,7 @@ class Undo:
 
     def _put_back(self, host: Host, note: Note, in_force: Sequence[Policy]) -> str | None:
         """Gives the reason why it never can, if there is one."""
-        changed = f"it has been changed after version {note.version} changed it"
+        changed = f"it has changed since version {note.version} wrote it"
         if not self._grant.covers(note.path):
             return "the signer may no longer touch it"
         try:
