@@ -65,7 +65,9 @@ def test_a_file_that_someone_has_changed_since_is_left_and_named():
     assert host.disk().keys() == {"/etc/motd", "/etc/app", "/etc/a", "/etc/a/theirs"}
     (status,) = host.status()
     assert not status.failed
-    assert "did not restore /etc/app" in (reason := status.troubles[0].reason) and "1 more" in reason
+    assert (
+        "did not restore /etc/app" in (reason := status.troubles[0].reason) and "1 more" in reason
+    )
 
 
 def test_drift_that_was_repaired_is_not_brought_back():
