@@ -213,6 +213,7 @@ class _Run:
             "overrides": list(scenario.source.overrides) if scenario.source else None,
             "seed": scenario.seed,
             "seeds": scenario.nodes.seeds,
+            "churn": scenario.churn is not None,
             "partial": interrupted,
             "nodes": len(fleet.hosts),
             "virtual_s": fleet.now_s,

@@ -1,6 +1,9 @@
 """A run's folder: its result, in any format so far, and the scenario that repeats it."""
 
+import csv
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +47,29 @@ def write_result(folder: Path, result: Result) -> None:
     (folder / RESULT).write_text(json.dumps(result, indent=2) + "\n", "utf-8")
 
 
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Turn what goes wrong over a folder's damaged files into an error for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename or folder}: {error.strerror}") from None
+    except (
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        csv.Error,
+    ) as error:
+        cause = f"a file is not as Overlay wrote it ({type(error).__name__}: {error})"
+        raise InputError(f"{folder}: {cause}; repeat the run") from None
+
+
 def read_document(path: Path, newest: int) -> dict[str, Any]:
     """A JSON file of ours, in a `format` from 1 to `newest`."""
     try:
         document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON: {error}; repeat the run") from None
     version = document.get("format") if isinstance(document, dict) else None
@@ -74,6 +94,7 @@ def upgraded(result: Result) -> Result:
         "version": None,
         "overrides": None,
         "seeds": "live",
+        "churn": None,
         "tree": result["tree"] | {"age_s": dict.fromkeys(("p50", "p99", "max"))},
         "membership": {"false_failures": None},
         "load": load | {"received_per_s": load["received_per_s"] | {"peak": None}, "by_kind": {}},

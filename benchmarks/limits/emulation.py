@@ -1,11 +1,13 @@
 """Scenarios and their data files, which are checked and not run; sweeps; and the fault search."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from emulator.fuzz import check
 from emulator.scenario import load
 from emulator.sweep.axes import Axis, Cell
 from emulator.sweep.outcome import Outcome, Run
+from emulator.sweep.page import sweep_page
 from emulator.sweep.plan import Sweep
 
 from . import recording
@@ -67,12 +69,13 @@ def wide_trace(columns: int) -> object:
 
 
 def plots(count: int) -> None:
-    from emulator.sweep.charts import draw_charts
+    def result(value: int) -> dict[str, object]:
+        figures = {f"measure{number}": value for number in range(count)}
+        return {"version": "", "cpu_s": 1, "events": {}, "expect": {}, "observers": {"x": figures}}
 
-    result = {f"part{number // 12}.measure{number}": 1 for number in range(count)}
-    runs = [Run(Cell(()), 1, result, None, None)]
-    charts = draw_charts(Outcome("sweep", [], [], runs))
-    kept(sum(chart.svg.count('id="axes_') for chart in charts), count, 300)
+    runs = [Run(Cell(()), seed, result(seed), None, None) for seed in (1, 2)]
+    fold, *_ = sweep_page(Outcome("sweep", [], [], runs), Path()).sections[1].blocks
+    kept(len(fold.blocks[0].charts), count, 300)
 
 
 def replay(nodes: int) -> None:
@@ -100,6 +103,7 @@ ROWS = {
         Trial("repeats", 10_000_000, repeats),
     ],
     "`bytes` of a `put`": [Trial("bytes", 64 * KIB, lambda n: event(f'do = "put", bytes = {n}'))],
+    "`keys` of a `mix`": [Trial("keys", 100_000, lambda n: event(f'do = "mix", keys = {n}'))],
     "`nodes.queue`; `nodes.drift`; `network.topology.random`": [
         Trial("queue", 1_000_000, plain("nodes.queue = @")),
         Trial("drift", 10, plain('nodes.drift = "@%"')),

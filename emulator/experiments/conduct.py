@@ -1,18 +1,35 @@
 """Runs an experiment's grid, and gives its findings as text, as JSON and as a report."""
 
 import json
+import shlex
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from emulator.experiments.frame import Cell, Experiment, Findings, Plot, Table, Trials
+from emulator.experiments.frame import Cell, Experiment, Findings, Table, Trials
 from emulator.grid import Job, run_grid
-from emulator.report import render_page, summary
-from emulator.report.drawing import Chart, as_svg, house_style, new_figure
+from emulator.report import summary
+from emulator.report.page import (
+    RUN_FOLDERS,
+    Block,
+    Code,
+    Fold,
+    Grid,
+    Link,
+    Page,
+    Panels,
+    Section,
+    Text,
+    write_page,
+)
+from emulator.report.titles import TTA
 from emulator.run import Result
 from emulator.scenario import load
+from overlay import __version__
+from overlay.core.wording import printable
 
 FORMAT = 1
 """The version of experiment.json."""
@@ -55,17 +72,44 @@ class Outcome:
             partial_notice=None,
         )
 
-    def write(self, folder: Path) -> Path:
-        """Write the document, each plot, and the report, which is returned."""
-        charts = []
-        for plot in self.findings.plots:
-            charts.append(chart := _draw(plot))
-            (folder / f"{plot.name}.svg").write_text(chart.svg, "utf-8")
+    def write(self, folder: Path, command: Sequence[str]) -> Path:
+        """Write the document, and the report, which is returned."""
         document = json.dumps(self.document(), indent=2)
         (folder / "experiment.json").write_text(document + "\n", "utf-8")
-        report = folder / "report.html"
-        report.write_text(render_page(self.summary(), charts), "utf-8")
-        return report
+        return write_page(self._page(folder, command), folder)
+
+    def save_plots(self, folder: Path) -> None:
+        from emulator.report.still import save_svg  # it needs the extra `plots`
+
+        for plot in self.findings.plots:
+            save_svg(plot.charts, folder / f"{plot.name}.svg")
+
+    def _page(self, folder: Path, command: Sequence[str]) -> Page:
+        words = self.summary()
+        plots = [
+            Section(plot.title, [Text(plot.caption), Panels(plot.charts)])
+            for plot in self.findings.plots
+        ]
+        paths = [f"{job.out.relative_to(folder)}/" for job in self.results if job.out]
+        runs = Grid("Folder", [], [[Link(path, f"./{quote(path)}")] for path in paths])
+        recipe: list[Block] = [
+            Text(f"Overlay {__version__} ran this experiment, with:"),
+            Code(printable(shlex.join(command))),
+            *RUN_FOLDERS,
+            Fold(summary.counted(len(paths), "run"), [runs]),
+        ]
+        return Page(
+            title=self.experiment.title,
+            lead=words.footer,
+            verdicts=[],
+            measures=[],
+            sections=[
+                *plots,
+                Section("Figures", [Grid(*table) for table in words.tables]),
+                Section("Repeat it", recipe),
+            ],
+            footer=f"TTA is the time to aggregation. {TTA}",
+        )
 
 
 def conduct(
@@ -106,13 +150,6 @@ def conduct(
 
 def _raw_folder(folder: Path, label: str, seed: int) -> Path:
     return folder / "runs" / label.replace(" ", "-") / f"seed-{seed}"
-
-
-def _draw(plot: Plot) -> Chart:
-    with house_style():
-        figure = new_figure(plot.height_inches)
-        plot.draw(figure)
-        return Chart(plot.title, plot.caption, as_svg(figure))
 
 
 def _in_words(table: Table) -> summary.Table:

@@ -1,8 +1,7 @@
 """One question to 20 nodes: serial star, parallel star and echo (thesis sections 4.0.7 and 5.5)."""
 
 from collections.abc import Mapping
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from emulator.experiments import models
 from emulator.experiments.frame import (
@@ -12,15 +11,11 @@ from emulator.experiments.frame import (
     Table,
     Trials,
     Variant,
-    plotted,
     quotient,
 )
 from emulator.hosts.deployment import name_the_tree
-from emulator.report.drawing import BLUE, GREY, ORANGE
+from emulator.report.chart import Axis, Chart, Color, Series, categories
 from overlay.core.runtime import SECOND
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 BASELINE = "serial star"
 THESIS_NODES = 20
@@ -82,7 +77,7 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
         "Serial star, parallel star and echo",
         "Workload is the most questions that one node had open at once. The thesis counts the "
         "node's own process too, except in the serial star.",
-        partial(_draw, {"measured": measured, "equation 1": predicted, "thesis": thesis}),
+        _draw({"measured": measured, "equation 1": predicted, "thesis": thesis}),
     )
     note = (
         "The two processing costs are fitted to the thesis's two stars, so those agree by "
@@ -109,26 +104,20 @@ def _karp_flatt(source: _Source, label: str, nodes: int) -> float | None:
     return models.serial_fraction(speedup, nodes) if speedup and nodes > 1 else None
 
 
-def _draw(sources: Mapping[str, _Source], figure: "Figure") -> None:
-    times, workloads = figure.subplots(1, 2, width_ratios=[3, 2])
-    width = 0.27
-    for index, (name, color) in enumerate(zip(sources, (BLUE, GREY, ORANGE), strict=True)):
-        source = sources[name]
-        places = [place + (index - 1) * width for place in range(len(source))]
+def _draw(sources: Mapping[str, _Source]) -> list[Chart]:
+    patterns, positions = categories("pattern", list(THESIS_TTA)), list(range(len(THESIS_TTA)))
+    colors: tuple[Color, ...] = "blue", "grey", "orange"
+    times, workloads = [], []
+    for (name, source), color in zip(sources.items(), colors, strict=True):
         shares = [quotient(pattern.tta, source[BASELINE].tta) for pattern in source.values()]
-        times.bar_label(
-            times.bar(places, plotted(shares), width, color=color, label=name), fmt="%.2f"
-        )
+        times.append(Series(name, positions, shares, "bars", color))
         if source[BASELINE].workload is not None:
-            loads = plotted([pattern.workload for pattern in source.values()])
-            closer = [(place + round(place)) / 2 for place in places]
-            workloads.bar_label(workloads.bar(closer, loads, width, color=color))
-    for axes, label in ((times, "TTA, as a share of the serial star's"), (workloads, "workload")):
-        axes.set_xticks(range(len(THESIS_TTA)), list(THESIS_TTA))
-        axes.set_ylabel(label)
-        axes.grid(False, axis="x")
-    times.legend()
-    workloads.locator_params("y", nbins=5, steps=None, integer=True)
+            loads = [pattern.workload for pattern in source.values()]
+            workloads.append(Series(name, positions, loads, "bars", color))
+    return [
+        Chart("TTA", patterns, Axis("share of the serial star's"), times),
+        Chart("Workload", patterns, Axis("questions open at once"), workloads),
+    ]
 
 
 ECHO = Experiment(

@@ -3,9 +3,8 @@
 Its weight, alpha, is a matter of policy: how many levels of delay the square of one child is worth.
 """
 
-from collections.abc import Mapping
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from emulator.experiments import models
 from emulator.experiments.frame import (
@@ -15,13 +14,9 @@ from emulator.experiments.frame import (
     Table,
     Trials,
     Variant,
-    plotted,
     quotient,
 )
-from emulator.report.drawing import BLUE, GREY, ORANGE
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from emulator.report.chart import Axis, Chart, Color, Series
 
 FAN_OUTS = (2, 4, 8, 16, 32, 64)
 ALPHAS = (0.0001, 0.001, 0.01, 0.1, 1)
@@ -69,7 +64,7 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
         "Fan-out: what it buys, and what it costs",
         "The measured cost puts the busiest node's datagrams a period in place of the fan-out, and "
         "the TTA in hops in place of the depth.",
-        partial(_draw, nodes, sweep),
+        _draw(nodes, sweep),
     )
     return Findings([measured, advice], [plot], "Nothing is fitted. The thesis takes alpha = 0.1.")
 
@@ -84,29 +79,28 @@ def _cheapest(sweep: Mapping[int, _Measured], alpha: float) -> int | None:
     return min(costs, key=costs.__getitem__, default=None)
 
 
-def _draw(nodes: int, sweep: Mapping[int, _Measured], figure: "Figure") -> None:
-    tta, load, costs = panels = figure.subplots(1, 3, sharex=True, width_ratios=[2, 2, 3])
-    tta.plot(FAN_OUTS, plotted([one.tta_s for one in sweep.values()]), "o-", color=BLUE)
-    tta.set(ylabel="TTA (s)", ylim=(0, None))
-    load.plot(FAN_OUTS, plotted([one.busiest for one in sweep.values()]), "o-", color=BLUE)
-    load.set(ylabel="busiest node (datagrams a period)", ylim=(0, None))
-    measured = plotted([one.cost(THESIS_ALPHA) for one in sweep.values()])
-    costs.plot(FAN_OUTS, measured, "o-", color=BLUE, label="measured")
+def _draw(nodes: int, sweep: Mapping[int, _Measured]) -> list[Chart]:
+    fan_outs = Axis("fan-out", log=True, ticks=[(each, str(each)) for each in FAN_OUTS])
     every = range(FAN_OUTS[0], FAN_OUTS[-1] + 1)
-    for depth, color, label in (
-        (models.thesis_depth, ORANGE, "equation 10"),
-        (models.balanced_depth, GREY, "with a balanced tree's depth"),
-    ):
-        curve = [models.cost(THESIS_ALPHA, fan_out, depth(nodes, fan_out)) for fan_out in every]
-        costs.plot(every, curve, color=color, label=label)
-    costs.set(ylabel=f"cost at alpha = {THESIS_ALPHA}", yscale="log")
-    costs.yaxis.set_major_formatter("{x:,g}")
-    costs.yaxis.set_minor_formatter("")
-    costs.legend(loc="lower right")
-    for axes in panels:
-        axes.set(xscale="log", xlabel="fan-out")
-        axes.set_xticks(FAN_OUTS, list(map(str, FAN_OUTS)))
-        axes.set_xticks([], minor=True)
+
+    def measured(read: Callable[[_Measured], float | None]) -> Series:
+        return Series("measured", FAN_OUTS, list(map(read, sweep.values())), "line+dots", "blue")
+
+    def modelled(name: str, depth: models.Depth, color: Color) -> Series:
+        costs = [models.cost(THESIS_ALPHA, fan_out, depth(nodes, fan_out)) for fan_out in every]
+        return Series(name, list(every), costs, "line", color)
+
+    costs = [
+        measured(lambda one: one.cost(THESIS_ALPHA)),
+        modelled("equation 10", models.thesis_depth, "orange"),
+        modelled("with a balanced tree's depth", models.balanced_depth, "grey"),
+    ]
+    load = measured(lambda one: one.busiest)
+    return [
+        Chart("TTA", fan_outs, Axis("TTA (s)"), [measured(lambda one: one.tta_s)]),
+        Chart("The busiest node", fan_outs, Axis("datagrams a period"), [load]),
+        Chart("Cost", fan_outs, Axis(f"cost at alpha = {THESIS_ALPHA}", log=True), costs),
+    ]
 
 
 FAN_OUT = Experiment(

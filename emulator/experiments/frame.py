@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 from statistics import fmean, median
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from emulator.report.chart import Chart
 from emulator.run import Result, figure
 from emulator.scenario import Scenario
 from overlay.core.runtime import SECOND
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Cell = str | float | None
 
@@ -73,8 +71,7 @@ class Plot(NamedTuple):
     name: str
     title: str
     caption: str
-    draw: Callable[["Figure"], None]
-    height_inches: float = 3.2
+    charts: Sequence[Chart]
 
 
 class Findings(NamedTuple):
@@ -103,8 +100,3 @@ def over_seeds(values: Iterable[float | None]) -> float | None:
 def quotient(part: float | None, whole: float | None) -> float | None:
     """A ratio of figures, of which either may be unmeasured."""
     return part / whole if part is not None and whole else None
-
-
-def plotted(values: Sequence[float | None]) -> list[float]:
-    """An unmeasured figure leaves a gap."""
-    return [float("nan") if value is None else value for value in values]

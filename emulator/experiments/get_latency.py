@@ -1,17 +1,15 @@
 """How long a get takes as the fleet grows, while every node publishes (XtreemOS, figure 2.1)."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
 
-from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant, plotted
-from emulator.report.drawing import BLUE, ORANGE
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant
+from emulator.report.chart import Axis, Chart, Color, Series
 
 SIZES = (32, 64, 128, 256, 484, 1000)
-REQUESTERS = {"one": ("One requester", BLUE), "third": ("A third of the nodes asking", ORANGE)}
+REQUESTERS: dict[str, tuple[str, Color]] = {
+    "one": ("One requester", "blue"),
+    "third": ("A third of the nodes asking", "orange"),
+}
 """By the scenario's event."""
 FIGURES = {
     "median (s)": "latency_s.p50",
@@ -45,7 +43,7 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
         "get-latency",
         "Get latency by the size of the fleet",
         "Solid lines are medians, and dashed ones the 99th percentile.",
-        partial(_draw, sweep),
+        _draw(sweep),
     )
     note = (
         f"A mean round trip takes {2 * sweep[0].delay_s:.3g} s. Unless limits are set, hosts "
@@ -54,22 +52,20 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
     return Findings(tables, [plot], note)
 
 
-def _draw(sweep: Sequence[Trials], figure: "Figure") -> None:
-    latency, cost = panels = figure.subplots(1, 2, width_ratios=[3, 2])
+def _draw(sweep: Sequence[Trials]) -> list[Chart]:
     sizes = [runs.nodes for runs in sweep]
-    for event, (title, color) in REQUESTERS.items():
-        for axes, name, line, label in (
-            (latency, "latency_s.p50", "o-", f"{title}: median"),
-            (latency, "latency_s.p99", ".--", "p99"),
-            (cost, "datagrams_per_op", "o-", None),
-        ):
-            values = plotted([runs.median(f"events.{event}.{name}") for runs in sweep])
-            axes.plot(sizes, values, line, color=color, label=label)
-    for axes, label in zip(panels, ("latency (s)", "datagrams a get"), strict=True):
-        axes.set(xscale="log", xlabel="nodes", ylabel=label, ylim=(0, None))
-        axes.set_xticks(sizes, [f"{nodes:,}" for nodes in sizes])
-        axes.set_xticks([], minor=True)
-    figure.legend(loc="outside upper left", ncols=4)
+    nodes = Axis("nodes", log=True, ticks=[(size, f"{size:,}") for size in sizes])
+
+    def lines(name: str, suffix: str = "", dashed: bool = False) -> Iterator[Series]:
+        for event, (title, color) in REQUESTERS.items():
+            values = [runs.median(f"events.{event}.{name}") for runs in sweep]
+            yield Series(title + suffix, sizes, values, "line+dots", color, dashed)
+
+    latencies = [*lines("latency_s.p50", ": median"), *lines("latency_s.p99", ": p99", dashed=True)]
+    return [
+        Chart("Latency", nodes, Axis("latency (s)"), latencies),
+        Chart("Cost", nodes, Axis("datagrams a get"), list(lines("datagrams_per_op"))),
+    ]
 
 
 GET_LATENCY = Experiment(

@@ -6,19 +6,13 @@ charged all the datagrams of the measured window.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING
 
-from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant, plotted
-from emulator.report.drawing import BLUE, GREEN, ORANGE
-from emulator.report.series import read_loads
+from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant
+from emulator.report.chart import Axis, Chart, Color, Series
+from emulator.report.series import by_rank, ranked_loads
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-METHODS = {"walk": BLUE, "two-phase": GREEN, "sword": ORANGE}
+METHODS: dict[str, Color] = {"walk": "blue", "two-phase": "green", "sword": "orange"}
 SIZES = (1000,)
 ATTRIBUTES = (3, 5, 10, 20)
 CONFINED = {"three": "three attributes", "all": "all attributes"}
@@ -87,14 +81,13 @@ def _present_ranges(trials: Mapping[str, Trials]) -> Findings:
                 f"ranked-load-{nodes}",
                 f"Ranked load on {nodes:,} nodes",
                 "The first seed, and both kinds of query together.",
-                partial(_draw_extremes, rows),
-                height_inches=4.6,
+                _draw_extremes(rows),
             ),
             Plot(
                 f"overhead-{nodes}",
                 f"The cost of a query on {nodes:,} nodes, by the number of attributes",
                 "Solid lines are queries that confine three attributes, and dashed ones all.",
-                partial(_draw_costs, rows),
+                _draw_costs(rows),
             ),
         ]
     return Findings(tables, plots, f"A row names the method and the number of attributes. {NOTE}")
@@ -106,7 +99,7 @@ def _present_inventory(trials: Mapping[str, Trials]) -> Findings:
         "inventory",
         f"Ranked load on an inventory of {nodes:,} hosts",
         "The first seed, and both kinds of query together.",
-        lambda figure: _draw_ranked(trials, figure.subplots(1, len(RANKED))),
+        _draw_ranked(trials),
     )
     return Findings(_tables(nodes, trials, KINDS), [plot], NOTE)
 
@@ -132,39 +125,50 @@ def _tables(nodes: int, rows: _Rows, events: Mapping[str, str]) -> list[Table]:
     ]
 
 
-def _draw_extremes(rows: _Rows, figure: "Figure") -> None:
-    extremes = ATTRIBUTES[0], ATTRIBUTES[-1]
-    grid = figure.subplots(len(extremes), len(RANKED), sharey="col")
-    for attributes, panels in zip(extremes, grid, strict=True):
-        _draw_ranked({method: rows[_row(method, attributes)] for method in METHODS}, panels)
-        for axes in panels:
-            axes.set_title(f"{attributes} attributes", fontsize="medium")
+def _draw_extremes(rows: _Rows) -> list[Chart]:
+    return [
+        chart
+        for attributes in (ATTRIBUTES[0], ATTRIBUTES[-1])
+        for chart in _draw_ranked(
+            {method: rows[_row(method, attributes)] for method in METHODS},
+            f", {attributes} attributes",
+        )
+    ]
 
 
-def _draw_ranked(by_method: _Rows, panels: Sequence["Axes"]) -> None:
-    for method, runs in by_method.items():
-        ranked = read_loads(runs.folders[0]).ranked
-        for axes, (column, label) in zip(panels, RANKED.items(), strict=True):
-            ranks = range(1, len(ranked[column]) + 1)
-            axes.plot(ranks, ranked[column], color=METHODS[method], label=method)
-            axes.set(xlabel="nodes, busiest first", ylabel=label)
-    panels[0].legend()
+def _draw_ranked(by_method: _Rows, suffix: str = "") -> list[Chart]:
+    loads = {method: ranked_loads(runs.folders[0]) for method, runs in by_method.items()}
+    return [
+        Chart(
+            label.capitalize() + suffix,
+            Axis("nodes, busiest first"),
+            Axis(label),
+            [by_rank(method, each[column], METHODS[method]) for method, each in loads.items()],
+        )
+        for column, label in RANKED.items()
+    ]
 
 
-def _draw_costs(rows: _Rows, figure: "Figure") -> None:
-    labels = {
-        "overhead": "overhead (visits a query)",
-        "busiest": "queries at the busiest node",
-        "datagrams_per_op": "datagrams a query",
-    }
-    for axes, (name, label) in zip(figure.subplots(1, len(labels)), labels.items(), strict=True):
-        for method, (event, line) in product(METHODS, zip(CONFINED, ("o-", ".--"), strict=True)):
-            counts = [count for count in ATTRIBUTES if _row(method, count) in rows]
-            sweep = [rows[_row(method, count)] for count in counts]
-            values = plotted([runs.median(f"events.{event}.{name}") for runs in sweep])
-            axes.plot(counts, values, line, color=METHODS[method], label=f"{method}: {event}")
-        axes.set(xlabel="attributes", xticks=ATTRIBUTES, ylabel=label, ylim=(0, None))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=6)
+def _draw_costs(rows: _Rows) -> list[Chart]:
+    def line(name: str, method: str, event: str) -> Series:
+        counts = [count for count in ATTRIBUTES if _row(method, count) in rows]
+        values = [rows[_row(method, count)].median(f"events.{event}.{name}") for count in counts]
+        dashed = event == "all"
+        return Series(f"{method}: {event}", counts, values, "line+dots", METHODS[method], dashed)
+
+    return [
+        Chart(
+            title,
+            Axis("attributes", ticks=[(count, str(count)) for count in ATTRIBUTES]),
+            Axis(unit),
+            [line(name, method, event) for method, event in product(METHODS, CONFINED)],
+        )
+        for name, title, unit in (
+            ("overhead", "Overhead", "visits a query"),
+            ("busiest", "The busiest node", "queries"),
+            ("datagrams_per_op", "Traffic", "datagrams a query"),
+        )
+    ]
 
 
 RANGE_QUERIES = Experiment(

@@ -5,21 +5,20 @@ With the default of 20 copies hardly anything is lost, so each failure is also m
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING
 
-from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant, plotted
-from emulator.report.drawing import BLUE, GREY, ORANGE
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from emulator.experiments.frame import Experiment, Findings, Plot, Table, Trials, Variant
+from emulator.report.chart import Axis, Chart, Color, Series, categories
 
 SIZES = (484,)
 COPIES = (20, 3)
 FAILED = (0.16, 0.33, 0.66)
 READS = ("at_once", "later")
-SERIES = {"at once": ORANGE, "a minute later": BLUE, "expected to keep a copy": GREY}
+SERIES: dict[str, Color] = {
+    "at once": "orange",
+    "a minute later": "blue",
+    "expected to keep a copy": "grey",
+}
 
 _Sweep = Sequence[Trials]
 """The runs of one fleet, for each of `FAILED`."""
@@ -59,8 +58,7 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
         "Recall after a share of the nodes fails",
         "A record keeps a copy with probability 1 - failed ** copies. Recall can pass that later, "
         "because the survivors publish again.",
-        partial(_draw, sweeps),
-        height_inches=0.4 + 2.6 * len(sweeps) / len(COPIES),
+        _draw(sweeps),
     )
     note = "The records of dead nodes are read too."
     return Findings(tables, [plot], note)
@@ -72,18 +70,17 @@ def _shares(runs: Trials, failed: float) -> list[float | None]:
     return [*runs.medians(f"events.{read}.recall" for read in READS), kept]
 
 
-def _draw(sweeps: Mapping[str, _Sweep], figure: "Figure") -> None:
-    panels = figure.subplots(len(sweeps) // len(COPIES), len(COPIES), sharey=True).flat
-    width = 0.28
-    for axes, (fleet, sweep) in zip(panels, sweeps.items(), strict=True):
+def _draw(sweeps: Mapping[str, _Sweep]) -> list[Chart]:
+    failures = categories("nodes that fail", [f"{failed:.0%}" for failed in FAILED])
+    charts = []
+    for fleet, sweep in sweeps.items():
         by_series = zip(*map(_shares, sweep, FAILED), strict=True)
-        for index, (shares, color) in enumerate(zip(by_series, SERIES.values(), strict=True)):
-            places = [place + (index - 1) * width for place in range(len(FAILED))]
-            axes.bar_label(axes.bar(places, plotted(shares), width, color=color), fmt="%.3f")
-        axes.set_xticks(range(len(FAILED)), [f"{failed:.0%} fail" for failed in FAILED])
-        axes.set(title=fleet, ylabel="recall", ylim=(0, 1.1))
-        axes.grid(False, axis="x")
-    figure.legend(list(SERIES), loc="outside upper left", ncols=len(SERIES))
+        bars = [
+            Series(name, list(range(len(FAILED))), shares, "bars", color)
+            for shares, (name, color) in zip(by_series, SERIES.items(), strict=True)
+        ]
+        charts.append(Chart(fleet, failures, Axis("recall"), bars))
+    return charts
 
 
 RECALL = Experiment(

@@ -5,8 +5,6 @@ A seed fixes the victims and the sessions, so all meet the same ones; only the r
 
 from bisect import bisect
 from collections.abc import Mapping
-from functools import partial
-from typing import TYPE_CHECKING
 
 from emulator.experiments.frame import (
     Cell,
@@ -19,13 +17,9 @@ from emulator.experiments.frame import (
     over_seeds,
 )
 from emulator.observers.distribution import Distribution
-from emulator.report.drawing import BLUE, INK, RED, draw_band
-from emulator.report.series import FleetSize, read_counts
+from emulator.report.chart import TIME, Axis, Chart
+from emulator.report.series import FleetSize, read_counts, true_sizes
 from emulator.report.summary import events_with
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 CONTENDERS: dict[str, dict[str, object]] = {
     "zones": {},
@@ -37,7 +31,7 @@ CONTENDERS: dict[str, dict[str, object]] = {
     "gossip": {"overlay.tree.pattern": "gossip"},
 }
 SCENARIOS = {"faults": "shapes-faults", "churn": "shapes-churn"}
-POINTS_DRAWN = 80
+POINTS_DRAWN = 160
 
 
 def _present(trials: Mapping[str, Trials]) -> Findings:
@@ -79,13 +73,14 @@ def _present(trials: Mapping[str, Trials]) -> Findings:
             },
         ),
     ]
+    events = faulty["zones"].results[0]["events"]
+    starts = [f"{name} at {events[name]['at_s']:g} s" for name in faults]
     plot = Plot(
         "shapes",
         "The fleet's count of itself, under faults and under churn",
-        "The first seed. The black line is the true size, and the band spans the answers of eight "
-        "random nodes. No answer counts as zero.",
-        partial(_draw, faulty, churned),
-        height_inches=0.7 + 0.95 * len(CONTENDERS),
+        "The first seed. The band spans the answers of eight random nodes, and no answer counts as "
+        f"zero. The faults are {', '.join(starts)}.",
+        _draw(faulty, churned),
     )
     note = (
         "A dash among the healing times means that the count was still off at the next fault. "
@@ -115,28 +110,19 @@ def _errors_by_fault(runs: Trials) -> list[Cell]:
     return list(map(over_seeds, zip(*by_seed, strict=True)))
 
 
-def _draw(faulty: Mapping[str, Trials], churned: Mapping[str, Trials], figure: "Figure") -> None:
-    rows = figure.subplots(len(CONTENDERS), 2, sharex="col", sharey=True, width_ratios=[3, 2])
-    for name, (left, right) in zip(CONTENDERS, rows, strict=True):
-        _draw_size(left, faulty[name])
-        _draw_size(right, churned[name])
-        left.set_ylabel(name, color=INK)
-    faults = events_with(faulty["zones"].results[0], "heal_s")
-    top = rows[0][0].secondary_xaxis("top")
-    names = [name.replace("_", "\n") for name in faults]
-    top.set_xticks([fault["at_s"] for fault in faults.values()], names, color=RED)
-    rows[0][1].set_title("churn", color=RED, fontsize="medium")
-    for axes in rows[-1]:
-        axes.set_xlabel("time (s)")
+def _draw(faulty: Mapping[str, Trials], churned: Mapping[str, Trials]) -> list[Chart]:
+    return [
+        _draw_size(f"{name}, under {kind}", trials[name])
+        for name in CONTENDERS
+        for kind, trials in zip(SCENARIOS, (faulty, churned), strict=True)
+    ]
 
 
-def _draw_size(axes: "Axes", runs: Trials) -> None:
-    result = runs.results[0]
-    size = FleetSize(runs.folders[0], result["virtual_s"], POINTS_DRAWN)
-    draw_band(axes, size.reported, BLUE)
-    for edge in (size.live.highs, size.live.lows):
-        axes.step(size.live.times, edge, where="post", color=INK, linewidth=0.8)
-    axes.set(xlim=(0, result["virtual_s"]), ylim=(0, 1.4 * result["nodes"]))
+def _draw_size(title: str, runs: Trials) -> Chart:
+    folder, duration_s = runs.folders[0], runs.results[0]["virtual_s"]
+    reported = FleetSize(folder, duration_s, POINTS_DRAWN).reported
+    answers = [reported.band("what nodes answer", "blue")] if reported else []
+    return Chart(title, TIME, Axis("hosts"), answers + true_sizes(folder, duration_s, POINTS_DRAWN))
 
 
 SHAPES = Experiment(

@@ -5,7 +5,6 @@ A factor is the seconds that a node sleeps after the common tick, for each level
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from emulator.experiments import models
 from emulator.experiments.frame import (
@@ -16,16 +15,11 @@ from emulator.experiments.frame import (
     Trials,
     Variant,
     over_seeds,
-    plotted,
     quotient,
 )
-from emulator.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, RED
+from emulator.report.chart import Axis, Chart, Color, Series
 from emulator.report.series import Ages
 from overlay.core.runtime import SECOND
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 THESIS_CHAIN = dict(
     enumerate((10, 1.64, 5.76, 0.16, 4.78, 8.66, 12.41, 9.88, 11.88, 12.19, 12.96, 12.77, 13.0))
@@ -34,7 +28,7 @@ THESIS_CHAIN = dict(
 THESIS_TREE = {3: 1.0, 6: 1.0, 9: 1.0, 12: 1.0, 15: 0.0}
 """All that section 5.4 gives in words; the rest is only drawn."""
 
-UNTUNED = {"auto": GREEN, "off": RED}
+UNTUNED: dict[str, Color] = {"auto": "green", "off": "red"}
 
 Profile = dict[int, float | None]
 """The mean age of the partial totals at each depth, in periods. Depth 0 has the TTA."""
@@ -77,8 +71,7 @@ class _Sweep:
             "TTA by sleep factor, and time to partial aggregation by depth",
             "Mean ages of the oldest sample, within the measured window. The thesis counts whole "
             "periods between the starts of two runs, so its figures can be one period lower.",
-            self._draw,
-            height_inches=3.6,
+            [self._draw_factors(), self._draw_depths()],
         )
         note = "Nothing is fitted. The noise is the 0.19 s that the thesis chose for its own model."
         return Findings([tta, partial_tta], [plot], note)
@@ -94,40 +87,29 @@ class _Sweep:
             models.periodic_tta_s(nodes.size, fan_out, schedule, charge_wraps) / schedule.period_s
         )
 
-    def _draw(self, figure: "Figure") -> None:
-        by_factor, by_depth = figure.subplots(1, 2, width_ratios=[3, 2])
-        self._draw_factors(by_factor)
-        self._draw_depths(by_depth)
-        for axes in (by_factor, by_depth):
-            axes.locator_params("x", nbins=10, steps=None, integer=True)
-            axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+    def _draw_factors(self) -> Chart:
+        factors, ends = self._factors, [self._factors[0], self._factors[-1]]
+        measured = [self._tta(_label(factor)) for factor in factors]
+        series = [
+            Series("model", factors, self._modelled, "line", "grey"),
+            Series("model, charging wraps", factors, self._with_wraps, "line", "grey", dashed=True),
+            *(
+                Series(f"phasing {label}", ends, [self._tta(label)] * 2, "line", color, dashed=True)
+                for label, color in UNTUNED.items()
+            ),
+            Series("thesis", list(self._thesis), list(self._thesis.values()), "dots", "orange"),
+            Series("measured", factors, measured, "dots", "blue"),
+        ]
+        return Chart("TTA", Axis("sleep factor (s a level)"), Axis("TTA (periods)"), series)
 
-    def _draw_factors(self, axes: "Axes") -> None:
-        measured = plotted([self._tta(_label(factor)) for factor in self._factors])
-        axes.plot(self._factors, measured, "o", color=BLUE, zorder=3, label="measured")
-        axes.plot(
-            list(self._thesis), list(self._thesis.values()), "x", color=ORANGE, label="thesis"
-        )
-        axes.plot(self._factors, self._modelled, color=GREY, label="model")
-        axes.plot(self._factors, self._with_wraps, ":", color=GREY, label="model, charging wraps")
-        for label, color in UNTUNED.items():
-            if (tta := self._tta(label)) is not None:
-                axes.axhline(tta, color=color, linestyle="--", label=f"phasing {label}")
-        axes.set(xlabel="sleep factor (s a level)", ylabel="TTA (periods)")
-
-    def _draw_depths(self, axes: "Axes") -> None:
-        colors = dict(zip(self._shown, (INK, BLUE, ORANGE), strict=True)) | UNTUNED
-        for label, color in colors.items():
+    def _draw_depths(self) -> Chart:
+        tuned: tuple[Color, ...] = "ink", "blue", "orange"
+        series = []
+        for label, color in (dict(zip(self._shown, tuned, strict=True)) | UNTUNED).items():
             depths = sorted(profile := self._profiles[label])
-            line = ".--" if label in UNTUNED else ".-"
-            axes.plot(
-                depths,
-                plotted([profile[depth] for depth in depths]),
-                line,
-                color=color,
-                label=label,
-            )
-        axes.set(xlabel="depth (0 is the root)", ylabel="age of the partial total (periods)")
+            ages = [profile[depth] for depth in depths]
+            series.append(Series(label, depths, ages, "line+dots", color, dashed=label in UNTUNED))
+        return Chart("Partial totals", Axis("depth (0 is the root)"), Axis("age (periods)"), series)
 
 
 def _profile(runs: Trials) -> Profile:

@@ -1,6 +1,8 @@
 """Quantiles of a stream of weighted values, in memory that does not grow with the stream."""
 
 from collections import defaultdict
+from itertools import accumulate
+from math import ceil
 
 SIGNIFICANT_DIGITS = 4
 
@@ -34,6 +36,15 @@ class Distribution:
                 if 100 * weight_so_far >= percent * self._total_weight:
                     return min(value, self.max)
         return None
+
+    def cdf(self, points_max: int) -> list[tuple[float, float]]:
+        """Values, and the share of the weight at or below each. The highest is always there."""
+        values = sorted(self._weights)
+        shares = accumulate(self._weights[value] for value in values)
+        points = [
+            (v, weight / self._total_weight) for v, weight in zip(values, shares, strict=True)
+        ]
+        return points[:: -ceil(len(points) / points_max)][::-1] if points else []
 
     def spread(self) -> dict[str, float | None]:
         return {"p50": self.percentile(50), "p99": self.percentile(99), "max": self.max}

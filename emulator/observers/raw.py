@@ -45,3 +45,8 @@ def as_text(name: str) -> str:
     """Keep a spreadsheet from reading a host's name as a formula."""
     name = name.replace("\r", "\\r")  # csv may leave it unquoted, where it would start a row
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t")) else name
+
+
+def from_text(cell: str) -> str:
+    """A name as it was before `as_text`."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell

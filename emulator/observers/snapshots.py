@@ -2,10 +2,11 @@
 
 A picture is the tree as its leaders hold it, and has a bounded size whatever the fleet's. Each cell
 is a vertex, as wide as the hosts that it counts. A leader that no live one counts heads a branch of
-its own, which is how a healing tree looks: the old branch is stale, and the new one not yet joined.
+its own, which is how a healing tree looks: the old branch is gone, and the new one not yet joined.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
 from typing import Literal, NamedTuple
@@ -21,18 +22,20 @@ from overlay.tree.vertex import Slot
 EVEN_PICTURES = 40
 AFTER_FAULT_S = (0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 13)
 FAULTS_PICTURED_MAX = 8
-CELLS_MAX = 400
+CELLS_MAX = 600
 BRANCHES_MAX = 100
 
-State = Literal["sound", "warming", "stale", "detached"]
+State = Literal["sound", "warming", "detached", "gone"]
 
 
 class Cell(NamedTuple):
     row: int
     offset: int
     hosts: int
+    stale: int
+    """Those of its hosts that are counted through a vertex that is gone."""
     state: State
-    """`stale`: its parent counts it, though its host is down or out of reach."""
+    """`gone`: its parent still counts it, though its host is down or out of reach."""
     name: str
 
 
@@ -49,6 +52,15 @@ class _Leader(NamedTuple):
     is_root: bool
     warming: bool
     links: list[_Link]
+
+
+@dataclass(slots=True)
+class _Branch:
+    name: str
+    state: State
+    hosts: int
+    stale: int = 0
+    children: list["_Branch"] = field(default_factory=list)
 
 
 class SnapshotObserver:
@@ -84,42 +96,70 @@ class SnapshotObserver:
             for leader in own
         }
         if fleet.ranks.first:
-            cells = list(self._lay_out(leaders))
+            cells = list(_lay_out(self._branches(leaders)))
             self._write({"time_s": fleet.now_s, "live": len(fleet.live), "cells": cells})
 
-    def _lay_out(self, leaders: dict[tuple[Host, int], _Leader]) -> Iterator[Cell]:
-        """Open the widest vertices first, for as long as there is room for their children."""
+    def _branches(self, leaders: dict[tuple[Host, int], _Leader]) -> list[tuple[int, _Branch]]:
+        """The heads, each with its depth: roots first, and then the largest."""
         counted = {
             (child, link.position)
             for (host, _), leader in leaders.items()
             for link in leader.links
             if self._fleet.reaches(host, child := self._hosts[id_of(link.child)])
         }
-        heads = [key for key, leader in leaders.items() if leader.is_root or key not in counted]
-        heads.sort(key=lambda key: (not leaders[key].is_root, -leaders[key].hosts))
-        closed: list[tuple[int, int, Cell, Host, _Leader]] = []
-        order, offset, room = count(), 0, CELLS_MAX
-        for key in heads[:BRANCHES_MAX]:
+        heads, opened = [], []
+        for key in [key for key, it in leaders.items() if it.is_root or key not in counted]:
             host, leader = key[0], leaders.pop(key)
-            state: State = "sound" if leader.is_root else "detached"
-            state = "warming" if leader.warming else state
-            yield (cell := Cell(leader.depth, offset, leader.hosts, state, host.name))
-            heappush(closed, (-cell.hosts, next(order), cell, host, leader))
-            offset, room = offset + cell.hosts, room - 1
-        while closed:
-            _, _, above, host, leader = heappop(closed)
-            if (room := room - len(leader.links[: CELLS_MAX // 2])) < 0:
-                return
-            offset = above.offset
-            for link in leader.links[: CELLS_MAX // 2]:
+            state: State = (
+                "warming" if leader.warming else "sound" if leader.is_root else "detached"
+            )
+            heads.append((leader.depth, branch := _Branch(host.name, state, leader.hosts)))
+            opened.append((host, leader, branch))
+        for host, leader, branch in opened:  # it grows; no recursion, as a chain may be deep
+            for link in leader.links:
                 child = self._hosts[id_of(link.child)]
-                reached = self._fleet.reaches(host, child)
-                state = "detached" if above.state == "detached" else "sound"
-                cell = Cell(above.row + 1, offset, link.hosts, state, child.name)
-                yield cell if reached else cell._replace(state="stale")
-                if reached and (below := leaders.pop((child, link.position), None)):
-                    heappush(closed, (-cell.hosts, next(order), cell, child, below))
-                offset += link.hosts
+                branch.children.append(below := _Branch(child.name, branch.state, link.hosts))
+                if not self._fleet.reaches(host, child):
+                    below.state, below.stale = "gone", link.hosts
+                elif vertex := leaders.pop((child, link.position), None):
+                    opened.append((child, vertex, below))
+        for _, leader, branch in reversed(opened):
+            own = leader.hosts - sum(link.hosts for link in leader.links)
+            branch.hosts = own + sum(child.hosts for child in branch.children)
+            branch.stale = sum(child.stale for child in branch.children)
+        return sorted(heads, key=lambda head: (head[0], -head[1].hosts))
+
+
+def _lay_out(heads: list[tuple[int, _Branch]]) -> Iterator[Cell]:
+    """Open the widest vertices first, for as long as there is room for their children."""
+    closed: list[tuple[int, int, Cell, _Branch]] = []
+    order = count()
+
+    def put(row: int, offset: int, branch: _Branch) -> Cell:
+        cell = Cell(row, offset, branch.hosts, branch.stale, branch.state, branch.name)
+        heappush(closed, (-cell.hosts, next(order), cell, branch))
+        return cell
+
+    offset = 0
+    for depth, branch in heads[:BRANCHES_MAX]:
+        yield put(depth, offset, branch)
+        offset += branch.hosts
+    room = CELLS_MAX - len(closed)
+    while closed and room > 1:
+        _, _, above, branch = heappop(closed)
+        offset = above.offset
+        for child in _merged(branch.children, room):
+            yield put(above.row + 1, offset, child)
+            offset, room = offset + child.hosts, room - 1
+
+
+def _merged(branches: list[_Branch], room: int) -> list[_Branch]:
+    """Those for which there is no room become one."""
+    if len(branches) <= room:
+        return branches
+    rest = branches[room - 1 :]
+    hosts, stale = sum(each.hosts for each in rest), sum(each.stale for each in rest)
+    return [*branches[: room - 1], _Branch(f"{len(rest):,} others", "sound", hosts, stale)]
 
 
 def _leaders_on(host: Host) -> list[_Leader] | None:

@@ -29,6 +29,7 @@ class TtaObserver:
         self._whole_run = fleet.ranks.gather(raw.wanted)[0]  # the first rank alone has files
         self._write_sum = raw.table("tta.csv", "time_s", "depth", "age_s")
         self._write_held = raw.table("age.csv", "time_s", "observer", "age_s")
+        self._write_overdue = raw.table("overdue.csv", "from_s", "to_s", "age_s")
         self._at_root, self._at_nodes = Distribution(), Distribution()
         self._latest: tuple[int, int] | None = None
         """When the latest total was completed, and its age then."""
@@ -70,11 +71,13 @@ class TtaObserver:
 
     def _weigh(self, since: int, age: int) -> None:
         """Weigh a total by how long it has stood. Once overdue, it counts at its growing age."""
-        window = self._window
-        end = min(self._engine.now, window.stop)
-        overdue = min(since + OVERDUE_PERIODS * self._fleet.settings.tree.period, end)
-        if self._latest and window.start <= since < overdue:
-            self._at_root.add(age / SECOND, weight=overdue - since)
+        now, window = self._engine.now, self._window
+        end = min(now, window.stop)
+        overdue = since + OVERDUE_PERIODS * self._fleet.settings.tree.period
+        if overdue < now:
+            self._write_overdue((overdue / SECOND, now / SECOND, (age + now - since) / SECOND))
+        if self._latest and window.start <= since < end:
+            self._at_root.add(age / SECOND, weight=min(overdue, end) - since)
         if (start := max(overdue, window.start)) < end:
             step = max((end - start) // OVERDUE_STEPS, 1)
             for earlier, later in pairwise((*range(start, end, step), end)):

@@ -1,34 +1,20 @@
-"""report.html: one page, with no script and no outside link, made from an `--out` folder alone."""
+"""Results for people: a summary for the terminal, and report.html, a page to explore.
 
-import json
+A page is one file that works offline, made from an `--out` folder alone. Python says what it shows,
+as the plain data of `page` and `chart`, and the scripts in assets/ draw that with plotly.js. Users'
+text is escaped where it is drawn, never before. Sweeps and experiments build their pages from here.
+"""
+
 from pathlib import Path
 
-from emulator.report.drawing import Chart
-from emulator.report.summary import Summary, summarize
-from overlay.core.errors import InputError
+from emulator.report.page import write_page
+from emulator.report.run_page import run_page
+from emulator.stored import read_result, reading
 
 
-def write_report(folder: Path) -> Path:
+def write_report(folder: Path | str) -> Path:
     """Read result.json and the raw files in `folder`, and write the report beside them."""
-    from emulator.report.charts import draw_charts  # matplotlib is slow to import
-
-    path = folder / "report.html"
-    try:
-        result = json.loads((folder / "result.json").read_text("utf-8"))
-        path.write_text(render_page(summarize(result), draw_charts(folder, result)), "utf-8")
-    except OSError as error:
-        raise InputError(f"{error.filename or path}: {error.strerror}; check --out") from None
-    return path
-
-
-def render_page(summary: Summary, charts: list[Chart]) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import
-
-    environment = Environment(
-        loader=PackageLoader(__name__, ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html.jinja").render(summary=summary, charts=charts)
+    folder = Path(folder)
+    with reading(folder):
+        page = run_page(folder, read_result(folder))
+    return write_page(page, folder)

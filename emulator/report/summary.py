@@ -40,7 +40,7 @@ def summarize(result: Figures) -> Summary:
         _fleet(result),
         _operations(result),
         _queries(result),
-        _faults(result),
+        fault_table(result),
         _histories(result),
         _lookups(result),
         _echoes(result),
@@ -80,7 +80,11 @@ def events_with(result: Figures, figure: str) -> dict[str, Figures]:
 def number(value: float | None, unit: str = "") -> str:
     if value is None:
         return UNMEASURED
-    return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + unit
+    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}") + unit
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def seconds(value: float | None) -> str:
@@ -215,14 +219,14 @@ def _echoes(result: Figures) -> Table:
     return Table("Echoes", columns, rows)
 
 
-def _faults(result: Figures) -> Table:
+def fault_table(result: Figures) -> Table:
     rows = [
         [
             printable(name),
             event["do"],
             seconds(event["at_s"]),
-            number(event["hosts"]),
-            healing(event),
+            UNMEASURED if event["do"] == "heal" else number(event["hosts"]),
+            _healing(event),
             *(percent(event[key]) for key in ("worst_error", "usual_error")),
             share(event["lowest"]),
         ]
@@ -232,7 +236,7 @@ def _faults(result: Figures) -> Table:
     return Table("Faults", columns, rows)
 
 
-def healing(fault: Figures) -> str:
+def _healing(fault: Figures) -> str:
     unhealed = fault["heal_s"] is None and fault["lowest"] is not None
     return "not healed" if unhealed else seconds(fault["heal_s"])
 

@@ -39,6 +39,11 @@ class Axis(NamedTuple):
         return cls(key, tuple(as_toml(key, value) for value in values))
 
     @property
+    def option(self) -> str:
+        """What `parse` reads as this axis."""
+        return f"{self.key}=[{', '.join(as_toml(self.key, value) for value in self.values)}]"
+
+    @property
     def values(self) -> list[object]:
         return list(map(parse_value, self.texts))
 

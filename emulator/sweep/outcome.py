@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from math import isfinite, sqrt
+from itertools import groupby
+from math import cos, isfinite, pi, sin, sqrt, tan
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any, NamedTuple, Self
@@ -14,7 +15,7 @@ from emulator.sweep.axes import Axis, Cell
 FORMAT = 1
 """The version of sweep.json and of the CSV files."""
 CONFIDENCE = 0.95
-_ECHOED = ("format", "version", "overrides", "seed", "seeds", "measure", "expect")
+_ECHOED = ("format", "version", "overrides", "seed", "seeds", "churn", "measure", "expect")
 _ECHOED_BY_EVENTS = ("at_s", "every_s")
 """Parts of a result that repeat the scenario, and measure nothing."""
 
@@ -22,9 +23,24 @@ _ECHOED_BY_EVENTS = ("at_s", "every_s")
 @cache
 def students_t(degrees_of_freedom: int) -> float:
     """The standard errors from a mean to either end of its interval."""
-    from scipy.special import stdtrit  # slow to import
+    low, high = 0.0, pi / 2
+    while high - low > 1e-13:
+        angle = (low + high) / 2
+        if _chance_within(angle, degrees_of_freedom) < CONFIDENCE:
+            low = angle
+        else:
+            high = angle
+    return sqrt(degrees_of_freedom) * tan(low)
 
-    return float(stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))
+
+def _chance_within(angle: float, degrees_of_freedom: int) -> float:
+    """That |t| < √n tan(angle), which for a whole number n of degrees is a finite series."""
+    odd, squared = degrees_of_freedom % 2, cos(angle) ** 2
+    total, term = 0.0, cos(angle) if odd else 1.0
+    for power in range(odd, degrees_of_freedom - 1, 2):
+        total += term
+        term *= squared * (power + 1) / (power + 2)
+    return 2 / pi * (angle + sin(angle) * total) if odd else sin(angle) * total
 
 
 class Estimate(NamedTuple):
@@ -77,6 +93,8 @@ class Outcome:
     overrides: Sequence[str]
     runs: list[Run]
     """Cell by cell, and then by seed."""
+    source: str | None = None
+    """The scenario, as the command named it."""
 
     @property
     def seeds(self) -> list[int]:
@@ -85,6 +103,10 @@ class Outcome:
     @property
     def failed(self) -> list[Run]:
         return [run for run in self.runs if run.error]
+
+    @cached_property
+    def runs_by_cell(self) -> dict[Cell, list[Run]]:
+        return {cell: list(runs) for cell, runs in groupby(self.runs, lambda run: run.cell)}
 
     @cached_property
     def measures(self) -> list[str]:
@@ -108,6 +130,7 @@ class Outcome:
         return {
             "format": FORMAT,
             "scenario": self.name,
+            "source": self.source,
             "vary": {axis.key: axis.values for axis in self.axes},
             "fixed": list(self.overrides),
             "runs": [

@@ -7,7 +7,7 @@ keep true: a whole result.json in the right place is a run that is done, and not
 import fcntl
 import json
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from emulator.run import Result
 from emulator.scenario import Scenario, load
 from emulator.sweep.axes import Axis, Cell, cells
 from emulator.sweep.files import FILES, write_files
-from emulator.sweep.outcome import Outcome, Run, students_t
+from emulator.sweep.outcome import Outcome, Run
 from overlay.core.errors import InputError, OverlayError
 
 RUNS_MAX = 100_000
@@ -66,20 +66,17 @@ class Sweep:
         """Do the waiting runs, and write the files. `progress` is told how many have ended."""
         errors: dict[Job, str] = {}
         with _reserved(self._out), closing(run_grid(self.waiting, executor)) as endings:
-            with ThreadPoolExecutor(1) as meanwhile:
-                if self._seeds > 1:  # scipy is imported while this process would only wait
-                    meanwhile.submit(students_t, self._seeds - 1)
-                for count, (job, future) in enumerate(endings, 1):
-                    if error := _failure(future):
-                        errors[job] = error
-                    else:
-                        self._results[job] = future.result()
-                    progress(count)
+            for count, (job, future) in enumerate(endings, 1):
+                if error := _failure(future):
+                    errors[job] = error
+                else:
+                    self._results[job] = future.result()
+                progress(count)
             runs = [
                 Run(cell, job.seed, self._results.get(job), errors.get(job), job.out)
                 for cell, job in self._plan
             ]
-            outcome = Outcome(self._name, self._axes, self._overrides, runs)
+            outcome = Outcome(self._name, self._axes, self._overrides, runs, self._source)
             if self._out:
                 write_files(outcome, self._out)
         return outcome

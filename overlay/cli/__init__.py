@@ -18,6 +18,7 @@ PACKAGES = {
     "emulation": {
         "run": "Emulate a scenario, and measure TTA, recall and hotspot load.",
         "sweep": "Emulate a grid of settings over many seeds, with confidence intervals.",
+        "report": "Draw the report of a run or a sweep from its folder.",
         "scenario": "Write, list or check scenarios, or record a real fleet as one.",
         "fuzz": "Search random mixes of faults for a broken invariant.",
         "experiment": "Repeat a published experiment, and compare the figures.",

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from overlay import statedir
 from overlay.cli import main
 
-SLOW = {"jinja2", "matplotlib", "numpy", "rich", "scipy", "tomlkit", "trio"}
+SLOW = {"jinja2", "matplotlib", "numpy", "plotly", "rich", "tomlkit", "trio"}
 OBSERVER = """
 log = open("log.txt", "w")
 class Mine:

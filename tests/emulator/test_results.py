@@ -227,6 +227,12 @@ def test_the_peak_is_the_busiest_second_of_any_host(outcome):
     seconds = Counter()
     for row in rows(out / "hotspots.csv"):
         seconds[row["from_s"], row["node"]] += row["received"] * (15 <= row["from_s"] < 60)
+    busiest = max(rows(out / "nodes.csv"), key=lambda host: host["window_received"])
+    followed = sum(count for (_, name), count in seconds.items() if name == busiest["name"])
+    assert followed == busiest["window_received"]
+    for row in rows(out / "hotspots.csv"):
+        if row["to_s"] - row["from_s"] > 1:
+            del seconds[row["from_s"], row["node"]]
     assert result["load"]["received_per_s"]["peak"] == max(seconds.values())
 
 
@@ -247,7 +253,7 @@ def test_the_true_size_is_given_for_each_side(outcome):
 def test_pictures_of_the_tree_show_it_break_and_heal(outcome):
     lines = map(json.loads, (outcome[1] / "tree.jsonl").read_text().splitlines())
     pictures = {line["time_s"]: [Cell(*cell) for cell in line["cells"]] for line in lines}
-    assert "stale" in {cell.state for cell in pictures[20]}
+    assert "gone" in {cell.state for cell in pictures[20]}
     assert {cell.state for cell in pictures[75]} == {"sound"}
     assert [sum(cell.hosts for cell in pictures[75] if cell.row == row) for row in (0, 1)] == [
         30,

@@ -19,7 +19,7 @@ from emulator.run import run
 from emulator.scenario import load
 from emulator.sweep import plan, sweep
 from emulator.sweep.axes import Axis
-from emulator.sweep.outcome import Estimate
+from emulator.sweep.outcome import Estimate, students_t
 from overlay.cli import main
 from tests.support.hosts import OVERLAY, wait_for
 
@@ -52,11 +52,6 @@ def scenario(tmp_path):
     return path
 
 
-@pytest.fixture
-def no_plots(monkeypatch):
-    monkeypatch.setattr("emulator.sweep.charts.draw_charts", lambda _: [])
-
-
 def command(*arguments):
     return CliRunner().invoke(main, ["sweep", *map(str, arguments)])
 
@@ -84,6 +79,7 @@ def test_values_are_read_as_set_reads_them(text, values):
 
 def test_the_interval_is_that_of_students_t():
     assert Estimate.of([1, 2, 3]) == pytest.approx((3, 2, 1, -0.48414, 4.48414), abs=1e-5)
+    assert [round(students_t(n), 4) for n in (1, 5, 30, 1000)] == [12.7062, 2.5706, 2.0423, 1.9623]
     assert Estimate.of([5]) == (1, 5, None, None, None)
     assert Estimate.of([]).mean is None
 
@@ -110,7 +106,7 @@ def test_bad_input_runs_nothing(scenario, flags, advice):
 
 
 def test_a_grid_gives_single_runs_in_tidy_files_where_text_stays_text(scenario, monkeypatch):
-    monkeypatch.setattr("emulator.sweep.charts.PANELS_MAX", 12)
+    monkeypatch.setattr("emulator.sweep.page.PLOTS_MAX", 6)
     hostile, out = "=1+<script>$x$", scenario.parent / "out"
     flags = "--vary", "nodes.count=2,4", "--vary", f"name=plain,{hostile}", "--seeds", 2
     fixed = "--set", "seed=7", "--set", "nodes.count=9"
@@ -129,18 +125,8 @@ def test_a_grid_gives_single_runs_in_tidy_files_where_text_stays_text(scenario, 
     estimate = [row for row in rows(out / "summary.csv") if row["measure"] == "bytes"][-1]
     assert float(estimate["mean"]) == (alone["bytes"] + runs[-2]["result"]["bytes"]) / 2
     page = (out / "report.html").read_text()
-    assert "tree.tta_s.p50</text>" in page
-    assert "The rest are in summary.csv" in page
-    assert "<script" not in page
-
-
-def test_queues_that_served_nothing_are_not_plotted(scenario, monkeypatch):
-    drawn = []
-    monkeypatch.setattr("emulator.sweep.charts._draw", lambda names, *_: drawn.extend(names))
-    monkeypatch.setattr("emulator.sweep.charts.as_svg", str)
-    command(scenario, "--set", "nodes.bandwidth.up=1Mbit/s", "--out", scenario.parent / "out")
-    assert "queues.up.served" in drawn
-    assert "queues.down.served" not in drawn
+    assert "more plots; see summary.csv" in page
+    assert "<script>$x$" not in page
 
 
 def test_a_run_that_dies_or_eats_memory_affects_no_other(scenario):
@@ -153,7 +139,7 @@ def test_a_run_that_dies_or_eats_memory_affects_no_other(scenario):
     assert calm.result["peak_rss_mib"] < ate.result["peak_rss_mib"]
 
 
-def test_only_whole_results_of_the_same_input_are_reused(scenario, no_plots, monkeypatch):
+def test_only_whole_results_of_the_same_input_are_reused(scenario, monkeypatch):
     out = scenario.parent / "out"
 
     def waiting():

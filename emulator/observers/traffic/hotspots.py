@@ -1,11 +1,14 @@
 """Follows what the busiest hosts receive, and their part in the tree: hotspots.csv.
 
 Which hosts end up busiest is known only at the end. So each interval has rows for those that are
-busiest in it, and for those that have been busiest in the window so far.
+busiest in it, and for those that have been busiest in the window so far. A host that enters that
+set first gets rows for the whole stretch of the window in which it was not followed.
 """
 
 from collections.abc import Callable
 from heapq import nlargest
+from itertools import pairwise
+from typing import NamedTuple
 
 from emulator.fleet import Fleet, Host
 from emulator.observers.raw import RawFiles, as_text
@@ -17,22 +20,31 @@ from overlay.node import Node
 BUSIEST_NOW = 5
 BUSIEST_SO_FAR = 20
 
-_Kinds = dict[type[Message], int]
+
+class _Reading(NamedTuple):
+    """What a node had received by some time."""
+
+    at: int
+    node: Node
+    kinds: dict[type[Message], int]
+
+
+_Row = tuple[float, float, str, str, int, str, int]
 
 
 class HotspotObserver:
     def __init__(
         self, fleet: Fleet, timeline: Timeline, window: range, ticks: range, raw: RawFiles
-    ):
+    ) -> None:
         self._fleet = fleet
         self._window = window
         columns = "from_s", "to_s", "node", "role", "children", "kind", "received"
         self._write = raw.table("hotspots.csv", *columns)
-        self._looked_at = 0
         self._received: dict[Host, int] = {}
         self._before_window: dict[Host, int] = {}
-        self._kinds: dict[Host, tuple[Node, _Kinds]] = {}
-        """What each node of this rank had received by the last look."""
+        self._latest: dict[Host, _Reading] = {}
+        self._written: dict[Host, _Reading] = {}
+        """How far the rows of each host of this rank reach."""
         timeline.follow(((when, self._look) for when in ticks), BACKGROUND)
 
     def _look(self) -> None:
@@ -40,26 +52,31 @@ class HotspotObserver:
         received = fleet.ask(fleet.live, lambda host: host.machine.received)
         busiest = nlargest(BUSIEST_NOW, received, _growth(received, self._received))
         busiest += nlargest(BUSIEST_SO_FAR, received, _growth(received, self._before_window))
-        for host, rows in fleet.ask(list(dict.fromkeys(busiest)), self._rows).items():
+        for rows in fleet.ask(list(dict.fromkeys(busiest)), self._rows).values():
             for row in rows:
-                self._write((self._looked_at / SECOND, now / SECOND, as_text(host.name), *row))
-        self._looked_at = now
+                self._write(row)
         self._received |= received
+        self._latest |= {host: self._read(host) for host in fleet.live if host.here}
         if now <= self._window.start:
-            self._before_window = dict(self._received)
-        for host in fleet.live:
-            if host.here:
-                self._kinds[host] = host.node, dict(host.node.endpoint.received_by_kind)
+            self._before_window, self._written = dict(self._received), dict(self._latest)
 
-    def _rows(self, host: Host) -> list[tuple[str, int, str, int]]:
-        node, before = self._kinds.get(host, (None, {}))
-        before = before if node is host.node else {}
-        tree = host.node.tree
+    def _read(self, host: Host) -> _Reading:
+        kinds = dict(host.node.endpoint.received_by_kind)
+        return _Reading(self._fleet.engine.now, host.node, kinds)
+
+    def _rows(self, host: Host) -> list[_Row]:
+        tree, name = host.node.tree, as_text(host.name)
         children = sum(len(vertex.slots) for vertex in tree.vertices.values())
+        earlier = self._written.get(host), self._latest.get(host)
+        readings = [each for each in earlier if each and each.node is host.node]
+        if not readings or readings[0] is not earlier[0]:  # it has booted since its last row
+            readings.insert(0, _Reading(host.up_since or 0, host.node, {}))
+        self._written[host] = present = self._read(host)
         return [
-            (tree.role, children, kind_name(kind), count - before.get(kind, 0))
-            for kind, count in host.node.endpoint.received_by_kind.items()
-            if count > before.get(kind, 0)
+            (old.at / SECOND, new.at / SECOND, name, tree.role, children, kind_name(kind), growth)
+            for old, new in pairwise([*readings, present])
+            for kind, count in new.kinds.items()
+            if new.at > old.at and (growth := count - old.kinds.get(kind, 0))
         ]
 
 

@@ -11,11 +11,12 @@ from emulator.experiments.conduct import Outcome, conduct
 from emulator.experiments.frame import Experiment
 from emulator.grid import JOBS_MAX, local_cores
 from emulator.scenario.base import NODES_MAX
-from overlay.cli.common import point_to_report, table
+from overlay.cli.common import point_to_report, table, warn
 from overlay.cli.emulation.summary import show
 from overlay.cli.progress import progress_bar
 from overlay.core.errors import InputError
 from overlay.core.wording import suggest
+from overlay.loading.optional import has_extra, how_to_install
 
 SEEDS_MAX = 1000
 
@@ -81,10 +82,21 @@ def command(
         show(outcome.summary())
     if out:
         try:
-            report = outcome.write(out)
+            report = outcome.write(out, _command(name, seeds, sizes, overrides))
+            if has_extra("plots"):
+                outcome.save_plots(out)
+            else:
+                warn(f"the plots are only in the report; for SVG files, {how_to_install('plots')}")
         except OSError as error:
             raise InputError(f"{error.filename or out}: {error.strerror}; check --out") from None
         point_to_report(report, as_json)
+
+
+def _command(
+    name: str, seeds: int, sizes: tuple[int, ...], overrides: tuple[str, ...]
+) -> list[str]:
+    options = [*(f"--nodes={size}" for size in sizes), *(f"--set={each}" for each in overrides)]
+    return ["overlay", "experiment", name, f"--seeds={seeds}", *options]
 
 
 def _list(as_json: bool) -> None:

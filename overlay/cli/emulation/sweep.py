@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from emulator.grid import JOBS_MAX, all_cores
+from emulator.stored import REPORT
 from emulator.sweep.axes import Axis
-from emulator.sweep.files import REPORT
 from emulator.sweep.outcome import Outcome
 from emulator.sweep.plan import Sweep
 from emulator.sweep.words import summarize
