@@ -209,6 +209,11 @@ class Fleet:
         leaving.when_done(lambda _: self._switch_off(host))
         return leaving
 
+    def forget_failed(self, host: Host) -> None:
+        """Have a host run `overlay forget --failed`."""
+        if host.up and host.here:
+            host.node.forget_failed()
+
     def pause(self, *hosts: Host) -> None:
         for host in hosts:
             if host.up:

@@ -165,7 +165,9 @@ class Client:
 
 def _refusal(response: "HTTPResponse") -> OverlayError:
     answer, kind = json.loads(response.read() or "{}"), _ERRORS.get(response.status, OverlayError)
-    return kind(answer.get("error", f"the node refused: {HTTPStatus(response.status).name}"))
+    error = kind(answer.get("error", f"the node refused: {HTTPStatus(response.status).name}"))
+    error.code = answer.get("code")
+    return error
 
 
 def _encode(

@@ -7,24 +7,28 @@ listens for the node's start and departure. Overlay's own and the user's are add
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from overlay.consensus.service import Consensus
 from overlay.core.attributes import Attributes, Value
 from overlay.core.contact import BOOT_BYTES, WILL_NOT_LEAD, Address, hash_id, make_contact
 from overlay.core.endpoint import Endpoint
 from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
 from overlay.core.operation import Operation
-from overlay.core.runtime import Runtime
+from overlay.core.procedure import Procedure, Steps, result_of
+from overlay.core.runtime import SECOND, Runtime
 from overlay.core.storage import NoStorage, Storage
 from overlay.dht.service import Dht
 from overlay.discovery.service import Discovery
 from overlay.membership.service import Membership
 from overlay.persistence.service import Persistence
 from overlay.policy.fleet.service import Policies
+from overlay.roster.forgetting import forget_failed
 from overlay.roster.service import Roster
 from overlay.settings import Settings
 from overlay.tree.service import Tree
 
 NEIGHBOURS_MIN = 20
+FORGET_TIMEOUT = 100 * SECOND
 BASELINE_TAGS = range(100, 108)
 
 T = TypeVar("T")
@@ -66,6 +70,9 @@ class Node:
         self.services: dict[str, Any] = {}
         self.dht = self.add("dht", _dht)
         self.tree = self.add("tree", _tree)
+        self.consensus = self.add("consensus", _consensus)
+        self.quorum = self.consensus.quorum
+        self.quorum.may_found = not seeds or seeds[0] == address
         self.discovery = self.add("discovery", _discovery)
         self.roster = self.add("roster", _roster)
         self.policies = self.add("policies", _policies)
@@ -82,12 +89,10 @@ class Node:
 
     @property
     def cut_off(self) -> bool:
-        """Whether this node may be seeing only the smaller part of its fleet."""
+        """Whether a majority of the voters is out of reach. Confined hosts have no voters."""
         if self.membership.confined:
             return self.tree.fleet_size() is None
-        missing, size = self.roster.missing_count(), self.tree.fleet_size()
-        outnumbered = bool(missing and size and missing["failed"] >= size)
-        return outnumbered or self.membership.stranded or not self.membership.joined
+        return self.quorum.cut_off
 
     def start(self) -> None:
         """Join through the seeds. With none, found a new overlay."""
@@ -97,10 +102,27 @@ class Node:
     def leave(self) -> Operation[None]:
         """Hand records over and say goodbye. Stop the node when this is done."""
         self.on_leave()
-        leaving = self.dht.hand_over()
+        duties = self.consensus.resign(), self.dht.hand_over()
+        timeout = max(duty.timeout for duty in duties) + SECOND
+        leaving = Procedure(self.runtime, timeout, _discharge(*duties))
         leaving.when_done(lambda _: self.membership.say_goodbye(self.tree.vertices.relatives()))
         leaving.when_done(lambda _: self.on_goodbye())
         return leaving
+
+    def forget_failed(self) -> Operation[list[str]]:
+        """Take the hosts that are out of reach for dead, restore the quorum, and name them."""
+        self.membership.require_routing("forgetting hosts")
+
+        def steps() -> Steps[list[str]]:
+            yield from result_of(self.consensus.restore_quorum())
+            return (yield from forget_failed(self.roster, self.dht, self.tree))
+
+        return Procedure(self.runtime, FORGET_TIMEOUT, steps())
+
+
+def _discharge(resigning: Operation[None], handing_over: Operation[None]) -> Steps[None]:
+    yield resigning  # if that fails, the other voters take this one for dead
+    yield from result_of(handing_over)
 
 
 def _dht(node: Node) -> Dht:
@@ -109,6 +131,10 @@ def _dht(node: Node) -> Dht:
 
 def _tree(node: Node) -> Tree:
     return Tree(node.membership, node.attributes, node.settings.tree)
+
+
+def _consensus(node: Node) -> Consensus:
+    return Consensus(node.membership, node.storage, node.dht, node.tree)
 
 
 def _discovery(node: Node) -> Discovery:

@@ -6,9 +6,11 @@ import trio
 
 from emulator.fleet import Fleet
 from overlay.core.errors import OverlayError
+from overlay.dht.records import ABSENT
 from overlay.dht.settings import DhtSettings
 from overlay.dht.store import StoreFull
 from overlay.directory.backend import Unsupported
+from overlay.host.http.records import routes
 from overlay.settings import Settings
 
 from .kit import ANY_PORT, KIB, MIB, Curbed, Trial, each, kept, on_a_node, real_node, settings
@@ -46,6 +48,23 @@ def fill(store_mib: int, value_bytes: int, size: int) -> None:
         raise Curbed(error) from None
     finally:
         assert fleet.wait(dht.get("0" * 8)), "the oldest record was evicted"
+
+
+def list_page(count: int) -> None:
+    (route,) = [each for each in routes if each.path == "/v1/records"]
+    route.bind({}, {"limit": str(count)}, b"")
+
+
+def conditional_writes(count: int) -> None:
+    """All but the last stand as the voter remembers them, as making them would take minutes."""
+    fleet, dht = lone_store()
+    acceptor = fleet.live[0].node.consensus.group.acceptor
+    for number in range(count - 1):
+        acceptor.close(number.to_bytes(16), None)
+    try:
+        fleet.wait(dht.put("k", b"", expect=ABSENT))
+    except OverlayError as error:
+        raise Curbed(error) from None
 
 
 async def watches(node, count: int) -> None:
@@ -105,6 +124,13 @@ ROWS = {
     "A node's store": [
         Trial("bytes, in large values", 256 * MIB, partial(fill, 256, 64 * KIB), beyond=MIB),
         Trial("bytes, in small values", 8 * MIB, partial(fill, 8, 8), beyond=KIB),
+    ],
+    "A page of `list`": [Trial("keys", 10_000, list_page)],
+    "A lock's lease": [
+        Trial("seconds", 86_400, on_a_node(lambda node, n: node.locks.acquire("k", 0, n)))
+    ],
+    "Conditional writes in 30 s, over the whole fleet": [
+        Trial("writes", 131_072, conditional_writes)
     ],
     "A node's watches": [Trial("watches", 16_384, on_a_node(watches))],
     "A node's `kademlia` networks": [Trial("networks", 64, lambda n: settings(each(NETWORK, n)))],

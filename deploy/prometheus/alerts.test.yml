@@ -219,3 +219,29 @@ tests:
             exp_annotations:
               summary: web1 at a cannot be scraped
               description: Check that the node runs, and that its HTTP address can be reached.
+
+  - name: the majority dies, and an operator forgets it
+    interval: 1m
+    input_series:
+      - { series: 'overlay_cut_off{job="overlay", instance="a"}', values: 0x2 1x9 0x30 }
+      - { series: 'overlay_cut_off{job="overlay", instance="b"}', values: 0x5 1x6 0x30 }
+      - { series: 'overlay_regroupings_total{job="overlay", instance="a"}', values: 0x12 1x30 }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: OverlayQuorumLost }
+      - eval_time: 10m
+        alertname: OverlayQuorumLost
+        exp_alerts:
+          - exp_labels: { job: overlay, severity: critical }
+            exp_annotations:
+              summary: No scraped node of overlay reaches a majority of the voters
+              description: Locks, jobs and conditional writes are refused. Bring the hosts back, or if they are dead, run `overlay forget --failed`.
+      - { eval_time: 10m, alertname: OverlayVotersReplaced }
+      - { eval_time: 15m, alertname: OverlayQuorumLost }
+      - eval_time: 15m
+        alertname: OverlayVotersReplaced
+        exp_alerts:
+          - exp_labels: { job: overlay, severity: warning }
+            exp_annotations:
+              summary: Nodes of overlay have taken other voters for their own
+              description: Somebody ran `overlay forget --failed`, or two fleets have met. A lock may have had two holders.
+      - { eval_time: 35m, alertname: OverlayVotersReplaced }

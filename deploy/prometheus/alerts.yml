@@ -145,6 +145,23 @@ groups:
             {{ $labels.instance }} is cut off from its fleet
           description: Check its network, its advertised address and its key.
 
+      - alert: OverlayQuorumLost
+        expr: min by (job) (overlay_cut_off) == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: No scraped node of {{ $labels.job }} reaches a majority of the voters
+          description: Locks, jobs and conditional writes are refused. Bring the hosts back, or if they are dead, run `overlay forget --failed`.
+
+      - alert: OverlayVotersReplaced
+        expr: max by (job) (increase(overlay_regroupings_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Nodes of {{ $labels.job }} have taken other voters for their own
+          description: Somebody ran `overlay forget --failed`, or two fleets have met. A lock may have had two holders.
+
       - alert: OverlayStoreNearlyFull
         expr: >-
           last_over_time(overlay_store_used_bytes[5m])

@@ -77,5 +77,7 @@ class Seeding:
     def _reseed(self, host: Host, node: Node) -> None:
         if host.node is node and not host.dead and not node.membership.joined:
             # The list may now name the node itself, which lets it found an overlay if need be.
-            self._offer(node, self.seeds_for(host))
+            seeds = self.seeds_for(host)
+            self._offer(node, seeds)
+            node.quorum.may_found = not seeds or seeds[0] == host.machine.address
             self._reseed_later(host)

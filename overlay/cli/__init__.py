@@ -33,7 +33,7 @@ PACKAGES = {
     },
     "fleet": {
         "members": "List the fleet's hosts, or those that are missing.",
-        "forget": "Stop listing a host as missing.",
+        "forget": "Stop listing a host as missing, or declare all failed hosts dead.",
         "find": "Find the hosts that match an expression.",
         "aggregate": "Compute a figure over the whole fleet.",
         "standing": "Add, list or remove the queries that the fleet keeps answering.",
@@ -45,6 +45,9 @@ PACKAGES = {
         "put": "Store a value.",
         "get": "Read a value.",
         "delete": "Remove a value.",
+        "list": "List the keys.",
+        "lock": "Run a command while holding a lock.",
+        "snapshot": "Save every key in one file, or restore them.",
         "watch": "Follow a value as it changes.",
         "namespace": "Create, join or list namespaces of keys.",
         "job": "Add, read, change, remove or find jobs.",

@@ -31,6 +31,8 @@ class Output(NamedTuple):
     """For people: lines, which are made printable; or bytes, which go out as they are."""
     failure: str | None = None
     """Why the answer is negative. It is printed after the output, and the exit status is 1."""
+    exit_status: int | None = None
+    """Decides in place of the two rules above."""
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -71,6 +73,8 @@ def client_command(function: Callable[..., Output | Iterator[Output]]) -> Callab
 def show(output: Output, as_json: bool) -> None:
     """Print it, and then fail if it is negative."""
     _show(output, as_json, indent=2)
+    if output.exit_status is not None:
+        click.get_current_context().exit(output.exit_status)
     if output.failure or output.document.get("complete") is False:
         raise OverlayError(output.failure or INCOMPLETE)
 

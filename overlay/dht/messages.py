@@ -45,27 +45,12 @@ class Answer(Message, tag=33):
 
 class Write(Message, tag=34):
     entries: Batch
-    reserved: bool = False
-    """Store them only if their writer still holds its reservation."""
 
 
 class Verdict(Message, tag=35):
     accepted: bool
     trouble: Annotated[str, Meta(max_length=TROUBLE_CHARACTERS_MAX)] = ""
     """Why the host cannot store at all, for the user."""
-
-
-class Reserve(Message, tag=36):
-    """Asks for the sole right to write the version that follows `base`."""
-
-    slot: Slot
-    base: Version
-    writer: Unsigned
-
-
-class Release(Message, tag=37):
-    slot: Slot
-    writer: Unsigned
 
 
 class Compare(Message, tag=38):

@@ -37,6 +37,20 @@ class Version(NamedTuple):
     """Drawn for each write, to order those that chose the same counter."""
 
 
+class Written(Version):
+    """The version of a write, and whether a majority of the key's in-sync replicas hold it."""
+
+    complete: bool
+
+    def __new__(cls, version: Version, complete: bool) -> "Written":
+        written = super().__new__(cls, *version)
+        written.complete = complete
+        return written
+
+    def __getnewargs__(self) -> tuple[Version, bool]:
+        return Version(*self), self.complete
+
+
 ABSENT = Version(0, 0)
 """What a conditional put expects of a key that has no value."""
 
@@ -62,12 +76,14 @@ class Record(Struct, frozen=True):
     version: Version
     ttl: int | None
     """Microseconds left when a replica answered."""
+    complete: bool = True
 
 
 class Page(Struct, frozen=True):
     records: list[Record]
     after: str | None
     """Where the next page starts, or `None` after the last. Any page may be short or empty."""
+    complete: bool = True
 
 
 class Entry(Struct, array_like=True, frozen=True, gc=False):

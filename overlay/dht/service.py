@@ -3,11 +3,12 @@
 Bad arguments raise `InputError` at once. Every other failure ends the operation that is returned.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from overlay.core.errors import InputError
 from overlay.core.operation import Operation
+from overlay.dht.exact import ReadEntry, WriteEntry
 from overlay.dht.handoff import HandOver
 from overlay.dht.reads import Get, GetPage
 from overlay.dht.records import (
@@ -21,6 +22,7 @@ from overlay.dht.records import (
     Record,
     Slot,
     Version,
+    Written,
     check_key,
     check_name,
     make_slot,
@@ -28,12 +30,13 @@ from overlay.dht.records import (
 from overlay.dht.reminders import Reminders
 from overlay.dht.repair import Repair
 from overlay.dht.replica import Replica
+from overlay.dht.scan import serve_scans
 from overlay.dht.settings import DhtSettings
 from overlay.dht.store import Journal, Store
 from overlay.dht.subscriptions import Subscriptions
 from overlay.dht.survey import Context, KeyOperation
 from overlay.dht.watch import Watch, Watches
-from overlay.dht.writes import ConditionalPut, Put
+from overlay.dht.writes import Put
 from overlay.membership.service import Membership
 
 DEFAULT = Namespace()
@@ -42,6 +45,9 @@ T = TypeVar("T")
 
 
 class Dht:
+    conditional: Callable[[Slot, int, bytes | None, int | None, Version], Operation[Written]]
+    """Starts a conditional write. A higher layer supplies it."""
+
     def __init__(self, membership: Membership, settings: DhtSettings) -> None:
         self.store = Store(membership.runtime, settings.store_mib << 20)
         self._membership = membership
@@ -52,6 +58,8 @@ class Dht:
         self._context = Context(membership, replica, reminders, settings.parallelism)
         self._watches = Watches(membership.endpoint)
         Subscriptions(membership.endpoint, self.store, self._repair)
+        self.clock = membership.endpoint.clock
+        serve_scans(membership.endpoint, self.store, lambda: membership.joined)
 
     def put(
         self,
@@ -62,7 +70,7 @@ class Dht:
         sub: str = "",
         namespace: Namespace = DEFAULT,
         expect: Version | None = None,
-    ) -> Operation[Version]:
+    ) -> Operation[Written]:
         """Store a value, for `ttl` from now or else for good.
 
         With `expect`, fail with `Conflict` unless the key has that version; `ABSENT` means none.
@@ -85,7 +93,7 @@ class Dht:
         sub: str = "",
         namespace: Namespace = DEFAULT,
         expect: Version | None = None,
-    ) -> Operation[Version]:
+    ) -> Operation[Written]:
         """Remove a key's value, or one of its sub-keys."""
         return self._write(key, sub, namespace, None, TOMBSTONE_LIFETIME, expect)
 
@@ -93,6 +101,20 @@ class Dht:
         self, key: str, *, sub: str = "", namespace: Namespace = DEFAULT
     ) -> Operation[Record | None]:
         return _started(Get(self._context, *self._locate(key, sub, namespace)))
+
+    def read(self, slot: Slot, replicas: int) -> ReadEntry:
+        """The newest entry of a slot, be it a tombstone."""
+        reading = ReadEntry(self._context, slot, replicas)
+        reading.start()
+        return reading
+
+    def write(self, entry: Entry, after: ReadEntry | None = None) -> Operation[Written]:
+        """Store an entry as it is; on the replicas that a read has just found, if one is given."""
+        return _started(WriteEntry(self._context, entry, after))
+
+    def next_version(self, after: Version) -> Version:
+        writer = self._membership.runtime.stream("dht").getrandbits(62)
+        return Version(self.clock.tick(after.counter), writer)
 
     def page(
         self,
@@ -139,13 +161,13 @@ class Dht:
         value: bytes | None,
         ttl: int | None,
         expect: Version | None,
-    ) -> Operation[Version]:
+    ) -> Operation[Written]:
         slot, replicas = self._locate(key, sub, namespace)
         if expect is None:
             return _started(Put(self._context, slot, replicas, value, ttl))
         if not isinstance(expect, Version):
             raise InputError(f"expect takes a record's version, or ABSENT, not {expect!r}")
-        return _started(ConditionalPut(self._context, slot, replicas, value, ttl, expect))
+        return self.conditional(slot, replicas, value, ttl, Version(*expect))
 
     def _locate(self, key: str, sub: str, namespace: Namespace) -> tuple[Slot, int]:
         self._membership.require_routing("the key-value store")

@@ -4,11 +4,21 @@ A back end raises `Unsupported`, having written nothing, for a call or a keyword
 cannot keep. Times are in seconds.
 """
 
-from collections.abc import AsyncIterator
-from typing import Protocol
+from collections.abc import AsyncIterator, Iterable
+from typing import Protocol, TypeVar
 
 from overlay.core.errors import InputError
 from overlay.dht.records import Version
+
+T = TypeVar("T")
+
+
+class Listing(list[T]):
+    """A list that says whether something may be missing from it, or out of date."""
+
+    def __init__(self, items: Iterable[T], complete: bool) -> None:
+        super().__init__(items)
+        self.complete = complete
 
 
 class Unsupported(InputError):
@@ -28,10 +38,20 @@ class Stored(Protocol):
     @property
     def ttl_s(self) -> float | None: ...
 
+    @property
+    def complete(self) -> bool: ...
+
+
+class StoredSubKeys(Protocol):
+    def __aiter__(self) -> AsyncIterator[Stored]: ...
+
+    @property
+    def complete(self) -> bool: ...
+
 
 class Backend(Protocol):
     async def record(self, key: str, *, sub: str = "") -> Stored | None:
-        """The newest acknowledged value, or a newer one."""
+        """If complete, the newest acknowledged value or a newer one. None is always sure."""
 
     async def put(
         self,
@@ -47,7 +67,7 @@ class Backend(Protocol):
     async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Version:
         """Remove the key's value, or one of its sub-keys."""
 
-    def sub_keys(self, key: str) -> AsyncIterator[Stored]:
+    def sub_keys(self, key: str) -> StoredSubKeys:
         """Every sub-key that has a value throughout the listing."""
 
     async def lifetime_s(self) -> float | None:

@@ -1,8 +1,8 @@
 """The directory's engine: items that are found by id, or in reverse by a term that they have.
 
-An item is one record, changed only by conditional puts, and that record alone is the truth. The
-index holds *hints*, each saying that an item may have a term. Three rules keep queries exact,
-wherever a writer stops:
+An item is one record, changed by conditional puts unless it has only one writer, and that record
+alone is the truth. The index holds *hints*, each saying that an item may have a term. Three rules
+keep queries exact, wherever a writer stops:
 
 1. A hint is written before the record that needs it, and outlives that record.
 2. A query checks every hint against its record, and writes nothing.
@@ -13,7 +13,7 @@ A term's hints are spread over several keys by the item's id, so a popular term 
 """
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from hashlib import blake2b
 from secrets import token_hex
@@ -27,7 +27,7 @@ from overlay.concurrency import for_each
 from overlay.core.errors import Conflict, InputError, OverlayError, Unreachable
 from overlay.core.wording import quote
 from overlay.dht.records import ABSENT, VALUE_BYTES_MAX, Version
-from overlay.directory.backend import Backend
+from overlay.directory.backend import Backend, Listing, Stored
 
 CHANGE_DEADLINE_S = 60
 HINT_MARGIN_MIN_S = 2 * CHANGE_DEADLINE_S
@@ -54,7 +54,11 @@ class Hint(NamedTuple):
 
 
 class Catalogue(Generic[T]):
-    """All users of one `kind` in a namespace must agree on its `terms` and `shards`."""
+    """All users of one `kind` in a namespace must agree on its `terms` and `shards`.
+
+    With `single_writer`, each item has one writer, which makes one change at a time. Changes then
+    need no voters, and work on every side of a partition.
+    """
 
     def __init__(
         self,
@@ -63,7 +67,9 @@ class Catalogue(Generic[T]):
         row_type: type[Row[T]],
         terms: Callable[[T], Iterable[str]],
         shards: int,
+        single_writer: bool = False,
     ) -> None:
+        self._single_writer = single_writer
         self._backend = backend
         self._kind = kind
         self._row_type = row_type
@@ -71,27 +77,37 @@ class Catalogue(Generic[T]):
         self._shards = shards
 
     async def get(self, id: str) -> T | None:
-        _, row = await self._read(id)
+        row = self._decode(id, await self._fetch(id))
         return row.item if row else None
 
-    async def find(self, term: str) -> list[T]:
+    async def find(self, term: str) -> Listing[T]:
         """In order of id: all that have the term throughout the call, and none that never has."""
         digest = _digest(term)
         hinted: dict[str, None] = {}
         found: dict[str, T] = {}
+        complete = True
 
         async def gather(shard: int) -> None:
-            async for hint in self._backend.sub_keys(self._index_key(digest, shard)):
+            nonlocal complete
+            hints = self._backend.sub_keys(self._index_key(digest, shard))
+            async for hint in hints:
                 hinted[hint.sub.partition("/")[2]] = None
+            complete &= hints.complete
 
         async def confirm(id: str) -> None:
-            item = await self.get(id)
-            if item is not None and term in self._terms(item):
-                found[id] = item
+            nonlocal complete
+            try:
+                record = await self._fetch(id)
+            except Unreachable:
+                complete = False
+                return
+            complete &= record is None or record.complete
+            if (row := self._decode(id, record)) and term in self._terms(row.item):
+                found[id] = row.item
 
         await for_each(range(self._shards), gather, CALLS_AT_ONCE)
         await for_each(hinted, confirm, CALLS_AT_ONCE)
-        return [found[id] for id in sorted(found)]
+        return Listing((found[id] for id in sorted(found)), complete)
 
     async def change(
         self, id: str, edit: Callable[[T | None], T | None], ttl_s: float | None = None
@@ -125,12 +141,18 @@ class Catalogue(Generic[T]):
         await self._drop(touched + self._hints(id, old), keep=needed)
 
     async def _read(self, id: str) -> tuple[Version, Row[T] | None]:
+        record = None
+        with suppress(Unreachable) if self._single_writer else nullcontext():
+            record = await self._fetch(id)
+        return record.version if record else ABSENT, self._decode(id, record)
+
+    async def _fetch(self, id: str) -> Stored | None:
         await self._backend.require_versions()
-        record = await self._backend.record(self._key(id))
-        if record is None:
-            return ABSENT, None
+        return await self._backend.record(self._key(id))
+
+    def _decode(self, id: str, record: Stored | None) -> Row[T] | None:
         try:
-            return record.version, msgspec.json.decode(record.data, type=self._row_type)
+            return msgspec.json.decode(record.data, type=self._row_type) if record else None
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise OverlayError(
                 f"the key {quote(self._key(id))} holds no {self._kind} that this release can "
@@ -153,7 +175,9 @@ class Catalogue(Generic[T]):
     async def _secure(self, stamp: str, ttl_s: float | None, hint: Hint) -> None:
         """Older hints are checked too: they age, and a partition's losing side may drop one."""
         if not hint.sub.startswith(stamp):
-            held = await self._backend.record(hint.key, sub=hint.sub)
+            held = None
+            with suppress(Unreachable):
+                held = await self._backend.record(hint.key, sub=hint.sub)
             if held and (held.ttl_s is None or (ttl_s and held.ttl_s > ttl_s + HINT_MARGIN_MIN_S)):
                 return
         await self._backend.put(hint.key, b"", ttl_s and ttl_s + HINT_MARGIN_S, sub=hint.sub)
@@ -161,10 +185,11 @@ class Catalogue(Generic[T]):
     async def _commit(
         self, id: str, row: Row[T] | None, ttl_s: float | None, version: Version
     ) -> None:
+        expect = None if self._single_writer else version
         if row:
-            await self._backend.put(self._key(id), msgspec.json.encode(row), ttl_s, expect=version)
-        elif version != ABSENT:
-            await self._backend.delete(self._key(id), expect=version)
+            await self._backend.put(self._key(id), msgspec.json.encode(row), ttl_s, expect=expect)
+        elif expect != ABSENT:
+            await self._backend.delete(self._key(id), expect=expect)
 
     async def _drop(self, hints: list[Hint], keep: list[Hint]) -> None:
         with suppress(OverlayError):  # a hint left behind costs a query one read, and no more

@@ -11,7 +11,7 @@ from overlay.core.attributes import Value
 from overlay.core.errors import InputError
 from overlay.core.wording import quote, suggest
 from overlay.dht.records import check_name
-from overlay.directory.backend import Backend
+from overlay.directory.backend import Backend, Listing
 from overlay.directory.catalogue import Catalogue, Row
 from overlay.directory.checks import checked_attributes, checked_name, checked_value
 from overlay.directory.errors import AttributeExists, JobExists, NoJobId, NoSuchAttribute, NoSuchJob
@@ -77,7 +77,7 @@ class Jobs:
 
         await self._change(id, remove)
 
-    async def find(self, name: str, value: Value | None) -> list[Job]:
+    async def find(self, name: str, value: Value | None) -> Listing[Job]:
         """Every job whose attribute has this value, in order of id."""
         return await self._catalogue.find(_term(checked_name(name), checked_value(name, value)))
 

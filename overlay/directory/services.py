@@ -15,7 +15,7 @@ from msgspec import Struct
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError, OverlayError
 from overlay.core.wording import quote
-from overlay.directory.backend import Backend
+from overlay.directory.backend import Backend, Listing
 from overlay.directory.catalogue import Catalogue, Row
 from overlay.directory.checks import checked_attributes
 from overlay.directory.errors import NoSuchService
@@ -69,7 +69,9 @@ class Home(Protocol):
 
 class Services:
     def __init__(self, backend: Backend, home: Home) -> None:
-        self._catalogue = Catalogue(backend, "service", Row[Service], _terms, INDEX_SHARDS)
+        self._catalogue = Catalogue(
+            backend, "service", Row[Service], _terms, INDEX_SHARDS, single_writer=True
+        )
         self._home = home
         self._offers: dict[str, Offer] = {}
         self._renewals: dict[str, trio.CancelScope] = {}
@@ -116,11 +118,12 @@ class Services:
             self._stop_renewing(name)
             await self._catalogue.change(_id(name, host), lambda _: None)
 
-    async def find(self, name: str = ANY, where: str = "true") -> list[Service]:
+    async def find(self, name: str = ANY, where: str = "true") -> Listing[Service]:
         """The live services of one name, or of any, that match an expression."""
         expression = parse(where)
         listed = await self._catalogue.find(name if name == ANY else _checked_name(name))
-        return [service for service in listed if expression.matches(service.facts())]
+        matching = (service for service in listed if expression.matches(service.facts()))
+        return Listing(matching, listed.complete)
 
     def resume(self, offers: Sequence[Offer]) -> None:
         """Take up the offers of the host's last run."""

@@ -5,13 +5,16 @@ deadline at the latest. Cancelling a call cancels its operation; a cancelled wri
 effect. Failures are the errors of `overlay.core.errors`.
 """
 
+import builtins
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
+from overlay.consensus.quorum import NoQuorum
 from overlay.core.attributes import Value
 from overlay.core.errors import Conflict, InputError, Unreachable
+from overlay.core.lease import LockHeld, LockLost
 from overlay.dht import records
 from overlay.dht.records import ABSENT, Version
 from overlay.directory.services import Services
@@ -22,8 +25,10 @@ from overlay.discovery.service import Found
 from overlay.expr import parse
 from overlay.handle.driver import Driver
 from overlay.handle.keyspace import KeySpace, Namespace, Record
+from overlay.handle.locks import Lease, Locks
 from overlay.handle.namespaces import Deferred, Namespaces
 from overlay.handle.publishing import Publisher
+from overlay.handle.snapshots import Snapshots
 from overlay.roster.service import LISTED_MAX, UP, Absences, Absentee
 from overlay.tree.functions.selection import Question
 from overlay.tree.outline import Outline
@@ -41,8 +46,12 @@ __all__ = [
     "Handle",
     "InputError",
     "KeySpace",
+    "Lease",
+    "LockHeld",
+    "LockLost",
     "Missing",
     "Namespace",
+    "NoQuorum",
     "Outline",
     "Record",
     "Standing",
@@ -100,6 +109,9 @@ class Handle(Namespace):
         driver.on_abort.append(self.services.stop)
         self.namespaces = Namespaces(driver, foreign)
         self.policies = Publisher(driver)
+        self.locks = Locks(driver)
+        self.lock = self.locks.hold
+        self.snapshots = Snapshots(driver, self, self.namespaces)
 
     def namespace(
         self, name: str, *, replicas: int | None = None, ttl: float | None = None
@@ -166,7 +178,7 @@ class Handle(Namespace):
         """Remove a standing query from the whole fleet. False if there is none of that name."""
         return await self._driver.complete(lambda node: node.tree.unregister(name))
 
-    async def standing(self) -> list[Standing]:
+    async def standing(self) -> builtins.list[Standing]:
         """The standing queries in order of name, with the answers that this node holds."""
         tree = (await self._driver.node()).tree
         register = tree.standing
@@ -202,6 +214,10 @@ class Handle(Namespace):
             return False
         await hosts.delete(name)
         return True
+
+    async def forget_failed(self) -> builtins.list[str]:
+        """Declare the failed hosts dead, restore the quorum if it went with them, and name them."""
+        return await self._driver.complete(lambda node: node.forget_failed())
 
     async def attributes(self) -> dict[str, Value]:
         return dict((await self._driver.node()).attributes.own)

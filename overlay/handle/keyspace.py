@@ -1,19 +1,24 @@
 """The async calls on keys: what every namespace offers, and how the fleet's own DHT answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from math import isfinite
 
 from overlay.core.errors import InputError, Unreachable
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.dht import records
-from overlay.dht.records import Version
+from overlay.dht.records import Version, Written
+from overlay.dht.scan import Scan
 from overlay.dht.service import Dht
 from overlay.dht.watch import Watch
+from overlay.directory.backend import Listing
 from overlay.directory.jobs import Jobs
 from overlay.handle.driver import Driver
+from overlay.handle.listing import list_names
 from overlay.node import Node
 
 
@@ -25,11 +30,34 @@ class Record:
     version: Version
     ttl_s: float | None
     """Time left, or None for a record that is kept for good."""
+    complete: bool = True
+    """False if too few replicas answered to be sure that there is no newer value."""
 
     @property
     def value(self) -> str:
         """The data as text. Bytes that are not UTF-8 survive being put back."""
         return self.data.decode(errors="surrogateescape")
+
+
+class SubKeys(AsyncIterator[Record]):
+    """A key's sub-keys in order, fetched a page at a time."""
+
+    def __init__(self, fetch: Callable[[str], Awaitable[records.Page]]) -> None:
+        self.complete = True
+        """False once a page may have lacked something."""
+        self._fetch = fetch
+        self._after: str | None = ""
+        self._ready: deque[records.Record] = deque()
+
+    async def __anext__(self) -> Record:
+        while not self._ready:
+            if self._after is None:
+                raise StopAsyncIteration
+            page = await self._fetch(self._after)
+            self._ready += page.records
+            self._after = page.after
+            self.complete &= page.complete
+        return _to_record(self._ready.popleft())
 
 
 class KeySpace(ABC):
@@ -44,7 +72,7 @@ class KeySpace(ABC):
         *,
         sub: str = "",
         expect: Version | None = None,
-    ) -> Version:
+    ) -> Written:
         """Store a value for `ttl` seconds, or else for the namespace's lifetime.
 
         With `expect`, raise Conflict unless the key has that version; `ABSENT` stands for none.
@@ -59,12 +87,21 @@ class KeySpace(ABC):
         """The value, with its version and the time that it has left."""
 
     @abstractmethod
-    async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Version:
+    async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Written:
         """Remove the key's value, or one of its sub-keys."""
 
+    def sub_keys(self, key: str) -> SubKeys:
+        return SubKeys(partial(self.page, key))
+
     @abstractmethod
-    def sub_keys(self, key: str) -> AsyncIterator[Record]:
-        """The key's sub-keys in order, fetched a page at a time."""
+    async def page(self, key: str, after: str) -> records.Page:
+        """Some of the key's sub-keys, from the one that follows `after`."""
+
+    @abstractmethod
+    async def list(
+        self, prefix: str = "", after: str = "", limit: int | None = None
+    ) -> Listing[str]:
+        """In order, the keys that have a value, begin with `prefix` and come after `after`."""
 
     @abstractmethod
     def watch_key(self, key: str, *, sub: str = "") -> AsyncIterator[Record | None]:
@@ -99,7 +136,7 @@ class Namespace(KeySpace):
         *,
         sub: str = "",
         expect: Version | None = None,
-    ) -> Version:
+    ) -> Written:
         data, lifetime = to_bytes(value), to_microseconds(ttl)
         return await self._driver.complete(
             lambda node: node.dht.put(
@@ -113,18 +150,26 @@ class Namespace(KeySpace):
         )
         return None if found is None else _to_record(found)
 
-    async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Version:
+    async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Written:
         return await self._driver.complete(
             lambda node: node.dht.delete(key, sub=sub, namespace=self._namespace, expect=expect)
         )
 
-    async def sub_keys(self, key: str) -> AsyncIterator[Record]:
-        after: str | None = ""
-        while after is not None:
-            page = await self._page(key, after)
-            for record in page.records:
-                yield _to_record(record)
-            after = page.after
+    async def page(self, key: str, after: str) -> records.Page:
+        return await self._driver.complete(
+            lambda node: node.dht.page(key, after, namespace=self._namespace)
+        )
+
+    async def list(
+        self, prefix: str = "", after: str = "", limit: int | None = None
+    ) -> Listing[str]:
+        records.check_name("prefix", prefix)
+        records.check_name("key to begin after", after)
+        if limit is not None and not (type(limit) is int and limit > 0):
+            raise InputError(f"a limit is a whole number above zero, not {limit!r}")
+        scan = Scan(self._namespace.name, prefix, (self._namespace.name, after, ""))
+        names, complete = await list_names(self._driver, scan, limit)
+        return Listing((key for _, key, _ in names), complete)
 
     def watch_key(self, key: str, *, sub: str = "") -> AsyncIterator[Record | None]:
         return _Changes(
@@ -133,11 +178,6 @@ class Namespace(KeySpace):
 
     async def lifetime_s(self) -> float | None:
         return self._namespace.ttl and self._namespace.ttl / SECOND
-
-    async def _page(self, key: str, after: str) -> records.Page:
-        return await self._driver.complete(
-            lambda node: node.dht.page(key, after, namespace=self._namespace)
-        )
 
 
 class _Changes(AsyncIterator[Record | None]):
@@ -182,4 +222,4 @@ def to_microseconds(seconds: float | None) -> int | None:
 
 def _to_record(record: records.Record) -> Record:
     ttl_s = None if record.ttl is None else record.ttl / SECOND
-    return Record(record.key, record.sub, record.value, record.version, ttl_s)
+    return Record(record.key, record.sub, record.value, record.version, ttl_s, record.complete)

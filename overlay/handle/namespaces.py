@@ -12,11 +12,12 @@ from typing import Literal
 import msgspec
 import trio
 
-from overlay.core.errors import Conflict, InputError, OverlayError
+from overlay.core.errors import Conflict, InputError, OverlayError, Unreachable
 from overlay.core.runtime import SECOND
 from overlay.core.wording import quote
 from overlay.dht import records
-from overlay.dht.records import ABSENT, Version
+from overlay.dht.records import ABSENT, Version, Written
+from overlay.directory.backend import Listing
 from overlay.handle.driver import Driver
 from overlay.handle.keyspace import KeySpace, Namespace, Record, to_microseconds
 
@@ -25,7 +26,7 @@ DEFINE_TRIES = 5
 """A rival's definition can make ours fail a moment before a get shows it."""
 REMEMBERED_MAX = 4096
 REMEMBER_S = 60
-"""A definition changes only if both sides of a partition made one."""
+"""A definition changes only if two fleets that were founded apart each made one."""
 _REGISTER = records.Namespace(".namespaces")
 _KEY = "v1"
 """It names the format of the definitions under it."""
@@ -72,9 +73,10 @@ class Namespaces:
             )
         return self._reach(definition)
 
-    async def list(self) -> list[Definition]:
+    async def list(self) -> Listing[Definition]:
         """Every namespace but the default one, in order of name."""
-        return [_decode(record) async for record in self._register.sub_keys(_KEY)]
+        stored = self._register.sub_keys(_KEY)
+        return Listing([_decode(record) async for record in stored], stored.complete)
 
     async def define(
         self, name: str, replicas: int | None, ttl: float | None, *, exist_ok: bool
@@ -117,7 +119,13 @@ class Namespaces:
         remembered = self._remembered
         if name in remembered and trio.current_time() < remembered[name][1]:
             return remembered[name][0]
-        if (record := await self._register.record(_KEY, sub=name)) is None:
+        try:
+            record = await self._register.record(_KEY, sub=name)
+        except Unreachable:
+            if name not in remembered:
+                raise
+            return remembered[name][0]  # so that plain calls work on every side of a partition
+        if record is None:
             return None
         if len(remembered) >= REMEMBERED_MAX:
             remembered.clear()
@@ -160,18 +168,22 @@ class Deferred(KeySpace):
         *,
         sub: str = "",
         expect: Version | None = None,
-    ) -> Version:
+    ) -> Written:
         return await (await self._find()).put(key, value, ttl, sub=sub, expect=expect)
 
     async def record(self, key: str, *, sub: str = "") -> Record | None:
         return await (await self._find()).record(key, sub=sub)
 
-    async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Version:
+    async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Written:
         return await (await self._find()).delete(key, sub=sub, expect=expect)
 
-    async def sub_keys(self, key: str) -> AsyncIterator[Record]:
-        async for record in (await self._find()).sub_keys(key):
-            yield record
+    async def page(self, key: str, after: str) -> records.Page:
+        return await (await self._find()).page(key, after)
+
+    async def list(
+        self, prefix: str = "", after: str = "", limit: int | None = None
+    ) -> Listing[str]:
+        return await (await self._find()).list(prefix, after, limit)
 
     def watch_key(self, key: str, *, sub: str = "") -> AsyncIterator[Record | None]:
         return _DeferredChanges(self._find, key, sub)

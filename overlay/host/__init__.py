@@ -36,9 +36,12 @@ async def open_node(
     from overlay.host.settings import HTTP_OFF, settings_from_keywords
 
     with ExitStack() as resources:
+        durable = state_dir is not None
         state_dir = state_dir or resources.enter_context(TemporaryDirectory(prefix="overlay-"))
         defaults = {"http": HTTP_OFF, "bind": f":{0 if join else OVERLAY_PORT}"}
         named = {"name": name, "join": join, "key_file": key_file, "state_dir": state_dir}
-        async with open_agent(settings_from_keywords(defaults | settings | named)) as agent:
+        async with open_agent(
+            settings_from_keywords(defaults | settings | named), durable=durable
+        ) as agent:
             await agent.joined.wait()
             yield agent.handle

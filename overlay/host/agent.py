@@ -20,6 +20,7 @@ from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.attributes.sources import Source, Sources
 from overlay.host.keyring import KEYRING_FILE, create_keyring, load_keyring, save_keyring
 from overlay.host.monitoring.news import FleetNews
+from overlay.host.monitoring.voters import VoterNews
 from overlay.host.network.addresses import (
     parse_host_port,
     reach_of,
@@ -84,6 +85,7 @@ class Agent(Driver):
         """Why the node stopped, if it did so of its own accord."""
         self._leaving: Operation[None] | None = None
         FleetNews(node.tree)
+        self.voter_news = VoterNews(node.consensus)
         DelayMeter(node.endpoint)
         node.membership.on_joined.append(self.joined.set)
         node.membership.joining.name.on_lost.append(self.stop)

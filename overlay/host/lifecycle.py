@@ -19,14 +19,18 @@ from overlay.loading.optional import require_extra
 
 
 @asynccontextmanager
-async def open_agent(settings: HostSettings, config: Path | None = None) -> AsyncIterator[Agent]:
+async def open_agent(
+    settings: HostSettings, config: Path | None = None, durable: bool = True
+) -> AsyncIterator[Agent]:
     """Run a node, which may still be joining. It leaves politely when the block ends.
 
     If the node loses its name, the block is cancelled and `Conflict` is raised. `config` is the
-    file that the settings came from, which no policy may touch.
+    file that the settings came from, which no policy may touch. A state directory that is not
+    `durable` is removed afterwards.
     """
     with _lone_errors(), ExitStack() as resources:
         state = resources.enter_context(State(settings.state_dir, settings.fsync))
+        state.durable = durable
         resources.enter_context(statedir.starting(settings.state_dir))
         udp = resources.enter_context(bind_socket(parse_host_port(settings.bind)))
         address = await advertised_address(udp, settings.advertise, settings.seeds)

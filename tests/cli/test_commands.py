@@ -98,7 +98,8 @@ async def test_values_and_attributes_arrive_whole(tmp_path):
         assert refused.exit_code == 2 and "65,537 bytes" in refused.stderr
 
         await run(writer, "delete", "blob")
-        assert await document(reader, "get", "blob", exit_code=1) == {"key": "blob", "value": None}
+        absent = {"key": "blob", "value": None, "version": None, "complete": True}
+        assert await document(reader, "get", "blob", exit_code=1) == absent
 
         await run(writer, "attr", "set", f"essay={'é' * 20_000}")
         (host,) = (await document(reader, "find", 'name == "n0"'))["hosts"]

@@ -216,15 +216,17 @@ async def test_a_slow_writer_does_not_undo_a_value_that_came_back(mock_clock, wr
         assert await assert_index_agrees(quick.jobs, "JOB")
 
 
-async def test_both_sides_of_a_partition_may_add_and_one_job_remains(mock_clock):
-    async with with_handles() as (fleet, hosts, nodes):
-        fleet.partition(*hosts[:3])
-        await trio.sleep(90)
-        await nodes[0].jobs.add("JOB", {"state": "JOB old"})
-        await nodes[5].jobs.add("JOB", {"state": "JOB new"})
+async def test_only_the_side_with_the_quorum_may_add_a_job(mock_clock):
+    async with with_handles(5) as (fleet, hosts, nodes):
+        fleet.partition(*hosts[:2])
+        await trio.sleep(40)
+        with pytest.raises(Unreachable):
+            await nodes[0].jobs.add("JOB", {"state": "JOB old"})
+        await nodes[4].jobs.add("JOB", {"state": "JOB new"})
         fleet.heal()
-        await trio.sleep(120)
-        assert len({await assert_index_agrees(node.jobs, "JOB") for node in nodes[2:4]}) == 1
+        await trio.sleep(60)
+        assert len({await assert_index_agrees(node.jobs, "JOB") for node in nodes[1:3]}) == 1
+        assert (await nodes[0].jobs.get("JOB")).attributes == {"state": "JOB new"}
 
 
 async def test_the_next_change_restores_a_hint_that_was_lost(mock_clock):

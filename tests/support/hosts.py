@@ -71,8 +71,10 @@ class Fleet:
         await self._closed[agent].wait()
 
     async def settled(self):
-        """Wait until every agent counts them all."""
+        """Wait until every agent counts them all, and three of them vote."""
         await until(lambda: {a.local.tree.fleet_size() for a in self.agents} == {len(self.agents)})
+        nodes = [each.local for each in self.agents if not each.local.membership.confined]
+        await until(lambda: all((each.quorum.present or 0) >= min(len(nodes), 3) for each in nodes))
 
     async def _run(self, settings, task_status):
         async with open_agent(settings) as agent:

@@ -15,7 +15,7 @@ from overlay.core.contact import hash_id
 from overlay.core.errors import Conflict
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
-from overlay.dht.records import ABSENT, Record, Slot, Version, make_slot
+from overlay.dht.records import ABSENT, Record, Slot, Version, Written, make_slot
 from overlay.dht.store import Store
 
 PREFIX = "mix/"
@@ -66,7 +66,7 @@ class History:
         get.when_done(ended)
         return get
 
-    def write(self, event: str, host: Host, key: str, value: bytes | None) -> Operation[Version]:
+    def write(self, event: str, host: Host, key: str, value: bytes | None) -> Operation[Written]:
         """Put a value that is new to the key, or with None, delete the key."""
         self._note_begin(host, serial := next(self._serials), event, key, value, False, None)
         write = host.node.dht.delete(key) if value is None else host.node.dht.put(key, value)
@@ -75,7 +75,7 @@ class History:
 
     def swap(
         self, event: str, host: Host, key: str, read: Record | None, value: bytes
-    ) -> Operation[Version]:
+    ) -> Operation[Written]:
         """Put a new value, on condition that the key is still as it was `read`."""
         old, version = (read.value, read.version) if read else (None, ABSENT)
         self._note_begin(host, serial := next(self._serials), event, key, value, True, old)
@@ -105,7 +105,7 @@ class History:
 
     # Where nodes run
 
-    def _report_end(self, host: Host, serial: int, key: str, write: Operation[Version]) -> None:
+    def _report_end(self, host: Host, serial: int, key: str, write: Operation[Written]) -> None:
         version = None if write.error else write.result()
         complete = not write.error and is_complete(write)
         self._note_end(host, serial, key, version, complete, isinstance(write.error, Conflict))

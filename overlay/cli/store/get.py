@@ -17,11 +17,13 @@ from overlay.core.errors import NotFound
 @namespace_option
 @client_command
 def command(client: Client, key: str, raw: bool, namespace: str | None) -> Output:
-    """Print the value of KEY. Exit 1 if it has none."""
+    """Print the value of KEY. Exit 1 if it has none, or if the value may be out of date."""
     try:
         record = client.call("GET", "records", key, namespace=namespace)
     except NotFound as error:
-        return Output({"key": key, "value": None}, failure=str(error))
+        return Output(
+            {"key": key, "value": None, "version": None, "complete": True}, failure=str(error)
+        )
     text, binary = record["value"], record["base64"]
     if sys.stdout.isatty() and not raw:
         return Output(record, text.removesuffix("\n").split("\n"))

@@ -11,7 +11,7 @@ from overlay.core.errors import NotFound
 from overlay.core.wording import quote
 from overlay.handle import Answer, Missing, Outline, Standing, StandingQuery
 from overlay.host.agent import Agent
-from overlay.host.http import directory, hosts, policies, recording, records
+from overlay.host.http import directory, hosts, locks, policies, recording, records
 from overlay.host.http.hosts import Where, Whole
 from overlay.host.http.routing import Routes, about
 from overlay.host.keyring import new_key
@@ -20,6 +20,7 @@ from overlay.tree.settings import EchoOrder
 
 routes = Routes()
 routes += records.routes
+routes += locks.routes
 routes += directory.routes
 routes += recording.routes
 routes += policies.routes
@@ -34,7 +35,10 @@ class Status(Struct):
     address: str
     version: str
     joined: bool
-    cut_off: Annotated[bool, about("Whether it may be seeing only a small part of its fleet.")]
+    cut_off: Annotated[bool, about("Whether a majority of the voters is out of its reach.")]
+    voters: Annotated[int, about("Hosts that decide conditional writes.")]
+    voters_present: int | None
+    is_voter: bool
     fleet_nodes: int | None
     failed_nodes: int | None
     left_nodes: int | None
@@ -44,6 +48,10 @@ class Status(Struct):
 
 class Named(Struct):
     name: str
+
+
+class Names(Struct):
+    names: list[str]
 
 
 class Attributes(Struct):
@@ -62,13 +70,16 @@ class StandingQueries(Struct):
 async def status(agent: Agent) -> Status:
     """This node, and the size of its fleet."""
     node = agent.local
-    missing = node.roster.missing_count()
+    missing, group = node.roster.missing_count(), node.consensus.group
     return Status(
         name=node.name,
         address=agent.address,
         version=__version__,
         joined=node.membership.joined,
         cut_off=node.cut_off,
+        voters=len(group.view.voters) if group.view else 0,
+        voters_present=node.quorum.present,
+        is_voter=group.index is not None,
         fleet_nodes=node.tree.fleet_size(),
         failed_nodes=missing["failed"] if missing else None,
         left_nodes=missing["left"] if missing else None,
@@ -102,6 +113,12 @@ async def forget(agent: Agent, name: str) -> Named:
     if not await agent.handle.forget(name):
         raise NotFound(f"no host called {quote(name)} is missing; see `overlay members --missing`")
     return Named(name)
+
+
+@routes.add("POST", "/v1/forget-failed")
+async def forget_failed(agent: Agent) -> Names:
+    """Declare every failed host dead, and restore the quorum if it went with them."""
+    return Names(await agent.handle.forget_failed())
 
 
 @routes.add("GET", "/v1/aggregate")

@@ -61,7 +61,7 @@ async def find_jobs(
 ) -> FoundJobs:
     """Every job whose attribute `name` has this value, in order of id."""
     found = await (await _jobs(agent, namespace)).find(name, value)
-    return FoundJobs(found, not agent.local.cut_off)
+    return FoundJobs(list(found), found.complete)
 
 
 @routes.add("GET", "/v1/jobs/{id}")
@@ -119,7 +119,8 @@ async def find_services(
     where: Annotated[str, about("An expression over a service's attributes.")] = "true",
 ) -> FoundServices:
     """The live services that match, in order of name and host."""
-    return FoundServices(await agent.handle.services.find(name, where), not agent.local.cut_off)
+    found = await agent.handle.services.find(name, where)
+    return FoundServices(list(found), found.complete)
 
 
 @routes.add("PUT", "/v1/services/{name}")

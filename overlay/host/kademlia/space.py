@@ -13,8 +13,8 @@ import trio
 
 from overlay.core.errors import InputError, OverlayError, Unreachable
 from overlay.core.wording import quote
-from overlay.dht.records import Version, check_key
-from overlay.directory.backend import Unsupported
+from overlay.dht.records import Page, Version, Written, check_key
+from overlay.directory.backend import Listing, Unsupported
 from overlay.handle.keyspace import KeySpace, Record, to_bytes
 from overlay.handle.namespaces import Namespaces
 from overlay.host.kademlia.loop import LoopThread
@@ -68,7 +68,7 @@ class KademliaSpace(KeySpace):
         *,
         sub: str = "",
         expect: Version | None = None,
-    ) -> Version:
+    ) -> Written:
         if expect is not None:
             self._refuse("conditional puts")
         if ttl is not None:
@@ -83,7 +83,7 @@ class KademliaSpace(KeySpace):
             with suppress(UnicodeDecodeError):
                 plain = plain.decode()
         await self._call(self._peer.set, key, plain)
-        return UNVERSIONED
+        return Written(UNVERSIONED, complete=True)
 
     async def record(self, key: str, *, sub: str = "") -> Record | None:
         self._check_key(key, sub)
@@ -93,11 +93,16 @@ class KademliaSpace(KeySpace):
         data = to_bytes(value if isinstance(value, str | bytes) else json.dumps(value))
         return Record(key, "", data, UNVERSIONED, None)
 
-    async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Version:
+    async def delete(self, key: str, *, sub: str = "", expect: Version | None = None) -> Written:
         self._refuse("deletes")
 
-    def sub_keys(self, key: str) -> AsyncIterator[Record]:
+    async def page(self, key: str, after: str) -> Page:
         self._refuse("sub-keys")
+
+    async def list(
+        self, prefix: str = "", after: str = "", limit: int | None = None
+    ) -> Listing[str]:
+        self._refuse("list of its keys")
 
     def watch_key(self, key: str, *, sub: str = "") -> AsyncIterator[Record | None]:
         self._refuse("versions for a watch to follow")

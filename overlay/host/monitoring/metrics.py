@@ -49,6 +49,7 @@ class _Readings(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _own(self._agent.local)
+        yield from _voters(self._agent)
         yield from _traffic(self._agent)
         yield from _fleet(self._agent.local)
         yield from _policies(self._agent)
@@ -63,12 +64,24 @@ def _own(node: Node) -> Iterator[Metric]:
     store, roles = node.dht.store, {role: role == node.tree.role for role in ROLES}
     yield _family("build_info", "The version of Overlay.", _by("version", {__version__: 1}))
     yield _family("node_info", "The name of this node.", _by("name", {node.name: 1}))
-    yield _family("cut_off", "1 if this node has not joined, or has lost its fleet.", node.cut_off)
+    yield _family("cut_off", "1 if a majority of the voters is out of reach.", node.cut_off)
     yield _family("routing_contacts", "Contacts in the routing table.", len(node.membership.table))
     yield _family("tree_role", "1 for this node's highest role in the tree.", _by("role", roles))
     yield _family("store_records", "Records and tombstones held here.", len(store))
     yield _family("store_used_bytes", "Size of the records held here.", store.used_bytes)
     yield _family("store_capacity_bytes", "Size at which puts are refused.", store.capacity_bytes)
+
+
+def _voters(agent: Agent) -> Iterator[Metric]:
+    view, present = agent.local.consensus.group.view, agent.local.quorum.present
+    regroupings = agent.voter_news.regroupings
+    yield _family(
+        "voters", "Hosts that decide conditional writes.", len(view.voters) if view else 0
+    )
+    yield _family("voters_present", "Voters within reach at the last count.", present or 0)
+    yield _family(
+        "regroupings_total", "Times this node took other voters for its own.", regroupings
+    )
 
 
 def _traffic(agent: Agent) -> Iterator[Metric]:

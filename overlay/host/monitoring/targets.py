@@ -66,7 +66,10 @@ class Targets:
 
     async def _services(self, name: str, where: str, port: int | None) -> list[TargetGroup]:
         groups = []
-        for service in await self._agent.handle.services.find(name, where):
+        services = await self._agent.handle.services.find(name, where)
+        if not services.complete:
+            raise Unreachable("too few hosts answered to be sure of every service; try again")
+        for service in services:
             groups.append(group := _group(service.host, service.facts(), port or service.port))
             group["labels"]["__meta_overlay_service"] = service.name
         return groups
@@ -75,7 +78,7 @@ class Targets:
         if self._agent.local.cut_off:
             raise Unreachable(
                 "this node is cut off from its fleet; ask another, "
-                "or run `overlay members --missing` and forget the hosts that are gone for good"
+                "or if the other hosts are gone for good, run `overlay forget --failed`"
             )
 
     def _spend_allowance(self) -> None:

@@ -28,6 +28,16 @@ COMPLAIN_EVERY_S = 60
 log = logging.getLogger(__name__)
 
 
+class _FirstSeed(Caller):
+    """Hears who is at the first `join` address. That host alone may found the group of voters."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def on_reply(self, peer: Contact, reply: Message) -> None:
+        self._node.quorum.may_found = peer[BOOT] == self._node.endpoint.me[BOOT]
+
+
 class Seeds(Caller):
     def __init__(self, node: Node, family: int, join: Sequence[HostPort]) -> None:
         self._node = node
@@ -42,6 +52,7 @@ class Seeds(Caller):
         """Start the node. `listening` means that seeds may yet be offered from elsewhere."""
         remembered = [address for address in remembered if address != self._address]
         self._joining.expects_seeds = bool(self._join or remembered or listening)
+        self._node.quorum.may_found = not self._join
         self._node.start()
         if self._node.membership.confined:
             return
@@ -88,7 +99,10 @@ class Seeds(Caller):
         failing = False
         while True:
             try:
-                self.offer(host_port, await resolve(host_port, self._family))
+                addresses = await resolve(host_port, self._family)
+                self.offer(host_port, addresses)
+                if addresses and host_port == self._join[0] and self._node.quorum.group is None:
+                    self._node.endpoint.hello(min(addresses), _FirstSeed(self._node), tries=1)
                 failing = False
             except OSError as error:
                 if not failing:
