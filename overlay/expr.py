@@ -1,14 +1,18 @@
 """The one language that selects hosts: `cores >= 32 and site in ("nancy", "lyon")`.
 
 Text is parsed into a tree of conditions and never evaluated as Python. Judging a host cannot fail:
-a comparison with a missing attribute, with NaN, or of text with a number, is false.
+a comparison with a missing attribute, with NaN, or of text with a number, is false. So is one that
+divides by zero, or does arithmetic on text.
 Text is compared in Unicode's composed form, so a letter is the same however its accent was saved.
 
     any        = all {"or" all}
     all        = term {"and" term}
     term       = "not" term | "(" any ")" | "true" | "false" | membership | chain
-    membership = name ["not"] "in" "(" [literal {"," literal} [","]] ")"
-    chain      = operand operator operand {operator operand}
+    membership = name ["not"] "in" "(" [sum {"," sum} [","]] ")"
+    chain      = sum operator sum {operator sum}
+    sum        = product {("+" | "-") product}
+    product    = factor {("*" | "/" | "%") factor}
+    factor     = ("+" | "-") factor | "(" sum ")" | name | literal
 """
 
 import json
@@ -17,7 +21,8 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
 from unicodedata import normalize
 
@@ -29,6 +34,7 @@ EXPRESSION_BYTES_MAX = 64 * 1024
 NESTING_MAX = 64
 NAME_CHARACTERS_MAX = 1024
 _EXCERPT_RADIUS = 40
+_A_NUMBER = "a number or an attribute; if this is text, put it in quotes"
 
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -38,15 +44,22 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": operator.mod,
+}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _KEYWORDS = frozenset({"and", "or", "not", "in", "true", "false"})
 _WORD = r"[^\W\d][\w.-]*"
 _TOKEN = re.compile(
-    rf"""(?P<number> [-+]? \.? [0-9] (?: [eE][-+] | [\w.] )* )
+    rf"""(?P<number> \.? [0-9] (?: [eE][-+] | [\w.] | -[0-9] )* )
        | (?P<word>   {_WORD} )
        | (?P<name>   `(?: [^`] | `` )+` )
        | (?P<text>   "(?: [^"\\] | \\. )*" | '[^']*' )
-       | (?P<symbol> [=!<>]=(?![=<>]) | [<>](?![=<>]) | [(),] )
+       | (?P<symbol> [=!<>]=(?![=<>]) | [<>](?![=<>]) | [-+*/%(),] )
        | (?P<stray>  [=!<>&|]+ | \S )""",
     re.VERBOSE | re.DOTALL,
 )
@@ -79,6 +92,49 @@ class Comparison:
 
 
 @dataclass(frozen=True, slots=True)
+class Attribute:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Arithmetic:
+    """Worked out from left to right, in floating point."""
+
+    first: "Operand"
+    steps: tuple[tuple[str, "Operand"], ...]
+
+
+Operand = Value | Attribute | Arithmetic
+
+
+@dataclass(frozen=True, slots=True)
+class Calculation:
+    """A comparison of numbers that is more than one attribute against a constant."""
+
+    left: Operand
+    operator: str
+    right: Operand
+
+    def holds(self, attributes: Mapping[str, Value]) -> bool:
+        left, right = _evaluate(self.left, attributes), _evaluate(self.right, attributes)
+        return left == left and right == right and _OPERATORS[self.operator](left, right)
+
+
+def _evaluate(operand: Operand, attributes: Mapping[str, Value]) -> float:
+    """NaN if it has no value as a number."""
+    if isinstance(operand, Arithmetic):
+        result = _evaluate(operand.first, attributes)
+        for symbol, term in operand.steps:
+            try:
+                result = _ARITHMETIC[symbol](result, _evaluate(term, attributes))
+            except ZeroDivisionError:
+                return math.nan
+        return result
+    value = attributes.get(operand.name) if isinstance(operand, Attribute) else operand
+    return float(value) if isinstance(value, int | float) else math.nan
+
+
+@dataclass(frozen=True, slots=True)
 class Not:
     term: "Condition"
 
@@ -106,7 +162,7 @@ class Or:
         return any(term.holds(attributes) for term in self.terms)
 
 
-Condition = Comparison | Not | And | Or
+Condition = Comparison | Calculation | Not | And | Or
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,7 +230,9 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self._text = text
         self._names: dict[str, None] = {}
-        self._tokens = self._scan()
+        tokens = list(self._scan())
+        self._sums = set(_brackets_round_sums(tokens))
+        self._tokens = iter(tokens)
         self._next = next(self._tokens)
 
     def expression(self) -> Expression:
@@ -200,14 +258,10 @@ class _Parser:
         return _join(And, terms)
 
     def _term(self, nesting: int) -> Condition:
-        if nesting > NESTING_MAX:
-            self._fail(
-                self._next.offset,
-                f"brackets and `not` nest more than {NESTING_MAX} deep",
-            )
+        self._check_nesting(nesting)
         if self._accept("not"):
             return Not(self._term(nesting + 1))
-        if self._accept("("):
+        if self._next.offset not in self._sums and self._accept("("):
             inner = self._any(nesting + 1)
             self._expect(")", "`and`, `or` or a closing bracket")
             return inner
@@ -215,40 +269,92 @@ class _Parser:
             return And(())
         if self._accept("false"):
             return Or(())
-        first = self._accept("literal") or self._expect("name", "a comparison such as cores >= 8")
-        if first.kind == "name" and self._next.kind in ("in", "not"):
-            return self._membership(str(first.value))
-        return self._chain(first)
+        first = self._sum(nesting, "a comparison such as cores >= 8")
+        if self._next.kind in ("in", "not") and not isinstance(first, Value):
+            return self._membership(first, nesting)
+        return self._chain(first, nesting)
 
-    def _membership(self, name: str) -> Condition:
-        negated = self._accept("not")
+    def _membership(self, left: Operand, nesting: int) -> Condition:
+        symbol = "!=" if self._accept("not") else "=="
         self._expect("in", "`in`")
         self._expect("(", 'a list such as ("a", "b")')
-        values = []
+        terms = []
         while not self._accept(")"):
-            values.append(self._expect("literal", "a number, or text in quotes").value)
+            offset = self._next.offset
+            terms.append(self._compare(left, symbol, self._sum(nesting), offset))
             if self._next.kind != ")":
                 self._expect(",", "a comma or a closing bracket")
-        if negated:
-            return _join(And, [Comparison(name, "!=", value) for value in values])
-        return _join(Or, [Comparison(name, "==", value) for value in values])
+        return _join(Or if symbol == "==" else And, terms)
 
-    def _chain(self, left: _Token) -> Condition:
+    def _chain(self, left: Operand, nesting: int) -> Condition:
         links: list[Condition] = []
         while self._next.kind in _OPERATORS:
-            symbol = self._take().kind
-            if left.kind == "name":
-                right = self._expect("literal", "a number, or text in quotes")
-                links.append(Comparison(str(left.value), symbol, right.value))
-            else:
-                right = self._expect("name", "an attribute's name, without quotes")
-                links.append(
-                    Comparison(str(right.value), _MIRRORED.get(symbol, symbol), left.value)
-                )
+            symbol, offset = self._take().kind, self._next.offset
+            right = self._sum(nesting)
+            links.append(self._compare(left, symbol, right, offset))
             left = right
         if not links:
             self._fail(self._next.offset, "expected ==, !=, <, <=, >, >= or `in`")
         return _join(And, links)
+
+    def _compare(self, left: Operand, symbol: str, right: Operand, offset: int) -> Condition:
+        if isinstance(left, Value):
+            if isinstance(right, Value):
+                self._fail(offset, "expected an attribute's name, without quotes")
+            left, symbol, right = right, _MIRRORED.get(symbol, symbol), left
+        if isinstance(left, Attribute):
+            if isinstance(right, Value):
+                return Comparison(left.name, symbol, right)
+            if isinstance(right, Attribute) and symbol in ("==", "!="):  # as in site == nancy
+                self._fail(offset, "expected a number, or text in quotes")
+        return Calculation(left, symbol, self._numeric(right, offset))
+
+    def _sum(self, nesting: int, wanted: str = "a number, or text in quotes") -> Operand:
+        return self._series(("+", "-"), partial(self._product, nesting), wanted)
+
+    def _product(self, nesting: int, wanted: str) -> Operand:
+        return self._series(("*", "/", "%"), partial(self._factor, nesting), wanted)
+
+    def _series(
+        self, symbols: tuple[str, ...], read: Callable[[str], Operand], wanted: str
+    ) -> Operand:
+        """Constants are folded, so that an index can narrow `memory_gib >= 2 * 64`."""
+        start, first, steps = self._next.offset, read(wanted), []
+        while self._next.kind in symbols:
+            symbol, offset = self._take().kind, self._next.offset
+            steps.append((symbol, self._numeric(read(_A_NUMBER), offset)))
+        if not steps:
+            return first
+        series = Arithmetic(self._numeric(first, start), tuple(steps))
+        if not (isinstance(first, Value) and all(isinstance(term, Value) for _, term in steps)):
+            return series
+        if not math.isfinite(constant := _evaluate(series, {})):
+            self._fail(start, "this divides by zero, or is too large")
+        return constant
+
+    def _factor(self, nesting: int, wanted: str) -> Operand:
+        self._check_nesting(nesting)
+        if sign := self._accept("-") or self._accept("+"):
+            inner = self._numeric(self._factor(nesting + 1, _A_NUMBER), sign.offset)
+            if sign.kind == "+":
+                return inner
+            return -inner if isinstance(inner, int | float) else Arithmetic(0, (("-", inner),))
+        if self._accept("("):
+            inner = self._sum(nesting + 1, wanted)
+            self._expect(")", "a closing bracket")
+            return inner
+        token = self._accept("literal") or self._expect("name", wanted)
+        return Attribute(str(token.value)) if token.kind == "name" else token.value
+
+    def _numeric(self, operand: Operand, offset: int) -> Operand:
+        if isinstance(operand, str):
+            self._fail(offset, "arithmetic takes numbers, not text")
+        return operand
+
+    def _check_nesting(self, nesting: int) -> None:
+        if nesting > NESTING_MAX:
+            cause = f"brackets, signs and `not` nest more than {NESTING_MAX} deep"
+            self._fail(self._next.offset, cause)
 
     def _take(self) -> _Token:
         token, self._next = self._next, next(self._tokens, self._next)
@@ -287,7 +393,8 @@ class _Parser:
         except ValueError:
             self._fail(
                 offset,
-                "this is not a number; leave out any unit, or put text in quotes",
+                "this is not a number; leave out any unit, put spaces round a minus, "
+                "or put text in quotes",
             )
 
     def _unquote(self, source: str, offset: int) -> str:
@@ -310,6 +417,18 @@ class _Parser:
         caret = " " * (offset - start) + "^"
         message = f"bad expression at column {offset + 1}: {cause}\n  {shown}\n  {caret}"
         raise InputError(message) from None
+
+
+def _brackets_round_sums(tokens: list[_Token]) -> Iterator[int]:
+    """Where they open. Unlike those round conditions, they are followed by an operator."""
+    opened = []
+    for token, following in pairwise(tokens):
+        if token.kind == "(":
+            opened.append(token.offset)
+        elif token.kind == ")" and opened:
+            offset = opened.pop()
+            if following.kind in (*_OPERATORS, *_ARITHMETIC, "in", "not"):
+                yield offset
 
 
 def _join(kind: type[And] | type[Or], terms: list[Condition]) -> Condition:

@@ -22,6 +22,7 @@ from overlay.discovery.settings import DiscoverySettings
 from overlay.expr import (
     EVERY_HOST,
     And,
+    Calculation,
     Comparison,
     Condition,
     Expression,
@@ -51,8 +52,8 @@ def static_part(expression: Expression, static: Collection[str]) -> Expression:
 
 
 def _relax(condition: Condition, static: Collection[str], unknown: bool) -> str:
-    if isinstance(condition, Comparison):
-        if condition.name not in static:
+    if isinstance(condition, Comparison | Calculation):
+        if isinstance(condition, Calculation) or condition.name not in static:
             return "true" if unknown else "false"
         return f"{quote_name(condition.name)} {condition.operator} {quote_value(condition.value)}"
     if isinstance(condition, Not):

@@ -22,7 +22,7 @@ from overlay.core.contact import ID_BITS, hash_id
 from overlay.core.runtime import Duration
 from overlay.discovery.axis import HINT_BITS, Axis, Span
 from overlay.discovery.settings import DiscoverySettings, Method
-from overlay.expr import And, Comparison, Condition, Expression, Not, Or
+from overlay.expr import And, Calculation, Comparison, Condition, Expression, Not, Or
 
 _LAYOUT_VERSION = 1  # part of the fingerprint; raise it with any change to how places are made
 _COORDINATE_BITS = 128
@@ -83,6 +83,8 @@ class _Formula:
 
 
 def _compile(condition: Condition, test: Callable[[Comparison], _Test]) -> _Test | _Formula:
+    if isinstance(condition, Calculation):  # it may hold in any cell
+        return _UNKNOWN
     return test(condition) if isinstance(condition, Comparison) else _Formula(condition, test)
 
 

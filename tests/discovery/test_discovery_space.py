@@ -30,7 +30,8 @@ expressions = st.recursive(
         st.sampled_from("abc"),
         st.sampled_from(["==", "!=", "<", "<=", ">", ">="]),
         literals.map(quote_value),
-    ),
+    )
+    | st.sampled_from(["a / b < 1", "-a > 8", "a > b", "b + 8 == 16", "a >= 2 * 8"]),
     lambda inner: (
         inner.map("not ({})".format)
         | st.builds("({} {} {})".format, inner, st.sampled_from(["and", "or"]), inner)
@@ -63,6 +64,7 @@ def test_every_zone_that_holds_a_match_overlaps_the_query(askers, own, text, hos
         (0, "not a >= 8", {"a": 8}),
         (0, 'a == "nancy"', {"a": "lyon"}),
         (0, "a < 8 and c > 1", {"a": 8}),
+        (0, "a >= 2 * 96 and a / b > 1", {"a": 128}),
         (1, "8 <= a < 16", {"a": 16}),
         (1, "8 <= a < 16", {"a": 7.9}),
     ],

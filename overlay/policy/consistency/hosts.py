@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from overlay.core.attributes import Value
-from overlay.expr import And, Comparison, Condition, Not, Or
+from overlay.expr import And, Calculation, Comparison, Condition, Not, Or
 
 STEPS_MAX = 200_000
 """Comparisons judged for one question. Past it, the conditions are taken to overlap."""
@@ -63,6 +63,8 @@ def _candidates(constants: list[Value]) -> list[Value | None]:
 
 def _judge(condition: Condition, host: Mapping[str, Value | None]) -> bool | None:
     """None if it depends on an attribute that is not chosen yet."""
+    if isinstance(condition, Calculation):
+        condition = _as_comparison(condition)
     if isinstance(condition, Comparison):
         if condition.name not in host:
             return None
@@ -76,9 +78,22 @@ def _judge(condition: Condition, host: Mapping[str, Value | None]) -> bool | Non
     return decisive if decisive in verdicts else None if None in verdicts else not decisive
 
 
+def _as_comparison(calculation: Calculation) -> Comparison:
+    """Takes its result for an attribute that is free of all others, which errs towards overlap.
+
+    The names have capitals, so no real attribute has one.
+    """
+    left, operator, right = calculation.left, calculation.operator, calculation.right
+    if isinstance(right, int | float):
+        return Comparison(repr(left), operator, float(right))
+    return Comparison(f"{left!r} - {right!r}", operator, 0)
+
+
 def _comparisons(condition: Condition) -> Iterator[Comparison]:
     if isinstance(condition, Comparison):
         yield condition
+    elif isinstance(condition, Calculation):
+        yield _as_comparison(condition)
     else:
         for term in [condition.term] if isinstance(condition, Not) else condition.terms:
             yield from _comparisons(term)
