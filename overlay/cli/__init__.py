@@ -5,6 +5,7 @@ called `command`. Commands raise OverlayError; only this module turns one into a
 package may import any other, and only `overlay.__main__` imports it.
 """
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, cast
 
@@ -12,7 +13,7 @@ import click
 
 from overlay import __version__
 from overlay.core.errors import OverlayError
-from overlay.core.wording import printable, printable_message, quote, suggest
+from overlay.core.wording import nearest, printable, printable_message, quote
 
 PACKAGES = {
     "emulation": {
@@ -63,12 +64,20 @@ PACKAGES = {
 COMMANDS = {name: line for commands in PACKAGES.values() for name, line in commands.items()}
 
 EXIT_INTERRUPTED = 130
+NEVER_SUGGESTED = {
+    *("delete", "drain", "forget", "leave", "remove", "restore", "retire", "rollback", "rotate"),
+    *("unregister", "unset", "withdraw"),
+}
+"""These stop or delete something, and people run what is suggested without a second look."""
 
 
 class LazyGroup(click.Group):
-    """The subcommands that are `elsewhere`, each as MODULE:NAME, are imported only when needed."""
+    """The subcommands that are `elsewhere`, each as MODULE:NAME, are imported only when needed.
 
-    def __init__(self, *, elsewhere: dict[str, str], **attributes: Any) -> None:
+    Every group is one of these, as click's own would suggest any command for a mistyped one.
+    """
+
+    def __init__(self, *, elsewhere: Mapping[str, str] = {}, **attributes: Any) -> None:
         super().__init__(**attributes)
         self._elsewhere = elsewhere
 
@@ -85,7 +94,12 @@ class LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in (known := self.list_commands(ctx)) and not ctx.resilient_parsing:
-            ctx.fail(f"{quote(args[0])} is not a command; {suggest(args[0], known)}")
+            likely = nearest(args[0], known)
+            if likely is None or likely in NEVER_SUGGESTED:
+                advice = f"see `{ctx.command_path} --help`"
+            else:
+                advice = f"did you mean {quote(likely)}?"
+            ctx.fail(f"{quote(args[0])} is not a command; {advice}")
         return super().resolve_command(ctx, args)
 
 

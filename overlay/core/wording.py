@@ -33,13 +33,18 @@ def quote(value: object) -> str:
     return text if len(text) <= _QUOTED_CHARACTERS_MAX else text[:_QUOTED_CHARACTERS_MAX] + "..."
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The likely fix for a word that is not among the known ones."""
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that was most likely meant, if any is close."""
     from difflib import get_close_matches  # every command imports this module
 
+    return next(iter(get_close_matches(word.lower(), known, n=1)), None)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The likely fix for a word that is not among the known ones."""
     choices = list(known)
-    if nearest := get_close_matches(word.lower(), choices, n=1):
-        return f"did you mean {quote(nearest[0])}?"
+    if (likely := nearest(word, choices)) is not None:
+        return f"did you mean {quote(likely)}?"
     more = ", ..." if len(choices) > _CHOICES_SHOWN_MAX else ""
     return printable(f"choose from: {', '.join(choices[:_CHOICES_SHOWN_MAX]) or '(none)'}{more}")
 

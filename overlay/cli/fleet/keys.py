@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from overlay.cli import LazyGroup
 from overlay.cli.common import Output, client_command, hosts, table
 from overlay.client import Client
 
@@ -13,7 +14,7 @@ _KEPT = (
 )
 
 
-class _ListsByDefault(click.Group):
+class _ListsByDefault(LazyGroup):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         says_what = not {*self.commands, *ctx.help_option_names}.isdisjoint(args)
         if not says_what and (not args or args[0].startswith("-")):

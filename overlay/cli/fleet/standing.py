@@ -2,6 +2,7 @@
 
 import click
 
+from overlay.cli import LazyGroup
 from overlay.cli.common import Output, client_command, table
 from overlay.cli.fleet.aggregate import by_option, where_option
 from overlay.client import Client
@@ -10,7 +11,7 @@ _GOAL = ("tolerance", "bound", "above", "below", "clear")
 _COLUMNS = ("NAME", "EXPR", "WHERE", "BY", "GOAL", "STATE", "ALERT", "HOSTS", "NOTE")
 
 
-@click.group()
+@click.group(cls=LazyGroup)
 def command() -> None:
     """Add, list or remove standing queries. Every node holds their answers, and exports them."""
 

@@ -2,12 +2,13 @@
 
 import click
 
+from overlay.cli import LazyGroup
 from overlay.cli.common import Output, client_command, table
 from overlay.client import Client
 from overlay.core.attributes import parse_assignment
 
 
-@click.group()
+@click.group(cls=LazyGroup)
 def command() -> None:
     """List, set or unset this host's attributes."""
 

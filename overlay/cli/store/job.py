@@ -2,6 +2,7 @@
 
 import click
 
+from overlay.cli import LazyGroup
 from overlay.cli.common import Output, assignments, client_command, table, warn
 from overlay.client import Client
 from overlay.core.errors import InputError
@@ -12,7 +13,7 @@ namespace_option = click.option(
 )
 
 
-@click.group()
+@click.group(cls=LazyGroup)
 def command() -> None:
     """Add, read, change, remove or find jobs."""
 
@@ -65,7 +66,7 @@ def find(client: Client, pair: str, namespace: str | None) -> Output:
     return Output(found, table(("ID", "ATTRIBUTES"), *rows))
 
 
-@command.group()
+@command.group(cls=LazyGroup)
 def attr() -> None:
     """Add, update, get or remove one attribute of a job."""
 

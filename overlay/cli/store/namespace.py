@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from overlay.cli import LazyGroup
 from overlay.cli.common import Output, client_command, table
 from overlay.client import Client
 
@@ -14,7 +15,7 @@ _replicas_option = click.option(
 _ttl_option = click.option("--ttl", metavar="T", help="The lifetime of values put without one.")
 
 
-@click.group()
+@click.group(cls=LazyGroup)
 def command() -> None:
     """Create, join or list namespaces. Use one with --namespace, on any host."""
 

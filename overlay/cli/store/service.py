@@ -2,6 +2,7 @@
 
 import click
 
+from overlay.cli import LazyGroup
 from overlay.cli.common import Output, assignments, client_command, table
 from overlay.client import Client
 from overlay.core.attributes import parse_assignment
@@ -9,7 +10,7 @@ from overlay.core.attributes import parse_assignment
 _FIELDS = ("name", "host", "address", "port")
 
 
-@click.group()
+@click.group(cls=LazyGroup)
 def command() -> None:
     """Register this host's services, or find those of the fleet."""
 
