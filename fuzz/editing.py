@@ -19,20 +19,37 @@ _KEYS = {
     "braces": (b"a 1\ns {\n\tport 2 # c\n}\n", "s"),
     "nginx": (_BLOCKS, "s"),
     "bind": (b"/* c */\n" + _BLOCKS, "s"),
+    "dhcpd": (_BLOCKS, "s"),
+    "systemd": (b"[s]\nport=\nport=2 \\\n# c\n x\n[t]\n", "s"),
+    "git": (b'[S] ; c\n\tPort = "2;" # c\n\tb\n[s "t"]\n', "s"),
+    "mysql": (b"[s]\nloose_port = 2#c\nb\n!include /x\n", "s"),
+    "samba": (b"a=1\n[S]\n port = 2 \\\n x\n[global]\n", "s"),
+    "postgresql": (b"a 1\nPort = '2#' # c\ninclude 'x'\n", ""),
+    "sysctl": (b"a/b=1\n-port = 2\n", ""),
+    "shell": (b"a='1\n'\nexport port=\"$a\" # c\n", ""),
+    "sshd": (b"Include x\nPort=2\nMatch=all\n\tport 3\n", ""),
+    "keepalived": (b"a 1\ns\n{\n\tport 2 ! c\n}\n", "s"),
+    "logrotate": (b"a\n/s\n{\n\tprerotate\n}\n\tendscript\n\tport=2\n}\n", "/s"),
+    "haproxy": (b"global\n\tport 2#c\nbackend b\n\tno option x\n", "global"),
 }
 _RECORDS = {
+    "format = 'sudoers' |": b"#include x\na \\\n 1\nport \\\n 2\n",
     "": b"\xef\xbb\xbf# c\na 1\nport\t2 # c\nz 3",
     "separator = ',' | fields = ['a', 'b'] | header = true |": b'a,b\r\n"port", "1,2"\r\nz,\r\n',
 }
 _CASES = [
     (content, f"format = '{format}' | key = 'port' | {within} | {change}")
     for format, (content, section) in _KEYS.items()
-    for within in ("", f"section = '{section}'")
+    for within in ("", f"section = '{section}'")[: 1 + bool(section)]
     for change in ("value = 1", "absent = true")
 ] + [
     (content, f"{syntax} record = {{1 = 'port'}} | {change}")
     for syntax, content in _RECORDS.items()
-    for change in ("make = {2 = 1}", "absent = true", f"line = 'port{',' if syntax else ' '}1'")
+    for change in (
+        "make = {2 = 1}",
+        "absent = true",
+        f"line = 'port{',' if ',' in syntax else ' '}1'",
+    )
 ]
 POLICIES = [
     parse_policy(f"name = 'p' | [[ensure]] | file = '{PATH}' | {edit}".replace("|", "\n"), "p")
@@ -55,15 +72,15 @@ def check(data: bytes) -> None:
         return
     (second,) = converge([policy], files, {}).outcomes
     assert second.status == "kept" and files.states[PATH].content == after
-    remaining = iter(after)
-    assert all(byte in remaining for byte in _untouchable(before, "record" in policy.text))
+    remaining, by_line = iter(after), "record" in policy.text and "sudoers" not in policy.text
+    assert all(byte in remaining for byte in _untouchable(before, by_line))
 
 
 def _untouchable(content: bytes, by_line: bool) -> bytes:
     """The lines that cannot be part of what is edited. A key's value may run over later ones."""
     kept = []
     for line in content.split(b"\n"):
-        if NAME not in line.lower().replace(b'"', b""):
+        if NAME not in line.lower().replace(b'"', b"").replace(b" ", b""):
             kept.append(line)
         elif not by_line:
             break

@@ -1,10 +1,16 @@
 """What each dialect makes of the constructs that its program has and others lack."""
 
+import zlib
+
 import pytest
 
+from overlay.core.errors import InputError
 from overlay.policy.consistency.check import conflicts
 from overlay.policy.converge.memory import MemoryFileSystem
+from overlay.policy.converge.passes import converge
 from overlay.policy.dialects.catalog import KEY_FORMATS, RECORD_FORMATS, for_keys
+from overlay.policy.fleet.release import Edition
+from overlay.policy.fleet.texts import consistent_policy, signed_policy
 from tests.support.operators import keep, policy, statuses
 
 SSHD, DROP_IN = "/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/a.conf"
@@ -12,6 +18,7 @@ INCLUDE = "Include sshd_config.d/*.conf\n"
 UNIT, VENDOR = "/etc/systemd/system/a.service", "/usr/lib/systemd/system/a.service"
 NGINX, ROTATE = "/etc/nginx/nginx.conf", "/etc/logrotate.d/a"
 MYSQL, HAPROXY, DHCPD = "/etc/my.cnf", "/etc/haproxy/haproxy.cfg", "/etc/dhcp/dhcpd.conf"
+GUARDED = "<IfModule a>\n<VirtualHost *>\nK 1\n</VirtualHost>\n</IfModule>\n"
 BOB = "record = {1 = 'bob'} | "
 
 
@@ -39,7 +46,8 @@ def at(path, *edits):
         ("/etc/logrotate.d/nginx.conf", None, "logrotate"),
         ("/etc/default/haproxy", None, "shell"),
         ("/srv/a.git/config", "ini", "git"),
-        ("/etc/supervisor/conf.d/nginx.conf", "ini", "ini"),
+        ("/etc/supervisor/conf.d/nginx.conf", None, "ini"),
+        ("/etc/fail2ban/nginx.conf", "ini", "ini"),
         ("/etc/sudoers", None, "ini"),
     ],
 )
@@ -104,6 +112,25 @@ def test_a_dialect_is_chosen_by_format_and_by_path(path, format, name):
             [key("k", 2, "a b")],
             "a b\n{\n k 2 ! c\n}\n",
         ),
+        ("/etc/default/a", "K=1\nexport K\n", [key("K", 2)], "K=2\nexport K\n"),
+        ("/etc/default/a", "K=1\nexport K=2\n", [key("K", 1)], "export K=1\n"),
+        (
+            SSHD,
+            "AllowUsers a\nMatch User b\nAllowUsers b",
+            [key("AllowUsers", "b", "Match User b")],
+            None,
+        ),
+        (SSHD, "KeepAlive no\n", [key("TCPKeepAlive", "no")], None),
+        (SSHD, "A 1\nMatch all\nA 1\n", [key("A")], "Match all\n"),
+        (MYSQL, "[m]\nlog-bin = /a\n", [key("skip-log-bin", "", "m")], "[m]\nskip-log-bin\n"),
+        (ROTATE, "/* {\n}\n", [key("su", "a", "/b/c")], "/* {\n}\n/b/c {\n    su a\n}\n"),
+        (
+            HAPROXY,
+            "backend b\n server a\n",
+            [key("default-server", "check", "backend b")],
+            "backend b\n default-server check\n server a\n",
+        ),
+        ("/etc/tmpfiles.d/nginx.conf", "d /a\n", [BOB + "line = 'bob'"], "d /a\nbob\n"),
         ("/etc/pam.d/a", "bob a \\\n b\nann\n", [BOB + "absent = true"], "ann\n"),
         ("/etc/pam.d/a", "bob a \\\n b\n", [BOB + "make = {3 = 'c'}"], "bob a \\\n c\n"),
         (SSHD, "Port 1\n", ["record = {1 = 'Port', 2 = 2} | line = 'Port 2'"], "Port 1\nPort 2\n"),
@@ -143,8 +170,18 @@ def test_an_edit_is_written_as_its_program_reads_it(path, before, edits, after):
         ({MYSQL: "[m]\nk = a\n"}, key("k", "", "m"), "bare key"),
         ({NGINX: "a_by_lua_block { x; }"}, key("k", 1), "not understood"),
         ({NGINX: "include a;", "/etc/nginx/a": "}"}, key("k", 1), "also reads /etc/nginx/a"),
-        ({NGINX: "include a;", "/etc/nginx/a": "s {}"}, key("k", 1, "s"), "such a section too"),
+        ({NGINX: "include a;", "/etc/nginx/a": "s {}"}, key("k", 1, "s"), "such a section in"),
         ({NGINX: "access_log a;\nlog_format f x;"}, key("access_log", "a f"), "before any"),
+        ({NGINX: "http {}"}, BOB + "line = 'bob 1;'", "has sections"),
+        ({MYSQL: "[mysql]\n[client]\nk=1"}, key("k", 2, "mysql"), "'client' in this file"),
+        ({"/a/postgresql.conf": "", "/a/postgresql.auto.conf": "k=1"}, key("k", 2), "overrides"),
+        ({"/etc/httpd.conf": GUARDED}, key("K", 2, "VirtualHost *"), "under a condition"),
+        ({"/etc/httpd.conf": GUARDED}, key("K", None, "VirtualHost *[K=1]"), "still sets"),
+        (
+            {"/etc/sudoers": "@include a", "/etc/a": "Cmnd_Alias A = /a"},
+            "record = {2 = 'A'} | line = 'Cmnd_Alias A = /b'",
+            "such a record too",
+        ),
         ({HAPROXY: "global\n.if 1\n.endif\n"}, key("k", 1, "global"), "not understood"),
         ({ROTATE: "/a /b {\n}\n"}, key("rotate", None, "/a"), "already covers"),
         ({ROTATE: "/a {\n}\n"}, "format = 'braces' | " + key("postrotate", "x", "/a"), "a value"),
@@ -185,6 +222,13 @@ def test_edits_are_judged_by_what_the_whole_run_leaves(tables, expected, dry_run
     assert {change.path for change in report.changes} == repaired
 
 
+def test_an_edit_that_fails_only_beside_another_new_line_is_taken_back():
+    files = host({"/f": ""})
+    report = keep(files, *at("/f", key("A-b", 1), key("A/b", 2), key("a-B", 3)))
+    written = files.read("/f", 99).count(b"=")
+    assert written == statuses(report).count("repaired") < 3
+
+
 def test_a_drop_in_may_override_a_weaker_file_and_return_to_it():
     files, drop_in = host({VENDOR: "[S]\nK=0\n", f"{UNIT}.d/a.conf": ""}), f"{UNIT}.d/a.conf"
     for value in (1, None):
@@ -209,6 +253,16 @@ def test_the_checker_knows_which_keys_are_one(path, one, other, conflict):
 def test_a_value_that_only_the_paths_dialect_forbids_spoils_no_other_assertion():
     tables = at("/etc/postgresql.conf", key("a", "x y"), key("b", 1), key("c", 1, "s"))
     assert statuses(keep(host({}), *tables)) == ["failed", "repaired", "failed"]
+
+
+def test_a_signed_policy_loads_though_it_could_no_longer_be_published():
+    tables = at(ROTATE, key("daily", ""), key("size", 1), key("su", "a"), key("postrotate", "a"))
+    text = policy(*tables).text
+    with pytest.raises(InputError, match=r"line \d+ .*'postrotate' cannot be given a value"):
+        consistent_policy(text, "p.toml")
+    edition, pieces = Edition(1, (bytes(32),)), (zlib.compress(text.encode()),)
+    report = converge([signed_policy((bytes(32), "p"), edition, pieces)], host({ROTATE: ""}), {})
+    assert statuses(report) == ["unsettled", "unsettled", "repaired", "failed"]
 
 
 def test_the_manual_names_every_format(pytestconfig):

@@ -9,13 +9,14 @@ import shutil
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zlib import crc32
 
-UNPACKED = Path.home() / ".cache" / "overlay-tests" / "debian"
 PACKAGES = (
-    "apache2 apache2-bin bind9 bind9-utils git haproxy logrotate mariadb-client mariadb-common "
-    "mariadb-server nginx nginx-common openssh-client openssh-server postgresql samba-common "
-    "samba-common-bin sudo systemd"
+    "apache2 apache2-bin bind9 bind9-utils git haproxy isc-dhcp-server keepalived logrotate "
+    "mariadb-client mariadb-common mariadb-server nginx nginx-common openssh-client openssh-server "
+    "postgresql procps samba-common samba-common-bin sudo systemd"
 )
+UNPACKED = Path.home() / ".cache" / "overlay-tests" / f"debian-{crc32(PACKAGES.encode()):08x}"
 _NEEDED = r"postgresql-\d+|.*-libs|mariadb-.*-core|lib(?!llvm|z3|perl|.*-perl$).*"
 
 
@@ -47,7 +48,7 @@ def copy_stock(root, copies):
 def run_in(root, script):
     """Run a shell script with the root's /etc, an empty /run and /var, and no network."""
     places = "usr/sbin usr/bin usr/lib/postgresql/*/bin"
-    libraries = "usr/lib/*-linux-* usr/lib/*-linux-*/samba usr/lib/*-linux-*/systemd usr/libexec/*"
+    libraries = "lib/*-linux-* usr/lib/*-linux-* usr/lib/*-linux-*/s[ay]* usr/libexec/*"
     environment = {
         "PATH": _joined(places) + ":" + os.defpath + ":/usr/sbin",
         "LD_LIBRARY_PATH": _joined(libraries),

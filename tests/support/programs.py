@@ -317,4 +317,60 @@ HAPROXY = Program(
     ],
 )
 
+SYSCTL = Program(
+    "etc/sysctl.conf etc/sysctl.d",
+    {"main": "sysctl.conf", "early": "sysctl.d/10-a.conf", "late": "sysctl.d/99-z.conf"},
+    # Only these keys are applied, and the network namespace is the test's own.
+    "$DEBIAN/lib/systemd/systemd-sysctl --prefix net.ipv4.ip_default_ttl; "
+    "cat /proc/sys/net/ipv4/ip_default_ttl",
+    [
+        ("main", "net/ipv4/ip_default_ttl=11\n"),
+        ("early", "-net.ipv4.ip_default_ttl = 12 # c\n"),
+        ("late", "net/ipv4/ip_default_ttl = 13\n"),
+    ],
+    [
+        r"main > net.ipv4.ip_default_ttl = 21 @ ^(\d+)",
+        r"early > net/ipv4/ip_default_ttl = 21 @ ^(\d+)",
+        r"late > net.ipv4.ip_default_ttl = 22 @ ^(\d+)",
+    ],
+    setup="ln -sf ../sysctl.conf /etc/sysctl.d/99-sysctl.conf",
+)
+
+SHELL = Program(
+    "etc/default/haproxy",
+    {"main": "default/haproxy"},
+    "set -a; . /etc/default/haproxy; env",
+    [("main", "export OPTS='a\nPORT=1' # c\n"), ("main", "PORT=2\nif :; then PORT=3; fi\n")],
+    [
+        r"main > PORT = 9 | - @ ^PORT=([^1])$",
+        r"main > OPTS = 'b c'~b c | - @ ^OPTS=(.*)",
+        r"?main > ARGS = b c @ ^ARGS=(.*)",
+    ],
+)
+
+DHCPD = Program(
+    "etc/dhcp/dhcpd.conf",
+    {"main": "dhcp/dhcpd.conf"},
+    "dhcpd -t; cat /etc/dhcp/dhcpd.conf",
+    [("main", "not authoritative; # it's so\nsubnet 10.0.0.0 netmask 255.0.0.0 { deny bootp; }\n")],
+    [
+        r"main > authoritative = ~authoritative @ ^((?:not )?authoritative);",
+        r'main > option domain-name = "a;b" | - @ ^option domain-name (.*);',
+        r"main > subnet 10.0.0.0 netmask 255.0.0.0 > allow = bootp~allow @ ^[^#\n]*\b(\w+) bootp;",
+    ],
+)
+
+KEEPALIVED = Program(
+    "",
+    {"main": "keepalived/keepalived.conf", "extra": "keepalived/conf.d/a.conf"},
+    "keepalived -t; cat /etc/keepalived/keepalived.conf",
+    [("main", "global_defs ! c\n{\n  router_id a ! it's {\n}\n"), ("extra", "# c\n")],
+    [
+        r"main > global_defs > router_id = b | - @ router_id (\w+)",
+        r"main > global_defs > vrrp_version = 3 @ vrrp_version (\w+)",
+        r"?main > global_defs > router_id = c!d @ router_id (\w+)",
+    ],
+    setup="mkdir -p /etc/keepalived/conf.d; cd /etc/keep*; echo 'include conf.d/*' > keepalived.conf",
+)
+
 PROGRAMS = {name.lower(): each for name, each in globals().items() if isinstance(each, Program)}

@@ -10,7 +10,7 @@ from overlay.core.errors import Conflict, InputError
 from overlay.core.wording import quote
 from overlay.files.textfile import read_text
 from overlay.policy import POLICY_BYTES_MAX
-from overlay.policy.consistency.check import conflicts
+from overlay.policy.consistency.check import conflicts, require_writable
 from overlay.policy.model import AttributeOperator, Policy
 from overlay.policy.reader import parse_policy
 from overlay.policy.report import Report
@@ -31,6 +31,8 @@ def read_policies(files: Iterable[Path], rooted: bool = False) -> list[Policy]:
 
 
 def describe_conflicts(policies: Sequence[Policy]) -> list[dict[str, str]]:
+    for policy in policies:
+        require_writable(policy)
     return [
         {"first": str(each.first), "second": str(each.second), "reason": each.reason}
         for each in conflicts(policies)

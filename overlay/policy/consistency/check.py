@@ -19,6 +19,7 @@ from overlay.policy.model import (
     Assertion,
     AttributeOperator,
     CommandOperator,
+    KeyEdit,
     Operator,
     PathOperator,
     Policy,
@@ -77,10 +78,25 @@ def conflicts(policies: Sequence[Policy]) -> list[Conflict]:
     return [conflict for _, conflict in sorted(found.items())]
 
 
-def require_consistent(policy: Policy) -> None:
-    if found := conflicts([policy]):
+def require_writable(policy: Policy) -> None:
+    """Refuses an edit that would fail on every host, whatever its file holds."""
+    for assertion in policy.assertions:
+        edit = _edit_of(assertion)
+        if isinstance(edit, KeyEdit) and edit.flaw and not assertion.template:
+            raise errors.InputError(f"{assertion}: {printable(edit.flaw)}")
+
+
+def require_consistent(policy: Policy, with_edits: bool = True) -> None:
+    found = conflicts([policy])
+    if not with_edits:
+        found = [each for each in found if not (_edit_of(each.first) or _edit_of(each.second))]
+    if found:
         lines = [f"the policy {policy.name} conflicts with itself:", *map(str, found)]
         raise errors.Conflict("\n  ".join(lines))
+
+
+def _edit_of(assertion: Assertion) -> KeyEdit | RecordEdit | None:
+    return assertion.operator.edit if isinstance(assertion.operator, PathOperator) else None
 
 
 def _share_a_host(p: _Claim, q: _Claim) -> bool:

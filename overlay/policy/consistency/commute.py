@@ -160,7 +160,7 @@ def _keys(p: KeyEdit, q: KeyEdit) -> str | None:
         gone, kept = (p, q) if p.removes else (q, p)
         if not dialect.is_same_key(dialect.split_named(gone.key, "")[0], kept.key):
             return None
-    elif dialect.spell(p.key) != dialect.spell(q.key):
+    elif not dialect.means_the_same(p.key, q.key):
         return f"in {dialect.name} format, {p.key} and {q.key} set the same thing; keep one"
     elif p.value == q.value:
         return None

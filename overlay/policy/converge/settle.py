@@ -177,16 +177,27 @@ def _iterate(start: State | None, operators: Sequence[PathOperator], order: list
             except _Spoilt as failure:
                 suspects = {operators[n].edit for n in (*repairs, *changed)} - {None}
                 failures = {n: str(failure) for n in order if operators[n].edit in suspects}
-                rest = _iterate(start, operators, [n for n in order if n not in failures])
-                return rest._replace(failures=rest.failures | failures)
+                return _without(failures, start, operators, order)
             except Failure as failure:
                 failures[index] = str(failure)
         state = subject.state()  # rendered, so the next round judges what would be written
         if not changed:
+            if late := {index: failures[index] for index in failures if index in repairs}:
+                return _without(late, start, operators, order)  # what fails must change nothing
             return Settled(state, set(repairs), failures, set(), subject.content)
         repairs.update(changed)
         if any(repairs[index] > REPAIRS_MAX for index in changed):
             return Settled(state, set(), {}, set(changed))
+
+
+def _without(
+    failures: dict[int, str],
+    start: State | None,
+    operators: Sequence[PathOperator],
+    order: list[int],
+) -> Settled:
+    rest = _iterate(start, operators, [index for index in order if index not in failures])
+    return rest._replace(failures=rest.failures | failures)
 
 
 def _precedence(operator: PathOperator) -> tuple[int, str]:

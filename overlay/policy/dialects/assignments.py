@@ -12,6 +12,7 @@ from overlay.policy.dialects.dialect import (
     first_word_lowered,
     groups,
     lowered,
+    matches,
     plain,
     up_to_comment,
     words,
@@ -80,7 +81,7 @@ SYSTEMD = replace(
     _ASSIGNMENTS,
     name="systemd",
     paths=" ".join(f"*.{kind} *.{kind}.d/*" for kind in _UNITS.split() if kind != "path")
-    + " systemd/*.conf systemd/*.d/* systemd/*/*.path systemd/*/*.d/* systemd/network/*",
+    + " systemd/*.conf systemd/*.conf.d/* systemd/*/*.path systemd/*/*.d/* systemd/network/*",
     spans=r"(?![ \t]*+[#;])(?:.*\\\r?\n(?:[ \t]*+[#;].*\n)*+)++.*\n?",
     continues=CONTINUED,
     opens=r"\[(.*)\]",
@@ -132,11 +133,12 @@ GIT = replace(
 # MariaDB's "Configuring MariaDB with Option Files"; MySQL reads the same.
 
 _SERVER_GROUPS = r"(?:mysqld|mariadbd?)(?:-[\d.]+)?|server|galera|client-server"
+_CLIENT_GROUPS = "mysql(?:admin|check|dump|import|show)?|mariadb-[a-z]+"
 
 MYSQL = replace(
     _ASSIGNMENTS,
     name="mysql",
-    paths="my.cnf .my.cnf my.cnf.d/* mysql/*.cnf mysql/*.d/*",
+    paths="my.cnf .my.cnf my.cnf.d/* mysql/*.cnf mysql/*.d/* conf.d/*.cnf",
     gap=rf"{_EQUALS}|(?:(?<=!include)|(?<=!includedir))[ \t]+|(?=[ \t]*+(?:#|\Z))",
     value=up_to_comment("#", after_blank=False),
     opens=r"\[([^\] \t][^\]]*)\].*",
@@ -154,6 +156,7 @@ MYSQL = replace(
         "replicate-wild-ignore-table"
     ),
     peers=(_SERVER_GROUPS, "client|client-server|client-mariadb"),
+    overlaps=lambda wide, narrow: wide.startswith("client") and matches(_CLIENT_GROUPS, narrow),
     mains=("my.cnf", "mariadb.cnf"),
     includes={"!include": Include(), "!includedir": Include(r".*\.cnf")},
 )
@@ -201,7 +204,6 @@ SAMBA = replace(
     opening="[%]",
     spell=lambda key: "".join(key.lower().split()),
     spell_section=lambda name: re.sub("^globals$", "global", lowered(name)),
-    # The first two groups have names of opposite sense, which is why a synonym is rewritten.
     synonyms=groups(
         "readonly/writeable/writable/writeok disablespoolss/enablespoolss autoservices/preload "
         "binddnsdir/binddnsdirectory browseable/browsable casesensitive/casesignames "
@@ -215,6 +217,7 @@ SAMBA = replace(
         "serverminprotocol/minprotocol smb1unixextensions/unixextensions "
         "serversmbencrypt/smbencrypt timestamplogs/debugtimestamp vfsobjects/vfsobject"
     ),
+    inverted=words("writeable writable writeok enablespoolss"),
     named={"include": 0},
     peers=("|global",),
     mains=("smb.conf",),
@@ -257,12 +260,14 @@ SHELL = replace(
     comments=("#",),
     spans=rf"(?s:[ \t]*+{_VARIABLE}={_SHELL_WORD}).*\n?",
     continues=CONTINUED,
-    gap=r"=|\Z",
+    key=rf"{_VARIABLE}(?==)|[^ \t=]*",
+    gap=r"=|[ \t]*",
     value=_SHELL_WORD,
-    foreign=rf"(?!{_VARIABLE}={_SHELL_WORD}(?:[ \t]+#.*)?\Z|export[ \t]+\w+\Z)",
+    foreign=rf"(?!{_VARIABLE}={_SHELL_WORD}(?:[ \t]+#.*)?\Z|export(?:[ \t]+\w+)+\Z)",
     final=r"(?:exit|exec|return)\b.*",
     valid_key=_VARIABLE,
-    spell=lambda key: key.split()[-1] if "=" not in key and key.strip() else key,
+    spell=lambda key: plain(key).removeprefix("export "),
+    sticky="export ",
     leading=".*",
     uses=r"\$\{?(\w+)",
 )

@@ -15,7 +15,7 @@ def for_keys(path: str, format: str | None, separator: str | None) -> Dialect:
     if not known or known.name not in KEY_FORMATS:
         return named
     if format == "ini" and (separator or "=").strip() != known.separator.strip():
-        return named  # another program's file by that name, such as supervisor/conf.d/nginx.conf
+        return named  # another program's file by that name, such as fail2ban/nginx.conf
     return known if named.is_generic or known.refines == named.name else named
 
 
@@ -27,12 +27,15 @@ def for_records(path: str, format: str | None) -> Dialect | None:
 def _by_path(path: str) -> Dialect | None:
     """Of several, the one whose glob covers the most of the path's end."""
     names = path.split("/")
+    # A drop-in is named after its subject, and not its reader: tmpfiles.d/nginx.conf.
+    is_drop_in = names[-2].endswith(".d")
     found = [
         (len(glob), dialect)
         for clue, glob, dialect in _globs()
         if clue in path
         and len(glob) < len(names)
         and all(map(_fits, reversed(glob), reversed(names)))
+        if not is_drop_in or len(glob) > 1 or "*" in glob[0]
     ]
     return max(found, key=lambda pair: pair[0])[1] if found else None
 

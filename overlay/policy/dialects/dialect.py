@@ -120,6 +120,10 @@ class Dialect:
     spell: Callable[[str], str] = plain
     spell_section: Callable[[str], str] = plain
     synonyms: Mapping[str, str] = field(default_factory=dict)
+    inverted: frozenset[str] = frozenset()
+    """Synonyms of the opposite sense."""
+    sticky: str = ""
+    """A word before a key that is no part of its name, and that no edit drops."""
     alternatives: Callable[[str], str] | None = None
     """One name for keys that undo each other, such as `compress` and `nocompress`."""
     named: Mapping[str, int] = field(default_factory=dict)
@@ -146,15 +150,21 @@ class Dialect:
     """Each matches sections that are read as one. The top of the file is the empty name."""
     overlaps: Callable[[str, str], bool] | None = None
     """Whether the first section applies to something that the second names."""
+    narrow: str = ""
+    """Sections of which no two overlap."""
     transparent: str = ""
     """Sections whose keys may count for the one around them."""
+    sections_are_conditions: bool = False
     sections_outrank: bool = False
+    """A key in a section beats one at the top, wherever that stands."""
 
     # What must come first.
     leading: str = ""
     """Keys that must precede whatever may use them: a block, an include, or one of the `uses`."""
     uses: str = ""
     """Finds in a value the names of leading keys."""
+    implied_uses: Mapping[str, str] = field(default_factory=dict)
+    """By key, the leading key that it uses without naming it."""
     references: tuple[Reference, ...] = ()
     first_section: str = ""
     last_section: str = ""
@@ -209,6 +219,11 @@ class Dialect:
         """Whether they are spellings or synonyms, and not merely alternatives."""
         one, other = self.spell(one), self.spell(other)
         return self.synonyms.get(one, one) == self.synonyms.get(other, other)
+
+    def means_the_same(self, one: str, other: str) -> bool:
+        """Whether one value has one effect under either."""
+        senses = {self.spell(key) in self.inverted for key in (one, other)}
+        return len(senses) == 1 and self.is_same_key(one, other)
 
     def adds_up(self, name: str) -> bool:
         return name in self.lists or name in self.additive or self.repeats == "add"

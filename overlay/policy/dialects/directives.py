@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import product
 
 from overlay.policy.dialects.dialect import (
     CONTINUED,
@@ -39,7 +40,7 @@ def _ssh_section(name: str) -> str:
 
 
 def _ssh_overlaps(wide: str, narrow: str) -> bool:
-    if not wide or re.fullmatch(_EVERY_CONNECTION, wide):
+    if re.fullmatch(_EVERY_CONNECTION, wide):
         return True
     broad, exact = _ssh_criteria(wide), _ssh_criteria(narrow)
 
@@ -85,6 +86,8 @@ SSH = Dialect(
         "identityfile certificatefile sendenv localforward remoteforward dynamicforward"
     ),
     overlaps=_ssh_overlaps,
+    narrow=r"host [^\s*?!]+|match user [^\s*?!,]+",
+    sections_are_conditions=True,
     last_section=_EVERY_CONNECTION,
     mains=("ssh_config",),
     includes={"include": Include(takes_many=True)},
@@ -290,7 +293,10 @@ _OPPOSITES = groups(
 
 
 def _logs_overlap(one: str, other: str) -> bool:
-    return any(fnmatchcase(a, b) or fnmatchcase(b, a) for a in one.split() for b in other.split())
+    return any(
+        a.count("/") == b.count("/") and (fnmatchcase(a, b) or fnmatchcase(b, a))
+        for a, b in product(one.split(), other.split())
+    )
 
 
 LOGROTATE = Dialect(
@@ -316,6 +322,7 @@ LOGROTATE = Dialect(
     repeats="last wins",
     single=True,
     overlaps=_logs_overlap,
+    narrow=r"[^\s*?\[]+",
     leading="(?!include ).*",
     mains=("logrotate.conf",),
     includes={
@@ -343,7 +350,8 @@ HAPROXY = Dialect(
     named=_by_first_word("timeout option errorfile server stats acl nameserver peer compression"),
     repeats="last wins",
     parts="(?!defaults).*",
-    leading="acl .*",
+    leading="acl .*|default-server",
+    implied_uses={"server": "default-server", "server-template": "default-server"},
     uses=r"[\w.:-]+",
     first_section="defaults.*",
 )
@@ -363,6 +371,7 @@ SUDOERS = Dialect(
     spans=_SUDOERS_CONTINUED,
     continues=_SUDOERS_CONTINUED,
     repeats="add",
+    unique=r"\w+_Alias",
     mains=("sudoers",),
     includes={
         f"{mark}include{kind}": Include(r"[^.]*[^.~]") for mark in "@#" for kind in ("", "dir")

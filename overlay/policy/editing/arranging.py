@@ -103,6 +103,7 @@ def _with_definitions_first(items: list[Item], new: list[Setting], dialect: Dial
             used = sorted(waiting)
         else:
             used = re.findall(dialect.uses, item.value) if dialect.uses else []
+            used.append(dialect.implied_uses.get(item.key, ""))
         return [waiting.pop(name) for name in used if name in waiting]
 
     ordered: list[Item] = []

@@ -83,7 +83,7 @@ class Keys:
         address, *choosing = addresses(edit)
         name = address[-1]
         self._choosing.update(choosing)
-        sections = self.find(edit.section, make_for=None if edit.value is None else edit)
+        sections = self.holders(edit.section, make_for=None if edit.value is None else edit)
         self._check(edit, name, sections)
         changed = False
         if edit.value is None:
@@ -95,6 +95,14 @@ class Keys:
         if changed and address in self._choosing:
             self._by_value.clear()
         return changed
+
+    def holders(self, steps: tuple[Step, ...], make_for: KeyEdit | None = None) -> list[Section]:
+        """As `find`, but the top of the file comes after the sections that count as the top."""
+        if steps or not self._dialect.peers:
+            return self.find(steps, make_for)
+        named = self.root.sections.items()
+        peers = [s for name, each in named if self._dialect.are_peers("", name) for s in each]
+        return [*peers, self.root]
 
     def find(self, steps: tuple[Step, ...], make_for: KeyEdit | None = None) -> list[Section]:
         """Sections are made only below the last one that is chosen by a key."""
@@ -138,7 +146,8 @@ class Keys:
                     "spell it so, or name the program in `format`"
                 )
             if edit.value == "" and mark and not empty_gap(dialect, edit.key, mark):
-                values = (each.value for each in section.settings.get(name, ()))
+                found = section.settings.get(name, ())
+                values = (each.value for each in found if dialect.is_same_key(each.key, edit.key))
                 if not all(map(_SWITCH.fullmatch, values)):
                     raise Failure("""an empty value leaves a bare key; for no text, give '""'""")
 
@@ -165,12 +174,8 @@ class Keys:
 
     def _grouped(self, sections: list[Section], address: Address) -> list[list[Section]]:
         """Each group is to have the key just once."""
-        dialect, name = self._dialect, address[-1]
-        if len(address) == 1 and dialect.peers:
-            named = self.root.sections.items()
-            sections = [s for key, each in named if dialect.are_peers("", key) for s in each]
-            sections.append(self.root)
-        elif len(sections) == 1 or dialect.nests or not matches(dialect.parts, address[-2]):
+        dialect, (*names, name) = self._dialect, address
+        if len(sections) == 1 or dialect.nests or (names and not matches(dialect.parts, names[-1])):
             return [[section] for section in sections]
         holders = [section for section in sections if name in section.settings] or sections[-1:]
         return [holders] if dialect.adds_up(name) else [[section] for section in holders]
@@ -189,6 +194,8 @@ class Keys:
             is_last = dialect.repeats == "last wins" and not matches(dialect.leading, name)
             keeper = after[-1 if is_last else 0]
             changed = self._set(keeper, edit.key, edit.value)
+            if dialect.sticky:
+                changed |= _stick(dialect.sticky, keeper, [edit.key, *(s.key for s in found)])
         else:
             ending, sorts = dialect.terminator + self._newline, self._sorts(edit) and not reset
             keeper, changed = Setting("", edit.key, "", edit.value, "", ending, True, sorts), True
@@ -204,7 +211,7 @@ class Keys:
 
     def _set(self, setting: Setting, key: str, value: str) -> bool:
         dialect, old = self._dialect, (setting.key, setting.gap, setting.value)
-        if setting.key != key and dialect.spell(setting.key) != dialect.spell(key):
+        if setting.key != key and not dialect.means_the_same(setting.key, key):
             setting.key = key
         gap = setting.gap or self.layout.separator
         if value:
@@ -246,6 +253,13 @@ class Keys:
             else:
                 yield item, item if isinstance(item, str) else item.render()
         yield section.closing, section.closing
+
+
+def _stick(prefix: str, keeper: Setting, keys: list[str]) -> bool:
+    if keeper.key.startswith(prefix) or not any(key.startswith(prefix) for key in keys):
+        return False
+    keeper.key = prefix + keeper.key
+    return True
 
 
 def _forget_removed(section: Section, name: str) -> None:

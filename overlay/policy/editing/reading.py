@@ -46,8 +46,15 @@ class Block(NamedTuple):
     path: str
     place: Place
     names: tuple[str, ...]
+    """Of the sections down to it, without those that are mere conditions."""
     scope: Scope
     parent: "Block | None"
+    is_conditional: bool = False
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it is read as one with its namesakes."""
+        return isinstance(self.scope[-1], str)
 
 
 class Entry(NamedTuple):
@@ -64,7 +71,10 @@ class Reading:
         self.entries: list[Entry] = []
         self._own, self._real = own, neighbours.locate(path)[0]
         self._layout, self._dialect, self._neighbours = layout, layout.dialect, neighbours
-        layers = self._dialect.layers(path) if self._dialect.layers else []
+        dialect = layout.dialect
+        self._directing = {*dialect.includes, dialect.base_key, *(dialect.last_file or ())[:1]}
+        """The keys that decide which files are read."""
+        layers = dialect.layers(path) if dialect.layers else []
         starts = [each for globs in layers for each in self._layer(globs)] or self._main(path)
         self.is_whole = bool(starts) and self._read_all(starts)
         """It began where the program does, and came to the edited file."""
@@ -73,6 +83,10 @@ class Reading:
         """The file is plainly meant for the program, which never comes to it."""
         if not self.is_whole:
             self._read_all([path], starts[0] if starts else path)
+
+    @property
+    def has_other_files(self) -> bool:
+        return self._count > 0
 
     def _layer(self, globs: list[str]) -> list[str]:
         paths = [each for glob in globs for each in self._expand(glob)]
@@ -93,12 +107,12 @@ class Reading:
         self.blocks, self.entries = [], []
         self._place: Place = "before"
         self._base, self._is_base_given = posixpath.dirname(main or starts[0]), False
-        self._last_files: list[str] = []
+        self._last_directory = self._base
         self._count = 0
         for start in starts:
             self._read(start, None, 0)
-        for last in self._last_files[-1:]:
-            self._read(last, None, 0)
+        if self._dialect.last_file:
+            self._read(posixpath.join(self._last_directory, self._dialect.last_file[1]), None, 0)
         return self._place != "before"
 
     def _read(self, path: str, around: Block | None, depth: int) -> Block | None:
@@ -128,7 +142,8 @@ class Reading:
                 last = self._walk(self._enter(block, item), depth)
             elif isinstance(item, Setting):
                 self.entries.append(Entry(len(self.entries), item, block))
-                for path in self._included(item, block):
+                name = dialect.variable(item.key)
+                for path in self._included(item, name, block) if name in self._directing else ():
                     end = self._read(path, block, depth + 1)
                     if end and dialect.includes_leave_sections_open:
                         last = block = block._replace(names=end.names, scope=end.scope)
@@ -138,18 +153,20 @@ class Reading:
         dialect = self._dialect
         name = dialect.spell_section(section.name)
         names, scope = (block.names, block.scope) if dialect.nests else ((), ())
-        if not matches(dialect.transparent, name):
-            scope += (name if matches(dialect.parts, name) else len(self.blocks),)
-        return Block(section, block.path, block.place, (*names, name), scope, block)
+        if dialect.transparent and matches(dialect.transparent, name):
+            return block._replace(section=section, parent=block, is_conditional=True)
+        scope += (name if matches(dialect.parts, name) else len(self.blocks),)
+        return Block(
+            section, block.path, block.place, (*names, name), scope, block, block.is_conditional
+        )
 
-    def _included(self, setting: Setting, block: Block) -> Iterator[str]:
+    def _included(self, setting: Setting, name: str, block: Block) -> Iterator[str]:
         dialect = self._dialect
-        name = dialect.variable(setting.key)
         include = dialect.includes.get(name)
         if name == dialect.base_key:
             self._base, self._is_base_given = setting.value.strip("\"'"), True
         elif dialect.last_file and name == dialect.last_file[0]:
-            self._last_files.append(f"{setting.value.strip(chr(39))}/{dialect.last_file[1]}")
+            self._last_directory = posixpath.join(self._base, setting.value.strip("'"))
         if not include or include.section not in (None, *block.names):
             return
         words = ["".join(groups) for groups in _WORD.findall(setting.value)]

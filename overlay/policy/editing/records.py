@@ -16,7 +16,8 @@ from overlay.policy.editing.placing import (
     split_lines,
     without_ending,
 )
-from overlay.policy.model import Columns, Fields, RecordEdit
+from overlay.policy.editing.sections import parse
+from overlay.policy.model import Columns, Fields, Layout, RecordEdit
 from overlay.policy.system import Failure
 
 SCANS_MAX = 16
@@ -183,8 +184,13 @@ class Records:
         lines = [line for line in lines if not line.startswith(dialect.comments)]
         if lines and matches(dialect.final, lines[-1]):
             return f"nothing after its last line, {quote(lines[-1])}, is read; assert the `content`"
-        if any(matches(dialect.opens, line) for line in lines):
-            return "it has sections, of which a record knows nothing; assert a `key`"
+        try:
+            may_have_sections = dialect.opens or dialect.statement
+            layout = Layout(dialect, dialect.separator)
+            if may_have_sections and parse(self._text, layout, is_strict=False).sections:
+                return "it has sections, of which a record knows nothing; assert a `key`"
+        except Failure as failure:
+            return str(failure)
         return ""
 
     def _dangles(self, number: int) -> bool:

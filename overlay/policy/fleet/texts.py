@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from overlay.policy.consistency.check import require_consistent
+from overlay.policy.consistency.check import require_consistent, require_writable
 from overlay.policy.fleet.release import Edition, Key
 from overlay.policy.model import Policy
 from overlay.policy.reader import parse_policy
@@ -10,6 +10,7 @@ from overlay.policy.reader import parse_policy
 
 def consistent_policy(text: str, origin: str) -> Policy:
     policy = parse_policy(text, origin)
+    require_writable(policy)
     require_consistent(policy)
     return policy
 
@@ -22,8 +23,12 @@ def unique_name(key: Key) -> str:
 
 @lru_cache(maxsize=8)  # the nodes of an emulation share the work
 def signed_policy(key: Key, edition: Edition, pieces: tuple[bytes, ...]) -> Policy:
-    """It has its `unique_name`."""
-    policy = consistent_policy(edition.text(pieces), f"{key[1]} v{edition.version}")
+    """It has its `unique_name`.
+
+    Its signer may have known less of the dialects, so edits at fault fail alone, as they run.
+    """
+    policy = parse_policy(edition.text(pieces), f"{key[1]} v{edition.version}")
+    require_consistent(policy, with_edits=False)
     unique = unique_name(key)
     assertions = tuple(assertion._replace(policy=unique) for assertion in policy.assertions)
     return policy._replace(name=unique, assertions=assertions)
