@@ -80,7 +80,7 @@ def _untouchable(content: bytes, by_line: bool) -> bytes:
     """The lines that cannot be part of what is edited. A key's value may run over later ones."""
     kept = []
     for line in content.split(b"\n"):
-        if NAME not in line.lower().replace(b'"', b"").replace(b" ", b""):
+        if NAME not in b"".join(line.lower().replace(b'"', b"").split()) and b"\\" not in line:
             kept.append(line)
         elif not by_line:
             break

@@ -231,9 +231,9 @@ def _key_edit(table: Table) -> KeyEdit:
         edit = edit._replace(key=key, value=value)
     if not (cause := flaw(edit)):
         return edit
-    # What only the path's dialect forbids is no fault of the policy's text, which may be signed.
+    # What only the path's dialect forbids is no fault of syntax, and spoils no other assertion.
     as_named = edit._replace(syntax=Layout(named, separator or named.separator))
-    if reads_back(edit) or reads_back(as_named):
+    if table.is_signed or reads_back(edit) or reads_back(as_named):
         return edit._replace(flaw=cause)
     bare = edit._replace(value=None)
     key = "value" if reads_back(bare) else "key"

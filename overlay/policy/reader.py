@@ -26,8 +26,14 @@ _UP_TO_A_HEADER = re.compile(
 )
 
 
-def parse_policy(text: str, origin: str, base: str | None = None) -> Policy:
-    """`origin` names the text in messages. Relative paths start at `base`, or are refused."""
+def parse_policy(
+    text: str, origin: str, base: str | None = None, is_signed: bool = False
+) -> Policy:
+    """`origin` names the text in messages. Relative paths start at `base`, or are refused.
+
+    A text that `is_signed` can no longer be mended, so an edit that cannot be written is let
+    through, to fail alone.
+    """
     origin = printable(origin)
     top = Table(_load(text, origin), base)
     starts = _table_lines(text)
@@ -42,7 +48,8 @@ def parse_policy(text: str, origin: str, base: str | None = None) -> Policy:
         start, end = lines[number - 1 : number + 1] or (None, None)
         place = _place(origin, start) if start else f"{origin}: ensure {number}"
         try:
-            assertions.append(_assertion(Table(data, base), name, where, number, place))
+            table = Table(data, base, is_signed)
+            assertions.append(_assertion(table, name, where, number, place))
         except BadKey as error:
             if start:
                 place = _place(origin, _key_line(text, error, start, end) or start)

@@ -28,8 +28,9 @@ _BORROWED = {
 class Table:
     """A TOML table, whose values are checked as they are taken."""
 
-    def __init__(self, data: dict[str, Any], base: str | None) -> None:
+    def __init__(self, data: dict[str, Any], base: str | None, is_signed: bool = False) -> None:
         self.data = data
+        self.is_signed = is_signed
         self._base = base
 
     def only(self, *known: str) -> None:

@@ -164,6 +164,7 @@ def test_an_edit_is_written_as_its_program_reads_it(path, before, edits, after):
         ({"/etc/default/grub": "", "/etc/default/grub.d/a.cfg": "K=0"}, key("K", 1), "overrides"),
         ({"/etc/default/a": "if a; then\nK=1\nfi\n"}, key("K", 1), "line 1 ('if')"),
         ({"/etc/default/a": ""}, key("K", "a b"), "not one whole value"),
+        ({"/etc/postgresql.conf": "\r"}, key("k", 1), "line 1 ('\\r')"),
         ({"/etc/gitconfig": "[a] k = 1\n"}, key("k", 2, "a"), "not understood"),
         ({"/etc/gitconfig": "[include]\npath = ~/a\n"}, key("k", 2, "a"), "no telling"),
         ({"/etc/gitconfig": ""}, key("k", 2, "a b"), "read back"),
@@ -260,9 +261,10 @@ def test_a_signed_policy_loads_though_it_could_no_longer_be_published():
     text = policy(*tables).text
     with pytest.raises(InputError, match=r"line \d+ .*'postrotate' cannot be given a value"):
         consistent_policy(text, "p.toml")
+    text += f"[[ensure]] | file = '/f' | format = 'bind' | {key('k', '/*')}".replace(" | ", "\n")
     edition, pieces = Edition(1, (bytes(32),)), (zlib.compress(text.encode()),)
     report = converge([signed_policy((bytes(32), "p"), edition, pieces)], host({ROTATE: ""}), {})
-    assert statuses(report) == ["unsettled", "unsettled", "repaired", "failed"]
+    assert statuses(report) == ["unsettled", "unsettled", "repaired", "failed", "failed"]
 
 
 def test_the_manual_names_every_format(pytestconfig):

@@ -370,7 +370,8 @@ KEEPALIVED = Program(
         r"main > global_defs > vrrp_version = 3 @ vrrp_version (\w+)",
         r"?main > global_defs > router_id = c!d @ router_id (\w+)",
     ],
-    setup="mkdir -p /etc/keepalived/conf.d; cd /etc/keep*; echo 'include conf.d/*' > keepalived.conf",
+    setup="mkdir -p /etc/keepalived/conf.d; "
+    "echo 'include conf.d/*' > /etc/keepalived/keepalived.conf",
 )
 
 PROGRAMS = {name.lower(): each for name, each in globals().items() if isinstance(each, Program)}

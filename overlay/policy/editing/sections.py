@@ -235,7 +235,10 @@ def _statements(text: str, layout: Layout, is_strict: bool) -> Iterator[Item | _
 
 
 def _not_understood(text: str, at: int, dialect: Dialect) -> Failure:
-    number, line = text.count("\n", 0, at) + 1, text[at:].split()[0]
+    number, line = (
+        text.count("\n", 0, at) + 1,
+        re.split(r"[ \t\n]", text[at:].lstrip(BLANKS), maxsplit=1)[0],
+    )
     return Failure(
         f"line {number} ({quote(line)}) is not understood in {dialect.name} format; "
         "check `format`, or assert the whole `content`"

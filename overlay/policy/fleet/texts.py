@@ -27,7 +27,7 @@ def signed_policy(key: Key, edition: Edition, pieces: tuple[bytes, ...]) -> Poli
 
     Its signer may have known less of the dialects, so edits at fault fail alone, as they run.
     """
-    policy = parse_policy(edition.text(pieces), f"{key[1]} v{edition.version}")
+    policy = parse_policy(edition.text(pieces), f"{key[1]} v{edition.version}", is_signed=True)
     require_consistent(policy, with_edits=False)
     unique = unique_name(key)
     assertions = tuple(assertion._replace(policy=unique) for assertion in policy.assertions)
