@@ -7,7 +7,6 @@ run twice if a crash comes between, but it is never lost.
 
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import cache, partial
 
 from overlay.policy import TIMEOUT_S
@@ -32,13 +31,18 @@ class Hooks:
         self._watchers.setdefault(path, {})[id(assertion)] = assertion, grant
         self._permit(assertion, grant)
 
-    @contextmanager
-    def around_change(self, path: str, before: State | None, after: State | None) -> Iterator[None]:
-        watchers = self._watchers.get(path, {}).values()
+    def around(
+        self, change: Callable[[], None], path: str, before: State | None, after: State | None
+    ) -> None:
+        """Make the change, if the path's hooks let it."""
+        if path not in self._watchers:
+            change()
+            return
+        watchers = self._watchers[path].values()
         for assertion, grant in watchers:
             self._permit(assertion, grant)
         earlier: dict[tuple[str, str], list[str] | None] = {}
-        if watchers and not self._dry_run:
+        if not self._dry_run:
             if after and after.kind == "file" and (not before or before.content != after.content):
                 self._validate(path, after, {each.validate for each, _ in watchers} - {()})
             keys = [(each.policy, path) for each, _ in watchers if each.on_change]
@@ -46,7 +50,7 @@ class Hooks:
         for key in earlier:
             self._journal[key] = []
         try:
-            yield
+            change()
         except (Failure, OSError):
             for key, done in earlier.items():
                 if done is None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from overlay.policy.converge.settle import KEYS_BYTES_MAX, Content, Settled, settle
-from overlay.policy.editing.effect import Effect, reads_more
+from overlay.policy.editing.effect import Effect
 from overlay.policy.editing.keys import Keys
 from overlay.policy.editing.sections import Section
 from overlay.policy.model import KeyEdit, Layout, PathOperator, RecordEdit
@@ -26,13 +26,17 @@ class Job(NamedTuple):
         return self.settled.state != self.before
 
 
-def layout_of(operator: PathOperator) -> Layout | None:
-    """How its program reads the file, if other files or sections can bear on the edit."""
-    edit = operator.edit
-    dialect = edit and edit.syntax.dialect
-    if not dialect or not reads_more(dialect):
-        return None
-    return edit.syntax if isinstance(edit, KeyEdit) else Layout(dialect, dialect.separator)
+def is_linked(edit: KeyEdit | RecordEdit) -> bool:
+    """Whether anything but the edited section can bear on it."""
+    dialect = edit.syntax.dialect
+    return bool(dialect and (dialect.includes or dialect.layers))
+
+
+def _layout_of(edit: KeyEdit | RecordEdit) -> Layout:
+    if isinstance(edit, KeyEdit):
+        return edit.syntax
+    assert edit.syntax.dialect
+    return Layout(edit.syntax.dialect, edit.syntax.dialect.separator)
 
 
 class Neighbours:
@@ -49,9 +53,8 @@ class Neighbours:
         A change is judged against what the other files are about to become, so that two can give
         up a key in one pass. The next pass judges what came of it.
         """
-        linked = [path for path, job in jobs.items() if any(map(layout_of, job.operators))]
-        defeated: dict[str, dict[int, str]] = {path: {} for path in linked}
-        while changing := [path for path in linked if jobs[path].changes]:
+        defeated: dict[str, dict[int, str]] = {path: {} for path in jobs}
+        while changing := [path for path in jobs if jobs[path].changes]:
             planned = {path: jobs[path].settled.state for path in changing}
             found = {path: self._defeated(path, jobs[path], planned) for path in changing}
             if not (found := {path: reasons for path, reasons in found.items() if reasons}):
@@ -63,8 +66,8 @@ class Neighbours:
                 defeated[path] |= reasons
                 before, operators, _ = jobs[path]
                 jobs[path] = Job(before, operators, settle(before, operators, defeated[path]))
-        for path in linked:
-            if not (job := jobs[path]).changes:
+        for path, job in jobs.items():
+            if not job.changes:
                 failures = job.settled.failures | self._defeated(path, job, {})
                 jobs[path] = job._replace(settled=job.settled._replace(failures=failures))
         return jobs
@@ -99,12 +102,13 @@ class Neighbours:
         views: dict[tuple[str, Layout], dict[int, KeyEdit | RecordEdit]] = {}
         for n, operator in enumerate(job.operators):
             is_made = n not in settled.failures and n not in settled.fighting
-            if is_made and operator.edit and (layout := layout_of(operator)):
-                views.setdefault((operator.path, layout), {})[n] = operator.edit
+            if is_made and (edit := operator.edit) and is_linked(edit):
+                views.setdefault((operator.path, _layout_of(edit)), {})[n] = edit
         found: dict[int, str] = {}
         for (written, layout), edits in views.items():
             try:
-                keys = self._keys(path, settled.content or Content(b""), layout)
+                data = settled.state.content if settled.state else None
+                keys = self._keys(path, settled.content or Content(data or b""), layout)
                 effect = Effect(written, keys, self)
             except (Failure, OSError) as error:
                 found |= dict.fromkeys(edits, cause_of(error))

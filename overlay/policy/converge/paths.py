@@ -5,15 +5,16 @@ The granted paths are taken as written, so that no link, old or new, can widen t
 """
 
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from overlay.core.attributes import Value
 from overlay.core.wording import quote
 from overlay.policy import FILE_BYTES_MAX, LINKS_MAX
 from overlay.policy.converge.hooks import Hooks
-from overlay.policy.converge.neighbours import Job, Neighbours, layout_of
-from overlay.policy.converge.settle import DEFAULT_MODES, settle
+from overlay.policy.converge.neighbours import Job, Neighbours, is_linked
+from overlay.policy.converge.settle import DEFAULT_MODES, Settled, settle
 from overlay.policy.model import Assertion, PathOperator
 from overlay.policy.report import Change, Outcome, State, failed, unsettled
 from overlay.policy.system import Access, Entry, Failure, FileSystem, Grant, Kind, Refusal
@@ -66,19 +67,21 @@ class Paths:
             waves.setdefault(path.count("/") if path in shaping else float("inf"), []).append(task)
         for _, wave in sorted(waves.items()):
             groups: dict[str, list[Task]] = {}
+            linked: set[str] = set()
             for task in wave:
                 try:
                     path = self._locate(task)
                     if task.assertion.validate or task.assertion.on_change:
                         self.hooks.watch(path, task.assertion, task.grant)
                     groups.setdefault(path, []).append(self._prepare(task, attributes))
+                    if task.operator.edit and is_linked(task.operator.edit):
+                        linked.add(path)
                 except (Failure, OSError) as error:
                     yield failed(task.assertion, error)
             # Edits that other files bear on come last, to be judged against what those have become.
-            linked = {p: g for p, g in groups.items() if any(layout_of(t.operator) for t in g)}
-            for path in sorted(groups.keys() - linked.keys()):
-                yield from self._keep({path: groups[path]})
-            yield from self._keep(linked)
+            for path in sorted(groups.keys() - linked):
+                yield from self._keep(path, groups[path])
+            yield from self._keep_linked({path: groups[path] for path in sorted(linked)})
 
     def _locate(self, task: Task) -> str:
         operator = task.operator
@@ -115,26 +118,32 @@ class Paths:
             operator = operator._replace(group=_known(self._files.group_id(name), "group", name))
         return task if operator is task.operator else task._replace(operator=operator)
 
-    def _keep(self, groups: dict[str, list[Task]]) -> Iterator[Outcome]:
+    def _keep(self, path: str, tasks: list[Task]) -> Iterable[Outcome]:
+        try:
+            job = self._settle(path, tasks)
+        except (Failure, OSError) as error:
+            return [failed(task.assertion, error) for task in tasks]
+        return self._carry_out(path, tasks, job)
+
+    def _keep_linked(self, groups: dict[str, list[Task]]) -> Iterator[Outcome]:
         jobs = {}
-        for path, tasks in sorted(groups.items()):
+        for path, tasks in groups.items():
             try:
-                jobs[path] = self._settle(path, [task.operator for task in tasks])
+                jobs[path] = self._settle(path, tasks)
             except (Failure, OSError) as error:
                 yield from (failed(task.assertion, error) for task in tasks)
         for path, job in self._neighbours.heeded(jobs).items():
             yield from self._carry_out(path, groups[path], job)
 
-    def _settle(self, path: str, operators: list[PathOperator]) -> Job:
+    def _settle(self, path: str, tasks: list[Task]) -> Job:
+        operators = [task.operator for task in tasks]
         before = self._read(path, operators)
         known = self._settled.get(path)
         if known and (known.before, known.operators) == (before, operators):
             return known
         settled = settle(before, operators)
         if settled.repaired and not settled.failures and not settled.fighting:
-            content = settled.content if any(map(layout_of, operators)) else None
-            kept = settled._replace(repaired=set(), content=content)
-            self._settled[path] = Job(settled.state, operators, kept)
+            self._settled[path] = Job(settled.state, operators, Settled(settled.state))
         return Job(before, operators, settled)
 
     def _carry_out(self, path: str, tasks: list[Task], job: Job) -> Iterator[Outcome]:
@@ -149,12 +158,12 @@ class Paths:
                     # Giving a file away takes a right that the other repairs do not need.
                     yield from (failed(tasks[n].assertion, error) for n in sorted(owning))
                     rest = [task for n, task in enumerate(tasks) if n not in owning]
-                    yield from self._keep({path: rest})
+                    yield from self._keep_linked({path: rest})
                     return
                 # With no file, those that found their work done by another are unmet too.
                 unmet = [n for n, op in enumerate(operators) if not before and op.requires_presence]
                 failures |= dict.fromkeys([*settled.repaired, *unmet], error)
-        rivals = [tasks[index].assertion for index in sorted(settled.fighting)]
+        rivals = [tasks[n].assertion for n in sorted(settled.fighting)] if settled.fighting else []
         for index, task in enumerate(tasks):
             if index in settled.fighting:
                 yield unsettled(task.assertion, rivals)
@@ -188,8 +197,7 @@ class Paths:
     ) -> None:
         if not before and after:
             self._provide_parent(path, by, make=after.kind == "directory")
-        with self.hooks.around_change(path, before, after):
-            self._change(path, before, after)
+        self.hooks.around(partial(self._change, path, before, after), path, before, after)
         if self._on_commit:
             self._on_commit(Change(path, before, after), by)
         first = self.changes.get(path)
@@ -265,7 +273,7 @@ class Paths:
         return self._entries[path]
 
 
-def _authors(tasks: list[Task], repaired: set[int]) -> dict[str, list[Assertion]]:
+def _authors(tasks: list[Task], repaired: Iterable[int]) -> dict[str, list[Assertion]]:
     policies = {tasks[index].assertion.policy for index in repaired}
     return {name: [t.assertion for t in tasks if t.assertion.policy == name] for name in policies}
 

@@ -6,7 +6,8 @@ that depends only on what they say, never on where they were written.
 
 import stat
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from overlay.policy import FILE_BYTES_MAX
@@ -29,9 +30,9 @@ class Settled(NamedTuple):
     """Operators are known by their index."""
 
     state: State | None
-    repaired: set[int]
-    failures: dict[int, str]
-    fighting: set[int]
+    repaired: Set[int] = frozenset()
+    failures: dict[int, str] = {}
+    fighting: Set[int] = frozenset()
     content: "Content | None" = None
     """That of the state, which may be parsed already."""
 
@@ -156,13 +157,15 @@ def settle(
     state: State | None, operators: Sequence[PathOperator], failed: Mapping[int, str] = {}
 ) -> Settled:
     """Operators that keep undoing each other are all left out, as are those that have `failed`."""
-    order = [index for index in range(len(operators)) if index not in failed]
+    order = list(filterfalse(failed.__contains__, range(len(operators))))
     if len(order) > 1:
         order.sort(key=lambda index: _precedence(operators[index]))
     fighting: set[int] = set()
     while (settled := _iterate(state, operators, order)).fighting:
         fighting |= settled.fighting
         order = [index for index in order if index not in fighting]
+    if not failed and not fighting:
+        return settled
     return settled._replace(failures={**settled.failures, **failed}, fighting=fighting)
 
 
@@ -182,7 +185,7 @@ def _iterate(start: State | None, operators: Sequence[PathOperator], order: list
                 failures[index] = str(failure)
         state = subject.state()  # rendered, so the next round judges what would be written
         if not changed:
-            if late := {index: failures[index] for index in failures if index in repairs}:
+            if late := failures and {n: cause for n, cause in failures.items() if n in repairs}:
                 return _without(late, start, operators, order)  # what fails must change nothing
             return Settled(state, set(repairs), failures, set(), subject.content)
         repairs.update(changed)

@@ -7,7 +7,7 @@ in the tables are canonical: as `spell` and `spell_section` leave them.
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 DOUBLE_QUOTED = r'"(?:[^"\\]|\\.)*+"'
@@ -50,7 +50,7 @@ def plain(name: str) -> str:
 
 
 def lowered(name: str) -> str:
-    return plain(name).lower()
+    return (name if name.isidentifier() else plain(name)).lower()
 
 
 def first_word_lowered(name: str) -> str:
@@ -195,9 +195,14 @@ class Dialect:
     def terminator(self) -> str:
         return ";" if self.statement else ""
 
+    @cached_property
+    def section_name(self) -> Callable[[str], str]:
+        """`spell_section`, which each edit needs several times."""
+        return lru_cache(maxsize=4096)(self.spell_section)
+
     def variable(self, key: str) -> str:
         """The one name of all the keys that set the same thing."""
-        name = self.spell(key)
+        name = key if self.spell is plain and key.isidentifier() else self.spell(key)
         name = self.synonyms.get(name, name)
         return self.alternatives(name) if self.alternatives else name
 
@@ -217,6 +222,8 @@ class Dialect:
 
     def is_same_key(self, one: str, other: str) -> bool:
         """Whether they are spellings or synonyms, and not merely alternatives."""
+        if one == other:
+            return True
         one, other = self.spell(one), self.spell(other)
         return self.synonyms.get(one, one) == self.synonyms.get(other, other)
 
@@ -234,4 +241,9 @@ class Dialect:
 
 def matches(pattern: str, text: str) -> bool:
     """An empty pattern matches nothing."""
-    return bool(pattern and re.fullmatch(pattern, text, re.DOTALL))
+    return bool(pattern and _compiled(pattern).fullmatch(text))
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.DOTALL)

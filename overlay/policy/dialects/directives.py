@@ -160,11 +160,13 @@ APACHE = Dialect(
 
 # nginx's "Beginner's Guide" and each directive's reference
 
+# Quotes and comments begin only where a word would, and `}` ends none.
+_NGINX_WORD = r"""(?![}"'#])(?:[^\s;{\\$]++|\\.|\$\{?)++"""
+
 NGINX = Dialect(
     "nginx",
     paths="nginx.conf nginx/*.conf nginx/*/*.conf nginx/sites-*/* nginx/*_params",
-    # Quotes and comments begin only where a word does, and `}` ends none.
-    statement=rf"(?:\s++|{QUOTED}|#[^\n]*|(?:\\.|\$\{{|[^\s;{{}}\"'#])(?:\\.|\$\{{|[^\s;{{])*+)*+",
+    statement=rf"(?:{_NGINX_WORD}|\s++|{QUOTED}|#[^\n]*)*+",
     foreign=r"//|/\*|\w+_by_lua_block",
     opening="% {",
     closing="}",

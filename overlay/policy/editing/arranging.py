@@ -79,7 +79,7 @@ def _place_sections(items: list[Item], new: list[Section], dialect: Dialect) -> 
         return ["last" if is_last else "", item.name.strip()]
 
     def is_a(pattern: str, item: Item) -> bool:
-        return isinstance(item, Section) and matches(pattern, dialect.spell_section(item.name))
+        return isinstance(item, Section) and matches(pattern, dialect.section_name(item.name))
 
     if dialect.first_section and (first := [s for s in new if is_a(dialect.first_section, s)]):
         start = next((n for n, item in enumerate(items) if isinstance(item, Section)), len(items))

@@ -8,7 +8,7 @@ weaker file says is the default, to which a removal returns.
 from collections.abc import Iterator
 
 from overlay.core.wording import quote
-from overlay.policy.dialects.dialect import Dialect, Reference, matches, plain
+from overlay.policy.dialects.dialect import Reference, matches, plain
 from overlay.policy.editing.index import Index
 from overlay.policy.editing.keys import Keys, addresses
 from overlay.policy.editing.reading import Block, Entry, Neighbours, Reading
@@ -20,19 +20,15 @@ _STRONGER = {"first wins": "before", "last wins": "after", "add": "after"}
 """Where a file must be read to override the edited one."""
 
 
-def reads_more(dialect: Dialect) -> bool:
-    """Whether anything but the edited section can bear on a key."""
-    return bool(dialect.includes or dialect.layers)
-
-
 class Effect:
     def __init__(self, path: str, edited: Keys, neighbours: Neighbours) -> None:
         self._keys = edited
         self._dialect = dialect = edited.layout.dialect
         self._reading = Reading(path, edited.root, edited.layout, neighbours)
         self._index = Index(self._reading, dialect)
-        has_inner_rivals = dialect.peers or dialect.overlaps or dialect.transparent
-        self._has_rivals = bool(has_inner_rivals) or self._reading.has_other_files
+        self._has_rivals = self._reading.has_other_files or self._index.has_wide_sections(
+            edited.root
+        )
 
     def require(self, edit: KeyEdit | RecordEdit) -> None:
         """For an edit that has been made. Raises Failure with what would defeat it."""

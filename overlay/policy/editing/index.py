@@ -52,6 +52,16 @@ class Index:
         )
         return _grouped(hidden, lambda block: [block.names])
 
+    def has_wide_sections(self, root: Section) -> bool:
+        """Whether one section of a file can bear on another."""
+        dialect = self._dialect
+        if dialect.transparent:
+            names = (name for section in root.descend() for name in section.sections)
+            return any(matches(dialect.transparent, name) for name in names)
+        if not (dialect.peers or dialect.overlaps):
+            return False
+        return dialect.nests or bool(root.settings) or any(map(self._is_wide, root.sections))
+
     def own_blocks(self, sections: Iterable[Section]) -> list[Block]:
         """Each occasion on which these sections of the edited file are read."""
         return [block for section in sections for block in self._own[section]]
@@ -128,8 +138,8 @@ class Index:
 
     def _is_wide(self, name: str) -> bool:
         dialect = self._dialect
-        is_peer = any(matches(each, name) for each in dialect.peers)
-        return is_peer or bool(dialect.overlaps and not matches(dialect.narrow, name))
+        is_peer = dialect.peers and dialect.are_peers(name, name)
+        return bool(is_peer or (dialect.overlaps and not matches(dialect.narrow, name)))
 
 
 def _name(block: Block) -> str:

@@ -32,13 +32,15 @@ _LOOSE = str.maketrans("/-", "._", " ")
 def addresses(edit: KeyEdit) -> list[Address]:
     """The key that an edit changes, then those that choose its sections."""
     dialect = edit.syntax.dialect
-    names = [dialect.spell_section(step.name) for step in edit.section]
+    given = dialect.split_named(edit.key, "") if edit.value is None else (edit.key, edit.value)
+    if not edit.section:
+        return [(dialect.identity(*given),)]
+    names = [dialect.section_name(step.name) for step in edit.section]
     choosing = [
         (*names[:depth], dialect.variable(step.having[0]))
         for depth, step in enumerate(edit.section, 1)
         if step.having
     ]
-    given = dialect.split_named(edit.key, "") if edit.value is None else (edit.key, edit.value)
     return [(*names, dialect.identity(*given)), *choosing]
 
 
@@ -74,7 +76,7 @@ class Keys:
 
     def size(self) -> int:
         """How many keys and sections it has."""
-        return _size(self.root)
+        return sum(1 + sum(map(len, each.settings.values())) for each in self.root.descend())
 
     def apply(self, edit: KeyEdit) -> bool:
         """Make the assertion true, and say whether that took a change."""
@@ -111,7 +113,7 @@ class Keys:
         above, (name, having) = steps[:-1], steps[-1]
         if having:
             return self._chosen((*above, Step(name)), *having)
-        parents, known_as = self.find(above, make_for), self._dialect.spell_section(name)
+        parents, known_as = self.find(above, make_for), self._dialect.section_name(name)
         for parent in parents:
             if make_for and known_as not in parent.sections:
                 parent.added.append(new := Section(name, "", True, self._sorts(make_for)))
@@ -204,7 +206,7 @@ class Keys:
         for each in found:
             if each is not keeper and each is not reset:
                 changed = each.is_removed = True
-        if changed and found:
+        if len(found) > 1:
             for part in parts:
                 _forget_removed(part, name)
         return changed
@@ -267,11 +269,6 @@ def _forget_removed(section: Section, name: str) -> None:
         section.settings[name] = left
     else:
         section.settings.pop(name, None)
-
-
-def _size(section: Section) -> int:
-    inner = sum(1 + _size(each) for namesakes in section.sections.values() for each in namesakes)
-    return inner + sum(map(len, section.settings.values()))
 
 
 def _lacks_separators(section: Section) -> bool:

@@ -67,8 +67,8 @@ class Reading:
     """Raises Failure if a file is not understood."""
 
     def __init__(self, path: str, own: Section, layout: Layout, neighbours: Neighbours) -> None:
-        self.blocks: list[Block] = []
-        self.entries: list[Entry] = []
+        self._blocks: list[Block] = []
+        self._entries: list[Entry] = []
         self._own, self._real = own, neighbours.locate(path)[0]
         self._layout, self._dialect, self._neighbours = layout, layout.dialect, neighbours
         dialect = layout.dialect
@@ -76,17 +76,32 @@ class Reading:
         """The keys that decide which files are read."""
         layers = dialect.layers(path) if dialect.layers else []
         starts = [each for globs in layers for each in self._layer(globs)] or self._main(path)
-        self.is_whole = bool(starts) and self._read_all(starts)
+        # A file that stands alone is walked only if its keys are asked for.
+        is_alone = all(self._locate(each)[0] == self._real for each in starts)
+        self.has_other_files = not is_alone or self._leads_elsewhere()
+        self._start = path
+        self.is_whole = bool(starts) and (not self.has_other_files or self._read_all(starts))
         """It began where the program does, and came to the edited file."""
         is_drop_in = bool(starts) and posixpath.dirname(path).endswith(_DROP_IN_DIRECTORIES)
         self.is_passed_over = not self.is_whole and (is_drop_in or bool(layers))
         """The file is plainly meant for the program, which never comes to it."""
-        if not self.is_whole:
+        if self.has_other_files and not self.is_whole:
             self._read_all([path], starts[0] if starts else path)
 
     @property
-    def has_other_files(self) -> bool:
-        return self._count > 0
+    def blocks(self) -> list[Block]:
+        if not self._blocks:
+            self._read_all([self._start])
+        return self._blocks
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self._entries if self.blocks else []
+
+    def _leads_elsewhere(self) -> bool:
+        names = (name for section in self._own.descend() for name in section.settings)
+        directing = tuple(filter(None, self._directing))
+        return bool(self._dialect.last_file) or any(name.startswith(directing) for name in names)
 
     def _layer(self, globs: list[str]) -> list[str]:
         paths = [each for glob in globs for each in self._expand(glob)]
@@ -104,7 +119,7 @@ class Reading:
 
     def _read_all(self, starts: list[str], main: str = "") -> bool:
         """Whether that reached the file being edited."""
-        self.blocks, self.entries = [], []
+        self._blocks, self._entries = [], []
         self._place: Place = "before"
         self._base, self._is_base_given = posixpath.dirname(main or starts[0]), False
         self._last_directory = self._base
@@ -136,12 +151,12 @@ class Reading:
 
     def _walk(self, block: Block, depth: int) -> Block:
         dialect, last = self._dialect, block
-        self.blocks.append(block)
+        self._blocks.append(block)
         for item in block.section.items:
             if isinstance(item, Section):
                 last = self._walk(self._enter(block, item), depth)
             elif isinstance(item, Setting):
-                self.entries.append(Entry(len(self.entries), item, block))
+                self._entries.append(Entry(len(self._entries), item, block))
                 name = dialect.variable(item.key)
                 for path in self._included(item, name, block) if name in self._directing else ():
                     end = self._read(path, block, depth + 1)
@@ -151,11 +166,11 @@ class Reading:
 
     def _enter(self, block: Block, section: Section) -> Block:
         dialect = self._dialect
-        name = dialect.spell_section(section.name)
+        name = dialect.section_name(section.name)
         names, scope = (block.names, block.scope) if dialect.nests else ((), ())
         if dialect.transparent and matches(dialect.transparent, name):
             return block._replace(section=section, parent=block, is_conditional=True)
-        scope += (name if matches(dialect.parts, name) else len(self.blocks),)
+        scope += (name if matches(dialect.parts, name) else len(self._blocks),)
         return Block(
             section, block.path, block.place, (*names, name), scope, block, block.is_conditional
         )

@@ -72,6 +72,13 @@ class Section:
                 found.update(as_choice(dialect, key, each.value).split())
         return found
 
+    def descend(self) -> Iterator["Section"]:
+        """Itself, and all the sections within it."""
+        yield self
+        for namesakes in self.sections.values():
+            for each in namesakes:
+                yield from each.descend() if each.sections else (each,)
+
     def family(self, name: str) -> list[str]:
         """The identities of a key that repeats once for each name."""
         return [each for each in self.settings if each.partition(" ")[0] == name]
@@ -125,7 +132,7 @@ def parse(text: str, layout: Layout, is_strict: bool = True) -> Section:
         elif isinstance(item, Section):
             if not nests:
                 parent, stack[1:] = stack[0], []
-            parent.sections.setdefault(dialect.spell_section(item.name), []).append(item)
+            parent.sections.setdefault(dialect.section_name(item.name), []).append(item)
             if len(stack) > DEPTH_MAX:
                 raise Failure(f"its blocks nest more than {DEPTH_MAX} deep")
             stack.append(item)

@@ -63,7 +63,7 @@ def _open_again(layout: Layout, names: tuple[str, ...]) -> bool:
     except Failure:
         return False
     for name in names:
-        if section.settings or list(section.sections) != [dialect.spell_section(name)]:
+        if section.settings or list(section.sections) != [dialect.section_name(name)]:
             return False
-        section = section.sections[dialect.spell_section(name)][0]
+        section = section.sections[dialect.section_name(name)][0]
     return not section.settings and not section.sections
