@@ -7,7 +7,6 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import sha256
 from pathlib import Path
 
 from overlay.policy.system import Failure
@@ -50,6 +49,8 @@ class DiskJournal:
 
     @contextmanager
     def _entry(self, key: tuple[str, str]) -> Iterator[Path]:
+        from hashlib import sha256  # slow to load, and most policies have no `on_change`
+
         try:
             yield self._directory / sha256(json.dumps([self._root, *key]).encode()).hexdigest()
         except OSError as error:
