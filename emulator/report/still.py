@@ -14,6 +14,7 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 from emulator.report.chart import Chart, Series, Values
 
 WIDTH_INCHES, ROW_INCHES = 10, 3
+TALL_INCHES = 12
 _SHADES = {"ink": "black", "violet": "tab:purple", "teal": "tab:cyan"}
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text
@@ -34,13 +35,13 @@ def save_svg(charts: Sequence[Chart], path: Path) -> None:
     rows = ceil(len(charts) / columns)
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer has more fonts
-        figure = Figure((WIDTH_INCHES, ROW_INCHES * rows), layout="constrained")
+        figure = Figure((WIDTH_INCHES, min(ROW_INCHES * rows, TALL_INCHES)), layout="constrained")
         for index, chart in enumerate(charts, 1):
-            _draw(figure.add_subplot(rows, columns, index), chart)
+            _draw(figure.add_subplot(rows, columns, index), chart, index > columns * (rows - 1))
         figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
 
 
-def _draw(axes: Axes, chart: Chart) -> None:
+def _draw(axes: Axes, chart: Chart, in_last_row: bool) -> None:
     for rank, series in enumerate(chart.series):
         _plot(axes, series, rank, len(chart.series))
     axes.set_title(chart.title, loc="left", fontsize="medium")
@@ -53,8 +54,8 @@ def _draw(axes: Axes, chart: Chart) -> None:
             drawn.set_ticks([at for at, _ in axis.ticks], [text for _, text in axis.ticks])
     if not chart.y.log:
         axes.set_ylim(bottom=0)
-    if len(chart.series) > 1:
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, fontsize="small")
+    if in_last_row and len(chart.series) > 1:
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.25), ncols=2, fontsize="small")
 
 
 def _plot(axes: Axes, series: Series, rank: int, total: int) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from emulator.observers.raw import from_text
 from emulator.report.chart import COLORS, TIME, Axis, Chart, Color, Series
-from emulator.report.page import Block, Fold, Grid, Link, Panels
+from emulator.report.page import Block, Fold, Grid, Link, Panels, Text
 from emulator.report.series import by_rank, ranked_loads, rows
 from emulator.report.summary import UNMEASURED, Figures, number
 from overlay.core.wording import printable
@@ -85,7 +85,10 @@ def _hotspots(folder: Path, start_s: float, end_s: float, palette: _Palette) -> 
             )
             folds.append(Fold(name, [chart], f"busy-{rank}", open=not rank))
     columns = ["received a second", "busiest second", "role in the tree", "mostly"]
-    yield Grid("Busiest nodes in the window", columns, table)
+    yield Text(
+        "The nodes that received most within the window, and the one with the busiest second."
+    )
+    yield Grid("Busiest nodes", columns, table)
     yield from folds
 
 
