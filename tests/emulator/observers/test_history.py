@@ -6,6 +6,7 @@ from emulator.fleet import Fleet
 from emulator.observers.history.eras import Eras
 from emulator.observers.history.register import MEMORY, PRUNE_EVERY, Register, Write
 from emulator.playback.timeline import Timeline
+from overlay.core.errors import InputError
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.dht.service import Dht
@@ -164,14 +165,65 @@ def answer_at_once(node_dht, result):
     return operation
 
 
-def test_reads_that_deny_everything_are_caught(emulate, monkeypatch):
+@pytest.fixture
+def denying(monkeypatch):
     def deny(dht, key, get=Dht.get, **how):
         return answer_at_once(dht, None) if key.startswith("mix/") else get(dht, key, **how)
 
     monkeypatch.setattr(Dht, "get", deny)
+
+
+def test_reads_that_deny_everything_are_caught(emulate, denying):
     result, _ = emulate(CALM)
     assert result["events"]["mix"]["false_absences"] > 10
     assert "a complete get on node-" in result["violations"][-1]["detail"]
+
+
+def test_a_write_without_a_majority_binds_only_after_10_s(emulate, denying, monkeypatch):
+    def only_reads(operation):
+        return operation.result() is None
+
+    monkeypatch.setattr("emulator.observers.history.recorder.is_complete", only_reads)
+    result, _ = emulate("""
+        duration = 35
+        nodes = { count = 3, join_over = 1 }
+        events = [
+          { at = 15, do = "mix", keys = 1, shares.put = 1 },
+          { at = 17, over = 15, do = "mix", count = 3, keys = 1, shares.get = 1 },
+        ]
+    """)
+    assert [(each["kind"], each["at_s"]) for each in result["violations"]] == [
+        ("false_absence", 27)
+    ]
+
+
+@pytest.mark.parametrize(("wipe", "denials"), [("false", 1), ("true", 0)])
+def test_a_write_outlives_a_restart_but_not_a_wipe(emulate, denying, wipe, denials):
+    result, _ = emulate(f"""
+        duration = 30
+        nodes = {{ count = 3, join_over = 1 }}
+        events = [
+          {{ at = 10, do = "mix", keys = 1, shares.put = 1 }},
+          {{ at = 15, do = "kill", fraction = 1.0 }},
+          {{ at = 16, do = "restart", fraction = 1.0, wipe = {wipe} }},
+          {{ name = "read", at = 28, do = "mix", keys = 1, shares.get = 1 }},
+        ]
+    """)
+    assert result["events"]["read"]["false_absences"] == denials
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("shares.get = 0", "events.mix.shares: all are zero"),
+        ("shares.incrment = 1", "did you mean 'increment'"),
+        ("keys = 0", "events.mix.keys: expected"),
+        ("zipf = -1", "events.mix.zipf: expected"),
+    ],
+)
+def test_bad_values_are_refused(emulate, keys, message):
+    with pytest.raises(InputError, match=message):
+        emulate(f'duration = 5\nnodes.count = 1\nevents = [{{ at = 1, do = "mix", {keys} }}]')
 
 
 def test_conditions_that_are_ignored_are_caught(emulate, monkeypatch):
