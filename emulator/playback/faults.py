@@ -65,7 +65,7 @@ class Faults:
                 return [self._population.join] * count, count
             case events.Partition():
                 hosts = self._far_side(event)
-                return [partial(self._partition, event, hosts)], len(hosts)
+                return [partial(self._partition, event, hosts)], sum(host.up for host in hosts)
             case events.BreakLinks():
                 pairs = self._pairs(event)
                 batches = [[pair] for pair in pairs] if event.over else [pairs]

@@ -245,6 +245,10 @@ def test_the_kinds_add_up_to_all_traffic(outcome):
     assert figure(result, "load.by_kind.tree.Report.bytes") == kinds["tree.Report"]["bytes"] > 0
 
 
+def test_a_fault_hits_only_live_hosts(outcome):
+    assert [outcome[0]["events"][name]["hosts"] for name in ("crash", "split")] == [10, 12]
+
+
 def test_the_true_size_is_given_for_each_side(outcome):
     late = [tuple(row.values()) for row in rows(outcome[1] / "sides.csv") if row["time_s"] > 10]
     assert late == [(20, 1, 30), (35, 1, 18), (35, 2, 12), (50, 1, 30)]
