@@ -7,10 +7,10 @@ import os
 import subprocess
 import sys
 import weakref
-from collections import Counter
 from functools import partial
 from itertools import pairwise
 from math import ceil
+from operator import sub
 from pathlib import Path
 from statistics import mean
 
@@ -222,18 +222,30 @@ def test_load(outcome):
         assert figures["max"] == approx(max(counts) / 45)
 
 
-def test_the_peak_is_the_busiest_second_of_any_host(outcome):
-    result, out = outcome
-    seconds = Counter()
-    for row in rows(out / "hotspots.csv"):
-        seconds[row["from_s"], row["node"]] += row["received"] * (15 <= row["from_s"] < 60)
-    busiest = max(rows(out / "nodes.csv"), key=lambda host: host["window_received"])
-    followed = sum(count for (_, name), count in seconds.items() if name == busiest["name"])
-    assert followed == busiest["window_received"]
-    for row in rows(out / "hotspots.csv"):
-        if row["to_s"] - row["from_s"] > 1:
-            del seconds[row["from_s"], row["node"]]
-    assert result["load"]["received_per_s"]["peak"] == max(seconds.values())
+def test_the_peak_is_the_busiest_second_of_any_host():
+    def read_every_second(fleet):
+        def read():
+            readings.append([host.machine.received for host in fleet.numbered])
+
+        for second in range(1, 7):
+            fleet.engine.call_at(second * SECOND, read)
+
+    readings = []
+    short = ["nodes.count=12", "duration=6", "nodes.join_over=2", "measure={ from = 1 }"]
+    result = run(load("fan-out", overrides=short), on_fleet=read_every_second)
+    seconds = [max(map(sub, after, before)) for before, after in pairwise(readings)]
+    assert result["load"]["received_per_s"]["peak"] == max(seconds)
+
+
+def test_the_busiest_host_is_followed_through_the_whole_window(outcome):
+    """A node counts a large message once more, beside its fragments."""
+    busiest = max(rows(outcome[1] / "nodes.csv"), key=lambda host: host["window_received"])
+    followed = sum(
+        row["received"]
+        for row in rows(outcome[1] / "hotspots.csv")
+        if row["node"] == busiest["name"] and 15 <= row["from_s"] < 60
+    )
+    assert 1 <= followed / busiest["window_received"] < 1.05
 
 
 def test_the_kinds_add_up_to_all_traffic(outcome):
