@@ -33,7 +33,8 @@ def begin_folder(folder: Path, scenario: Scenario) -> None:
     free = [folder / name for name in SCENARIOS if not (folder / name).exists()]
     if scenario.source and free:
         header = f"{_HEADER} {__version__}. `overlay run` repeats the run from this file.\n"
-        free[0].write_text(header + tomlkit.dumps(scenario.source.resolved), "utf-8")
+        text = header + tomlkit.dumps(scenario.source.resolved)
+        free[0].write_text(text, "utf-8", errors="replace")  # a file's name need not be UTF-8
 
 
 def scenario_file(folder: Path) -> Path | None:

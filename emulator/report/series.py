@@ -169,7 +169,7 @@ def read_latencies(folder: Path, duration_s: float) -> dict[str, Latencies]:
 
 def rows(path: Path) -> Iterator[dict[str, str]]:
     if path.exists():
-        with path.open(encoding="utf-8", newline="") as file:
+        with path.open(encoding="utf-8-sig", newline="") as file:
             yield from csv.DictReader(file)
 
 

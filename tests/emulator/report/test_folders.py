@@ -76,6 +76,12 @@ def test_the_repeats_of_a_fault_are_marked_up_to_a_limit(emulate, every, marks):
     assert len(Faults(out, result).clock().faults) == marks
 
 
+def test_a_scenario_whose_file_name_is_not_utf_8_gets_its_report(tmp_path):
+    (path := tmp_path / "caf\udce9.toml").write_text("duration = 1\nnodes.count = 1")
+    assert CliRunner().invoke(main, ["run", str(path), "--out", str(tmp_path)]).exit_code == 0
+    assert load(tmp_path / "scenario.toml").name == "caf?"
+
+
 def test_a_picture_of_a_huge_star_is_bounded_and_loses_no_host():
     leaves = [_Branch(str(number), "sound", 1) for number in range(10_000)]
     root, *cells = _lay_out([(0, _Branch("root", "sound", 10_000, children=leaves))])
