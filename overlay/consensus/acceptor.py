@@ -23,7 +23,7 @@ from overlay.consensus.messages import (
     Register,
     Value,
 )
-from overlay.consensus.view import Stamp, View
+from overlay.consensus.view import Stamp, View, Voter
 from overlay.core import wire
 from overlay.core.errors import OverlayError
 from overlay.core.runtime import SECOND, Runtime
@@ -40,24 +40,27 @@ _STANDING_KEY = b""
 class Standing(Struct, array_like=True, frozen=True):
     """What every node keeps, voter or not."""
 
-    disk: int
+    me: Voter
     view: View | None = None
     synced: Stamp | None = None
     """The view whose state the registers hold."""
 
 
 class Acceptor:
-    def __init__(self, runtime: Runtime, storage: Storage) -> None:
+    def __init__(self, runtime: Runtime, storage: Storage, host: int) -> None:
         self._runtime = runtime
         self._storage = storage
         self._unwritten: dict[bytes, bytes | None] = {}
         self._writes, self._writes_synced = 1, 0
         """What was loaded counts as one, as the last boot may have ended before its sync."""
         rows = dict(storage.load(TABLE))
-        if stored := rows.pop(_STANDING_KEY, None):
-            self.standing = msgpack.decode(stored, type=Standing)
-        else:
-            self._keep(Standing(runtime.stream("consensus").getrandbits(64)))
+        row = rows.pop(_STANDING_KEY, None)
+        stored = msgpack.decode(row, type=Standing) if row else None
+        if stored and stored.me.id == host:
+            self.standing = stored
+        else:  # a new disk, or a copy of another host's
+            me = Voter(host, runtime.stream("consensus").getrandbits(64))
+            self._keep(Standing(me, stored.view if stored else None))
         self._registers: dict[Instance, tuple[Register, int]] = {
             instance: (msgpack.decode(row, type=Register), runtime.now)
             for instance, row in rows.items()

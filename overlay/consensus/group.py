@@ -18,7 +18,7 @@ class Group:
         self.runtime = membership.runtime
         self.acceptor = acceptor
         self.book = AddressBook(membership)
-        self.me = Voter(membership.table.own_key, acceptor.standing.disk)
+        self.me = acceptor.standing.me
         self.on_view: Listeners[[View | None]] = Listeners()
         """Told the view that has just been replaced."""
         self.on_synced: Listeners[[]] = Listeners()

@@ -50,7 +50,7 @@ class Consensus:
         self._runtime = membership.runtime
         self._membership = membership
         self._storage = storage
-        self._acceptor = Acceptor(self._runtime, storage)
+        self._acceptor = Acceptor(self._runtime, storage, membership.table.own_key)
         self.group = Group(membership, self._acceptor)
         self.quorum = Quorum(self.group, tree)
         self._leaving = False
@@ -190,7 +190,7 @@ class Consensus:
         return Presence(
             standing.view if is_news else None,
             None if seen_at is None else max(self._runtime.now - seen_at, 0),
-            standing.disk,
+            standing.me.disk,
             self._fitness(),
             standing.synced,
         )

@@ -1,13 +1,21 @@
 """The group of voters looks after itself, and every node knows whether it is with the majority."""
 
+import socket
 from math import comb
 
 import pytest
 
 from emulator.fleet import Fleet
+from emulator.hosts.disk import Disk
+from overlay.consensus.acceptor import TABLE
+from overlay.consensus.messages import Vote
 from overlay.consensus.quorum import NoQuorum
 from overlay.consensus.view import VOTERS_MAX, Fitness, Stamp, View, Voter, choose_voters
+from overlay.dht.records import ABSENT
+from overlay.dht.store import StoreFull
+from overlay.host import open_node
 from tests.support.fleets import settled
+from tests.support.hosts import open_fleet, until
 from tests.support.voters import outcomes, run_until, take, view_of, voters
 
 
@@ -185,3 +193,46 @@ def test_of_two_groups_that_meet_the_larger_survives(shape):
     assert len(voters(fleet)) == 7
     assert view_of(apart[0]).stamp.group == large
     assert not cut_off(fleet)
+
+
+def test_a_copy_of_a_voters_disk_is_not_that_voter():
+    fleet = settled(3)
+    original, clone = fleet.live[0], fleet.add()
+    clone.disk.write(TABLE, original.disk.load(TABLE))
+    fleet.start(clone)
+    group = clone.node.consensus.group
+    assert group.view == view_of(original)
+    assert group.me.disk != original.node.consensus.group.me.disk
+    assert not group.in_sync
+
+
+def test_a_voter_whose_disk_fails_casts_no_vote_and_is_replaced(monkeypatch):
+    fleet = settled(4)
+    failing, *others = voters(fleet)
+    write, votes = Disk.write, failing.node.endpoint.sent_by_kind[Vote]
+
+    def write_unless_failing(disk, table, changes):
+        if disk is failing.disk and table == TABLE:
+            raise StoreFull("no room")
+        write(disk, table, changes)
+
+    monkeypatch.setattr(Disk, "write", write_unless_failing)
+    assert outcomes(fleet, [take(others[0])]) == ["won"]
+    assert failing.node.endpoint.sent_by_kind[Vote] == votes
+    fleet.run_for(15)
+    assert failing not in voters(fleet)
+    assert len(voters(fleet)) == 3
+
+
+async def test_a_program_with_no_state_directory_votes_only_while_nobody_else_can(tmp_path):
+    async with open_fleet(tmp_path) as fleet:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        async with open_node("brief", bind=f"127.0.0.1:{port}", key_file=fleet.key_file) as brief:
+            version = await brief.put("key", "first", expect=ABSENT)
+            agent = await fleet.start("lasting", join=[f"127.0.0.1:{port}"])
+            group = agent.local.consensus.group
+            await until(lambda: group.in_sync)
+            assert group.view.voters == (group.me,)
+            await brief.put("key", "second", expect=version)

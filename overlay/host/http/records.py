@@ -193,7 +193,9 @@ def _found(record: keyspace.Record) -> Record:
 def _record(
     key: str, data: bytes | None, ttl_s: float | None, version: Version, complete: bool
 ) -> Record:
-    record = Record(key, None, None, ttl_s, f"{version.counter}-{version.writer}", complete)
+    record = Record(key, None, None, ttl_s, None, complete)
+    if version.counter:  # values in a `kademlia` network have none
+        record.version = f"{version.counter}-{version.writer}"
     if data is not None:
         record.value = data.decode(errors="replace")
         if record.value.encode() != data:
