@@ -16,6 +16,7 @@ class Group:
     def __init__(self, membership: Membership, acceptor: Acceptor) -> None:
         self.membership = membership
         self.runtime = membership.runtime
+        self.random = self.runtime.stream("consensus")
         self.acceptor = acceptor
         self.book = AddressBook(membership)
         self.me = acceptor.standing.me
@@ -59,7 +60,7 @@ class Group:
 
     def found(self, era: int) -> None:
         """Begin a new group, with this node as its one voter."""
-        stamp = Stamp(era, 1, self.runtime.stream("consensus").getrandbits(64), 0)
+        stamp = Stamp(era, 1, self.random.getrandbits(64), 0)
         self.acceptor.install(stamp, ())
         self.learn(View(stamp, kept=(), added=(self.me,), retired=()))
         self.on_synced()

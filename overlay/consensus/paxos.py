@@ -30,7 +30,7 @@ class Proposal:
         self._group = group
         self._instance = instance
         self._value = value
-        self._proposer = group.runtime.stream("consensus").getrandbits(64)
+        self._proposer = group.random.getrandbits(64)
         self._round = 0
         self._failures = 0
 
@@ -42,7 +42,7 @@ class Proposal:
         if outcome is None and self._group.view is view:
             self._failures += 1
             span = min(max(runtime.now - began, BACKOFF_MIN) << self._failures, BACKOFF_MAX)
-            yield Sleep(runtime, runtime.stream("consensus").randrange(span // 4, span))
+            yield Sleep(runtime, self._group.random.randrange(span // 4, span))
         return outcome
 
     def _ballot(self, view: View) -> Steps[Value | Closed | None]:

@@ -242,13 +242,11 @@ class Quorum:
         table, group, now = self._membership.table, self._group, self._runtime.now
         pause = self._gossip_after if self.cut_off else GOSSIP_MAX
         self._gossip_after = min(2 * self._gossip_after, GOSSIP_MAX)
-        self._gossip.set(
-            now + self._runtime.stream("consensus").randrange(3 * pause // 4, 5 * pause // 4)
-        )
+        self._gossip.set(now + group.random.randrange(3 * pause // 4, 5 * pause // 4))
         if self.vouched:
             return
         if table:
-            peer = table.entries[self._runtime.stream("consensus").choice(table.keys)]
+            peer = table.entries[group.random.choice(table.keys)]
             group.hail([peer]).when_done(partial(self._on_gossip, now))
         elif group.view:
             self.confirm()

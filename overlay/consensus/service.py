@@ -37,6 +37,7 @@ from overlay.tree.service import Tree
 
 RESIGN_TIMEOUT = 30 * SECOND
 RESTORE_TIMEOUT = 30 * SECOND
+JOIN_WAIT = 10 * SECOND
 INVITATION_LASTS = 5 * SECOND
 CHECK_EVERY = 50 * MILLISECOND
 SETTLING = 2 * SECOND
@@ -98,8 +99,7 @@ class Consensus:
 
     def _restore_quorum(self) -> Steps[bool]:
         group = self.group
-        while not self._membership.joined:
-            yield Sleep(self._runtime, CHECK_EVERY)
+        yield from self._join_or_carry_on_alone()
         if (yield from self._has_majority()):
             return False
         # One agreed host founds it, as the operator may give the word on many at once.
@@ -110,6 +110,16 @@ class Consensus:
         if not (yield from self._has_majority()):
             raise Unreachable("no new group of voters could be founded; try again")
         return True
+
+    def _join_or_carry_on_alone(self) -> Steps[None]:
+        """A survivor that has restarted may have no seed left to join through."""
+        give_up_at = self._runtime.now + JOIN_WAIT
+        while not self._membership.joined:
+            yield Sleep(self._runtime, CHECK_EVERY)
+            if self._runtime.now >= give_up_at:
+                if self.group.view is None:
+                    raise Unreachable("this node has never joined a fleet; check its `join`")
+                self._membership.joining.found_if_alone()
 
     def _has_majority(self) -> Steps[bool]:
         group, runtime = self.group, self._runtime

@@ -175,6 +175,18 @@ def test_forgetting_restores_the_quorum_and_returning_voters_yield():
     assert len(groups) == 1
 
 
+def test_a_survivor_whose_seeds_are_dead_can_be_told_to_carry_on():
+    fleet = Fleet(seeds=1)
+    *dead, survivor = fleet.join(3)
+    fleet.run_for(10)
+    fleet.kill(*dead)
+    fleet.restart(survivor)
+    assert fleet.wait(survivor.node.forget_failed()) == [host.name for host in dead]
+    assert outcomes(fleet, [take(survivor)]) == ["won"]
+    (stranger,) = fleet.join(1)
+    assert outcomes(fleet, [stranger.node.forget_failed()]) == ["Unreachable"]
+
+
 @pytest.mark.parametrize("shape", ["zones", "none"])
 def test_of_two_groups_that_meet_the_larger_survives(shape):
     fleet = settled(5, shape=shape)

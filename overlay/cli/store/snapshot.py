@@ -66,13 +66,15 @@ def restore(client: Client, file: Path) -> Output:
 
     try:
         with file.open("rb") as opened:
+            if not opened.seekable():
+                raise InputError(f"{file}: it is read twice, so it cannot be a pipe; name a file")
             read_line = partial(opened.readline, snapshot.LINE_BYTES_MAX)
             keys = snapshot.check(iter(read_line, b""), str(file))
             opened.seek(0)
             for part in _parts(opened, str(file)):
                 client.call("POST", "snapshot", base64=b64encode(part).decode())
     except OSError as error:
-        raise InputError(f"{file}: {error.strerror or error}; check the path") from None
+        raise InputError(f"{file}: {error.strerror}; check the path") from None
     return Output({"keys": keys}, [f"Restored {_keys(keys)}."])
 
 

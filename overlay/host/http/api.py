@@ -115,7 +115,7 @@ async def forget(agent: Agent, name: str) -> Named:
     return Named(name)
 
 
-@routes.add("POST", "/v1/forget-failed")
+@routes.add("POST", "/v1/forget-failed", while_joining="answer")
 async def forget_failed(agent: Agent) -> Names:
     """Declare every failed host dead, and restore the quorum if it went with them."""
     return Names(await agent.handle.forget_failed())
