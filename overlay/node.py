@@ -5,7 +5,8 @@ listens for the node's start and departure. Overlay's own and the user's are add
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from overlay.consensus.service import Consensus
 from overlay.core.attributes import Attributes, Value
@@ -26,6 +27,10 @@ from overlay.roster.forgetting import forget_failed
 from overlay.roster.service import Roster
 from overlay.settings import Settings
 from overlay.tree.service import Tree
+
+if TYPE_CHECKING:
+    from overlay.execution.outcome import Runner
+    from overlay.execution.service import Execution
 
 NEIGHBOURS_MIN = 20
 FORGET_TIMEOUT = 100 * SECOND
@@ -77,6 +82,10 @@ class Node:
         self.roster = self.add("roster", _roster)
         self.policies = self.add("policies", _policies)
         self.persistence = self.add("persistence", _persistence)
+        self.runner: Runner | None = None
+        """The host's way to run commands. With none, it refuses every order."""
+        self._booted_at = runtime.now
+        self.tree.offer_family(".exec", lambda question: self.execution.resolve(question))
         for service_name, service in services.items():
             self.add(service_name, service)
 
@@ -86,6 +95,12 @@ class Node:
             raise InputError(f"the node has a service called {name!r} already; choose another name")
         self.services[name] = built = service(self)
         return built
+
+    @cached_property
+    def execution(self) -> "Execution":
+        from overlay.execution.service import Execution  # most fleets never use it
+
+        return Execution(self.tree, self.roster, self.storage, self._booted_at, lambda: self.runner)
 
     @property
     def cut_off(self) -> bool:

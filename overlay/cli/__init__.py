@@ -42,6 +42,9 @@ PACKAGES = {
         "top": "Watch the fleet's totals and its busiest hosts.",
         "keys": "List or rotate the cluster keys.",
     },
+    "operations": {
+        "exec": "Run a command on the hosts that match, and gather their output.",
+    },
     "store": {
         "put": "Store a value.",
         "get": "Read a value.",

@@ -44,6 +44,25 @@ state_dir_option = click.option(
     metavar="DIR",
     help="The node's state directory. Default: your own node's, else the system's.",
 )
+key_option = click.option(
+    "--key",
+    type=click.Path(path_type=Path),
+    envvar="OVERLAY_SIGNING_KEY",
+    show_envvar=True,
+    metavar="FILE",
+    help="The signing key. Default: ~/.config/overlay/signing.key.",
+)
+
+
+def read_seconds(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    """The callback of an option that takes a duration."""
+    from overlay.core.runtime import SECOND
+    from overlay.files.duration import parse_duration
+
+    try:
+        return None if text is None else parse_duration(text) / SECOND
+    except ValueError as error:
+        raise click.BadParameter(str(error), context, option) from None
 
 
 def client_command(function: Callable[..., Output | Iterator[Output]]) -> Callable[..., None]:

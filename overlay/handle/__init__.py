@@ -6,10 +6,10 @@ effect. Failures are the errors of `overlay.core.errors`.
 """
 
 import builtins
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from overlay.consensus.quorum import NoQuorum
 from overlay.core.attributes import Value
@@ -22,6 +22,7 @@ from overlay.discovery.jsdl.choice import Chosen, choose, matches_needed
 from overlay.discovery.jsdl.resources import read_job
 from overlay.discovery.order import Order, find_best
 from overlay.discovery.service import Found
+from overlay.execution.outcome import Executed
 from overlay.expr import parse
 from overlay.handle.driver import Driver
 from overlay.handle.keyspace import KeySpace, Namespace, Record
@@ -36,12 +37,16 @@ from overlay.tree.settings import EchoOrder
 from overlay.tree.standing.register import StandingQuery
 from overlay.tree.totals import Answer
 
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 __all__ = [
     "ABSENT",
     "Answer",
     "Chosen",
     "Conflict",
     "Driver",
+    "Executed",
     "Found",
     "Handle",
     "InputError",
@@ -218,6 +223,23 @@ class Handle(Namespace):
     async def forget_failed(self) -> builtins.list[str]:
         """Declare the failed hosts dead, restore the quorum if it went with them, and name them."""
         return await self._driver.complete(lambda node: node.forget_failed())
+
+    async def exec(
+        self,
+        words: Sequence[str],
+        key: "Ed25519PrivateKey",
+        where: str = "true",
+        timeout: float = 30,
+    ) -> Executed:
+        """Run a command on the hosts that match, if their settings allow this key to."""
+        from overlay.execution.order import sign
+
+        stamp = (await self._driver.node()).endpoint.clock.tick()
+        return await self.submit(sign(key, stamp, words, where, timeout))
+
+    async def submit(self, signed: bytes) -> Executed:
+        """As `exec`, for an order that was signed elsewhere."""
+        return await self._driver.complete(lambda node: node.execution.submit(signed))
 
     async def attributes(self) -> dict[str, Value]:
         return dict((await self._driver.node()).attributes.own)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import trio
@@ -53,6 +54,11 @@ async def open_agent(
 async def _start_servers(agent: Agent, nursery: trio.Nursery) -> None:
     """Each is imported only if it is wanted, which keeps a plain node small."""
     settings = agent.settings
+    if any(signer.commands for signer in settings.policy.signers.values()):
+        from overlay.host.programs.runner import HostRunner
+
+        agent.local.runner = HostRunner(settings.policy, nursery, agent.stopped)
+        import_module("overlay.execution.service")  # so that the first order does not wait for it
     if settings.kademlia:
         require_extra("kademlia", "the table [kademlia]")
         from overlay.host.kademlia.space import run_spaces

@@ -24,6 +24,7 @@ ODD = '="it\'s" [bold]<b>\x1b[2J\nnext'
 NOT_CLIENTS = {
     "run",
     "sweep",
+    "report",
     "scenario",
     "fuzz",
     "experiment",

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from overlay.cli import LazyGroup
-from overlay.cli.common import Output, client_command, json_option, show
+from overlay.cli.common import Output, client_command, json_option, key_option, show
 from overlay.cli.policy import compliance
 from overlay.client import Client
 from overlay.core.errors import NotFound
@@ -44,16 +44,6 @@ def _read_share(
         if 0 <= share <= 1:
             return share
     raise click.BadParameter("write a share of the hosts, such as 10% or 0.1")
-
-
-key_option = click.option(
-    "--key",
-    type=FILE,
-    envvar="OVERLAY_SIGNING_KEY",
-    show_envvar=True,
-    metavar="FILE",
-    help="The signing key. Default: ~/.config/overlay/signing.key.",
-)
 
 
 def audience_options(function: Callable[..., None]) -> Callable[..., None]:

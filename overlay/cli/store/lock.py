@@ -5,36 +5,30 @@ from typing import Any
 
 import click
 
-from overlay.cli.common import Output, client_command
+from overlay.cli.common import Output, client_command, read_seconds
 from overlay.client import Client
 from overlay.core.errors import OverlayError
 from overlay.core.lease import TTL_S, LockHeld
-from overlay.core.runtime import SECOND
-from overlay.files.duration import parse_duration
 
 WAIT_SLICE_S = 5
 """The node stops waiting for a command that was interrupted after this long at most."""
-
-
-def _seconds(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    try:
-        return None if text is None else parse_duration(text) / SECOND
-    except ValueError as error:
-        raise click.BadParameter(str(error), context, option) from None
 
 
 @click.command(epilog="Example: overlay lock nightly --timeout 1m -- ./backup.sh --full")
 @click.argument("name")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option(
-    "--timeout", metavar="T", callback=_seconds, help="Wait only this long for it; 0 tries once."
+    "--timeout",
+    metavar="T",
+    callback=read_seconds,
+    help="Wait only this long for it; 0 tries once.",
 )
 @click.option(
     "--ttl",
     metavar="T",
     default=f"{TTL_S}s",
     show_default=True,
-    callback=_seconds,
+    callback=read_seconds,
     help="The lease: how long the lock outlasts a holder that dies.",
 )
 @client_command

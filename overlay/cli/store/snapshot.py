@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import click
 
+from overlay.cli import LazyGroup
 from overlay.cli.common import Output, client_command
 from overlay.client import Client
 from overlay.core.errors import InputError
@@ -20,7 +21,7 @@ PART_ITEMS = 1024
 _file_argument = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 
 
-@click.group()
+@click.group(cls=LazyGroup)
 def command() -> None:
     """Save the keys, namespaces and jobs of the whole fleet in one file, or restore them."""
 

@@ -11,7 +11,7 @@ from overlay.core.errors import NotFound
 from overlay.core.wording import quote
 from overlay.handle import Answer, Missing, Outline, Standing, StandingQuery
 from overlay.host.agent import Agent
-from overlay.host.http import directory, hosts, locks, policies, recording, records
+from overlay.host.http import directory, hosts, locks, operations, policies, recording, records
 from overlay.host.http.hosts import Where, Whole
 from overlay.host.http.routing import Routes, about
 from overlay.host.keyring import new_key
@@ -24,6 +24,7 @@ routes += locks.routes
 routes += directory.routes
 routes += recording.routes
 routes += policies.routes
+routes += operations.routes
 
 Call = Annotated[str, about("An aggregate, such as `avg(cpu_pct)`.")]
 Asked = Annotated[str, about("An aggregate, such as `avg(cpu_pct)`, or a standing query's name.")]

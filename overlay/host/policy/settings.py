@@ -1,6 +1,7 @@
 """The `[policy]` table of a node's settings: whose policies it applies, and what they may do."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -50,6 +51,16 @@ class CommandSettings(Struct, frozen=True, forbid_unknown_fields=True):
             re.compile(self.arguments)
         except re.error as error:
             raise BadKey("arguments", f"not a regular expression: {error}") from None
+
+    def refusal(self, table: str, arguments: Sequence[str]) -> str | None:
+        """Why it may not take these arguments, if so. `table` is its place in the settings."""
+        for argument in arguments:
+            if not re.fullmatch(self.arguments, argument):
+                return (
+                    f"the host does not let {table.rpartition('.')[2]} take {quote(argument)}; "
+                    f"see {table}.arguments in its settings"
+                )
+        return None
 
 
 class TrustSettings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import sys
 import threading
 import time
@@ -87,12 +86,8 @@ class HostSite:
         name, *arguments = words
         if (command := self._trust.commands.get(name)) is None:
             raise Refusal(f"the host's settings define no command {quote(name)}")
-        for argument in arguments:
-            if not re.fullmatch(command.arguments, argument):
-                raise Refusal(
-                    f"the host does not let {name} take {quote(argument)}; "
-                    f"see policy.commands.{name}.arguments in its settings"
-                )
+        if refusal := command.refusal(f"policy.commands.{name}", arguments):
+            raise Refusal(refusal)
         if self._stopped.is_set():
             raise Failure("the node has stopped")
         self.files.forget_directories()

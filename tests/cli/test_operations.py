@@ -1,0 +1,31 @@
+"""`exec`, `drain` and the commands on events, against real nodes on loopback."""
+
+from overlay.host.policy.keys import make_signing_key, public_text
+from tests.cli.test_commands import HTTP, document, run
+from tests.support.hosts import open_fleet
+
+
+async def test_exec_groups_equal_output_and_names_those_that_refuse(tmp_path):
+    key = ("--key", str(tmp_path / "signing.key"))
+    signer = {"key": public_text(make_signing_key(tmp_path / "signing.key")), "commands": ["say"]}
+    trust = {"signers": {"ops": signer}, "commands": {"say": {"run": ["/bin/echo"]}}}
+    async with open_fleet(tmp_path, 2, http=HTTP, policy=trust) as fleet:
+        asker = await fleet.start("wary", http=HTTP)
+        await fleet.settled()
+        result = await run(asker, "exec", *key, "--", "say", "$(id);\x1b[2J")
+        assert result.stdout.splitlines() == [
+            "n0, n1 (2 hosts): exit 0",
+            r"  $(id);\x1b[2J",
+            "wary (1 host): refused: this host's settings let nobody run commands",
+        ]
+        assert result.exit_code == 1 and "wary" in result.stderr
+        found = await document(asker, "exec", *key, "--where", 'name == "n1"', "say", "hi")
+        (host,) = found["hosts"]
+        assert [host[each] for each in ("name", "status", "stdout", "stderr")] == [
+            "n1",
+            0,
+            "hi\n",
+            "",
+        ]
+        assert "say.arguments" in (await run(asker, "exec", *key, "--", "say", "-n")).stdout
+        assert "no host matches" in (await run(asker, "exec", *key, "--where=x > 1", "say")).stderr
