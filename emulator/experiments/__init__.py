@@ -2,6 +2,8 @@
 
 docs/emulator/experiments.md and xtreemos.md have their results. To add one, write a module that
 names its runs and presents their results as an `Experiment`, and list it here.
+
+They import the scenario, the run and the report, and nothing in the emulator imports them.
 """
 
 from emulator.experiments import echo, fan_out, get_latency, methods, recall, shapes, sleep

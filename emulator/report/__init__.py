@@ -3,6 +3,8 @@
 A page is one file that works offline, made from an `--out` folder alone. Python says what it shows,
 as the plain data of `page` and `chart`, and the scripts in assets/ draw that with plotly.js. Users'
 text is escaped where it is drawn, never before. Sweeps and experiments build their pages from here.
+
+It imports the observers' types and the stored results, and never runs a fleet.
 """
 
 from pathlib import Path

@@ -20,13 +20,13 @@ class Access(NamedTuple):
     gid: int | None = None
 
 
-class Entry(NamedTuple):
+class FileStatus(NamedTuple):
     kind: Kind
     access: Access
 
 
 class FileSystem(Protocol):
-    def inspect(self, path: str) -> Entry | None:
+    def inspect(self, path: str) -> FileStatus | None:
         """What is at the path, as by lstat, or None if nothing is."""
 
     def read(self, path: str, bytes_max: int) -> bytes:

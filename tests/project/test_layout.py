@@ -69,6 +69,12 @@ def test_every_part_of_the_product_is_in_a_layer():
     assert parts - {*layered} == {"__main__"}
 
 
+def test_the_design_shows_every_package():
+    tree = (ROOT / "docs/design.md").read_text().split("```")[1]
+    packages = [each.name for each in pkgutil.iter_modules([str(ROOT / "overlay")]) if each.ispkg]
+    assert [name for name in packages if f" {name}/" not in tree] == []
+
+
 def imports_shown():
     for statement in shown(r"(?m)^ *(from (?:overlay|emulator)[\w.]* import (?:\([^)]*\)|.*))"):
         (parsed,) = ast.parse(statement).body

@@ -20,7 +20,7 @@ from overlay.host.policy import metadata
 from overlay.host.policy.backups import BackupError, Backups, Snapshot
 from overlay.host.policy.guard import Guard
 from overlay.policy import FILE_BYTES_MAX
-from overlay.policy.system import Access, Entry, Failure, Kind, LostRace, Refusal
+from overlay.policy.system import Access, Failure, FileStatus, Kind, LostRace, Refusal
 
 OPEN_DIRECTORIES_MAX = 64
 
@@ -54,7 +54,7 @@ class Disk:
         while self._directories:
             os.close(self._directories.popitem()[1])
 
-    def inspect(self, path: str) -> Entry | None:
+    def inspect(self, path: str) -> FileStatus | None:
         if self._guard:
             self._guard.check_seeing(self._root + path)
         try:
@@ -62,7 +62,7 @@ class Disk:
             status = os.lstat(name, dir_fd=directory)
         except FileNotFoundError:
             return None
-        return Entry(_kind(status), metadata.access_of(status))
+        return FileStatus(_kind(status), metadata.access_of(status))
 
     def read(self, path: str, bytes_max: int) -> bytes:
         descriptor, status = self._open(path, _READ, "file")
@@ -109,7 +109,7 @@ class Disk:
         with self._replacing(path, self._before_change(path)) as (directory, draft):
             os.symlink(target, draft, dir_fd=directory)
             with self._opened(f"{path.rpartition('/')[0]}/{draft}", _held(), "link") as (link, _):
-                os.chown(metadata.place_of(link), *metadata.owners(access))
+                os.chown(metadata.path_of(link), *metadata.owners(access))
 
     def make_directory(self, path: str, access: Access) -> None:
         old = self._before_change(path)
@@ -198,11 +198,11 @@ class Disk:
         match self.inspect(path):
             case None:
                 return Snapshot("absent")
-            case Entry("directory", access):
+            case FileStatus("directory", access):
                 return Snapshot("directory", access)
-            case Entry("link", access):
+            case FileStatus("link", access):
                 return Snapshot("link", access, os.fsencode(self.read_link(path)))
-            case Entry("special file", _):
+            case FileStatus("special file", _):
                 raise Failure(f"{path} is a device, a socket or a FIFO, and is left alone")
         with self._opened(path, _READ, "file") as (descriptor, status):
             extended = metadata.read_extended(descriptor)

@@ -19,10 +19,10 @@ _STAND_IN = re.compile(r"/systemd/inaccessible/|/systemd-private-[^/]+/tmp$")
 class Guard:
     def __init__(self, protected: Iterable[Path], hidden: Iterable[str] = ()) -> None:
         self._hidden = tuple(f"{path}/" for path in hidden)
-        places = {place for path in protected for place in _route(path.absolute())}
-        ends = {path for path in places if not os.path.islink(path)}
+        steps = {step for path in protected for step in _route(path.absolute())}
+        ends = {path for path in steps if not os.path.islink(path)}
         self._inside = tuple(f"{end}/" for end in ends)
-        self._on_the_way = {str(step) for place in places for step in (place, *place.parents)}
+        self._on_the_way = {str(step) for path in steps for step in (path, *path.parents)}
 
     def check_seeing(self, path: str) -> None:
         if f"{path}/".startswith(self._hidden):
@@ -52,11 +52,11 @@ def real_roots(roots: Iterable[str]) -> dict[str, str]:
     A path stays as it is written if a policy or another user could have made a link on its way.
     """
     routes = {root: list(_route(Path(root))) for root in roots}
-    places = {*map(Path, routes), *(route[-1] for route in routes.values())}
-    places |= {Path(os.path.realpath(Path(root).parent), Path(root).name) for root in routes}
+    steps = {*map(Path, routes), *(route[-1] for route in routes.values())}
+    steps |= {Path(os.path.realpath(Path(root).parent), Path(root).name) for root in routes}
 
     def is_fixed(link: Path) -> bool:
-        return link.lstat().st_uid in (0, os.geteuid()) and places.isdisjoint([link, *link.parents])
+        return link.lstat().st_uid in (0, os.geteuid()) and steps.isdisjoint([link, *link.parents])
 
     return {
         root: str(end) if all(map(is_fixed, links)) else root
@@ -65,7 +65,7 @@ def real_roots(roots: Iterable[str]) -> dict[str, str]:
 
 
 def _route(path: Path) -> Iterator[Path]:
-    """The real place of each link that the path passes, and then its end."""
+    """The real path of each link that the path passes, and then its end."""
     here, ahead, links = Path("/"), list(path.parts), 0
     while ahead:
         step = Path(os.path.normpath(here / ahead.pop(0)))

@@ -48,19 +48,19 @@ def furnish(descriptor: int, access: Access, extended: Mapping[str, bytes] | Non
 
 def change_access(descriptor: int, access: Access) -> None:
     """In place, or not at all. The descriptor may be of the kind that O_PATH gives."""
-    before, place = access_of(os.fstat(descriptor)), place_of(descriptor)
+    before, path = access_of(os.fstat(descriptor)), path_of(descriptor)
     try:
         if access.uid not in (None, before.uid) or access.gid not in (None, before.gid):
-            os.chmod(place, before.mode & access.mode)
-            os.chown(place, *owners(access))
-        os.chmod(place, access.mode)
+            os.chmod(path, before.mode & access.mode)
+            os.chown(path, *owners(access))
+        os.chmod(path, access.mode)
     except OSError:
         with suppress(OSError):
-            os.chmod(place, before.mode)
+            os.chmod(path, before.mode)
         raise
 
 
-def place_of(descriptor: int) -> str:
+def path_of(descriptor: int) -> str:
     """A path to the very thing that the descriptor holds, even if that is a link."""
     return f"/proc/self/fd/{descriptor}"
 

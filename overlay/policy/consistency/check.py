@@ -13,7 +13,7 @@ from overlay.core.wording import printable
 from overlay.expr import EVERY_HOST, And, Comparison, Condition, Expression, Not, Or
 from overlay.policy.consistency.commute import clash
 from overlay.policy.consistency.hosts import Pins, can_hold, pins
-from overlay.policy.consistency.join import Entry, join
+from overlay.policy.consistency.join import Keyed, join
 from overlay.policy.editing.keys import addresses
 from overlay.policy.model import (
     Assertion,
@@ -54,7 +54,7 @@ class _Claim(NamedTuple):
 
 
 _Pairs = Iterator[tuple[_Claim, _Claim]]
-_Entry = Entry[_Claim]
+_Entry = Keyed[_Claim]
 
 
 def conflicts(policies: Sequence[Policy]) -> list[Conflict]:
@@ -171,17 +171,17 @@ def _on_one_path(entries: list[_Entry]) -> _Pairs:
         access = operator.mode, operator.owner, operator.group
         manner = (edit.syntax, edit.position, edit.removes, access)
         hosts = (claim.scope.text, claim.where.text, *pinned.items())
-        manners.setdefault((manner, hosts), Entry(pinned, manner, claim))
+        manners.setdefault((manner, hosts), Keyed(pinned, manner, claim))
         if isinstance(edit, RecordEdit):
             values: dict[Any, Any] = {**pinned, **dict(edit.selection)}
-            (removals if edit.removes else settings).append(Entry(values, operator, claim))
+            (removals if edit.removes else settings).append(Keyed(values, operator, claim))
         else:
             steps = enumerate(edit.section)
             values = {(n, step.having[0]): step.having[1] for n, step in steps if step.having}
             own, *choosing = addresses(edit)
-            keys.setdefault(own, []).append(Entry(values | pinned, operator, claim))
+            keys.setdefault(own, []).append(Keyed(values | pinned, operator, claim))
             for address in choosing:  # two that only read a key do not meet through it
-                keys.setdefault(address, []).append(Entry(values | pinned, None, claim))
+                keys.setdefault(address, []).append(Keyed(values | pinned, None, claim))
     yield from join(whole)
     yield from join(whole, edits)
     yield from join(list(manners.values()))
@@ -203,5 +203,5 @@ def _by_host(claims: list[_Claim], is_one_scope: bool) -> list[_Entry]:
         label = operator.value if isinstance(operator, AttributeOperator) else operator
         condition = where if is_one_scope else And((claim.scope.condition, where))
         for pinned in [claim.pinned] if claim.pinned else pins(condition):
-            entries.append(Entry(pinned, label, claim._replace(pinned=pinned)))
+            entries.append(Keyed(pinned, label, claim._replace(pinned=pinned)))
     return entries

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 
 
-class Entry(NamedTuple, Generic[T]):
+class Keyed(NamedTuple, Generic[T]):
     """Two meet if their labels differ, and their values agree on the keys that both have."""
 
     values: dict[Any, Any]
@@ -15,7 +15,7 @@ class Entry(NamedTuple, Generic[T]):
     item: T
 
 
-def join(left: list[Entry[T]], right: list[Entry[T]] | None = None) -> Iterator[tuple[T, T]]:
+def join(left: list[Keyed[T]], right: list[Keyed[T]] | None = None) -> Iterator[tuple[T, T]]:
     """The pairs that meet, across two lists or within one."""
     if not left or right == [] or (not right and all(e.label == left[0].label for e in left)):
         return
@@ -38,15 +38,15 @@ def join(left: list[Entry[T]], right: list[Entry[T]] | None = None) -> Iterator[
                         yield from product(buckets[values][one], bucket[other])
 
 
-def _by_shape(entries: list[Entry[T]]) -> dict[frozenset[Any], list[Entry[T]]]:
-    shapes: dict[frozenset[Any], list[Entry[T]]] = {}
+def _by_shape(entries: list[Keyed[T]]) -> dict[frozenset[Any], list[Keyed[T]]]:
+    shapes: dict[frozenset[Any], list[Keyed[T]]] = {}
     for entry in entries:
         shapes.setdefault(frozenset(entry.values), []).append(entry)
     return shapes
 
 
 def _by_values(
-    entries: list[Entry[T]], keys: list[Any]
+    entries: list[Keyed[T]], keys: list[Any]
 ) -> dict[tuple[Any, ...], dict[Hashable, list[T]]]:
     buckets: dict[tuple[Any, ...], dict[Hashable, list[T]]] = {}
     for values, label, item in entries:

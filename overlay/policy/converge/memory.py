@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from overlay.policy.report import State
-from overlay.policy.system import Access, Entry, FileSystem
+from overlay.policy.system import Access, FileStatus, FileSystem
 
 _DIRECTORY = State("directory", Access(0o755, 0, 0))
 _STANDARD_DIRECTORIES = frozenset(
@@ -34,9 +34,9 @@ class MemoryFileSystem:
         entry = self.inspect(path)
         self.write(path, content, entry.access if entry else Access(0o644))
 
-    def inspect(self, path: str) -> Entry | None:
+    def inspect(self, path: str) -> FileStatus | None:
         state = self.states.get(path, _DIRECTORY if path in _STANDARD_DIRECTORIES else None)
-        return state and Entry(state.kind, state.access)
+        return state and FileStatus(state.kind, state.access)
 
     def read(self, path: str, bytes_max: int) -> bytes:
         return self._content(path)[:bytes_max]
@@ -99,7 +99,7 @@ class Draft(MemoryFileSystem):
         self._drafted: dict[str, set[str]] = {}
         """The names that were given a state, by directory."""
 
-    def inspect(self, path: str) -> Entry | None:
+    def inspect(self, path: str) -> FileStatus | None:
         if path in self.states:
             return super().inspect(path)
         return None if self._is_new(posixpath.dirname(path)) else self._beneath.inspect(path)

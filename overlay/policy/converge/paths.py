@@ -17,7 +17,7 @@ from overlay.policy.converge.neighbours import Job, Neighbours, is_linked
 from overlay.policy.converge.settle import DEFAULT_MODES, Settled, settle
 from overlay.policy.model import Assertion, PathOperator
 from overlay.policy.report import Change, Outcome, State, failed, unsettled
-from overlay.policy.system import Access, Entry, Failure, FileSystem, Grant, Kind, Refusal
+from overlay.policy.system import Access, Failure, FileStatus, FileSystem, Grant, Kind, Refusal
 from overlay.policy.templates import fill
 
 OnCommit = Callable[[Change, Mapping[str, Sequence[Assertion]]], object]
@@ -32,7 +32,7 @@ class Task(NamedTuple):
 
 class _Real(NamedTuple):
     path: str
-    through: list[Entry]
+    through: list[FileStatus]
     """The links that were followed."""
 
 
@@ -42,7 +42,7 @@ class Paths:
         self.changes: dict[str, Change] = {}
         self._files = files
         self._on_commit = on_commit
-        self._entries: dict[str, Entry | None] = {}
+        self._entries: dict[str, FileStatus | None] = {}
         self._resolved: dict[tuple[str, bool], _Real] = {}
         self._neighbours = Neighbours(files, self._look)
         self._settled: dict[str, Job] = {}
@@ -99,7 +99,7 @@ class Paths:
         self.require(task.assertion.needs)
         return path
 
-    def _trust(self, link: Entry, path: str) -> None:
+    def _trust(self, link: FileStatus, path: str) -> None:
         """A user's link leads only to that user's files, or it could steer root to any file."""
         if not link.access.uid:
             return
@@ -246,7 +246,7 @@ class Paths:
         if (path, follow_last) in self._resolved:
             return self._resolved[path, follow_last]
         real, pending = "", path.split("/")[::-1]
-        links: list[Entry] = []
+        links: list[FileStatus] = []
         while pending:
             name = pending.pop()
             if name == "..":
@@ -264,7 +264,7 @@ class Paths:
         self._resolved[path, follow_last] = resolved = _Real(real or "/", links)
         return resolved
 
-    def _inspect(self, path: str) -> Entry | None:
+    def _inspect(self, path: str) -> FileStatus | None:
         if path not in self._entries:
             try:
                 self._entries[path] = self._files.inspect(path)
