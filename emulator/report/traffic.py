@@ -80,7 +80,8 @@ def _hotspots(folder: Path, start_s: float, end_s: float, palette: _Palette) -> 
                 TIME,
                 Axis("datagrams a second"),
                 _stack(seen, "received", palette),
-                "A long flat step is the mean over a time when it was not among the busiest.",
+                "A time when it was not among the busiest shows as one flat step at its mean, or "
+                "before the window as a gap.",
                 timed=True,
             )
             folds.append(Fold(name, [chart], f"busy-{rank}", open=not rank))
