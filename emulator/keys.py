@@ -12,9 +12,11 @@ from random import Random
 from emulator.engine.events import Receiver
 from emulator.fleet import Fleet, Host
 from overlay.core.operation import Operation
+from overlay.core.procedure import Procedure, Steps, result_of
 from overlay.keys.holder import KeyHolder
 from overlay.keys.ring import KEY_BYTES, Keyring, fingerprint
-from overlay.keys.service import KeyListing, Keys
+from overlay.keys.service import TIMEOUT, KeyListing, Keys
+from overlay.node import Node
 
 LABEL_BYTES = 4
 
@@ -52,7 +54,7 @@ class Keyrings:
         holder = KeyHolder(node.endpoint, ring, sealer, partial(self.stored.__setitem__, host))
         node.add("keys", partial(Keys, holder=holder))
         node.endpoint.runtime = sealer
-        host.machine.deliver = partial(self._open, host, holder, host.machine.deliver)
+        host.machine.deliver = partial(self._open, host, holder, node.receive)
 
     def _open(
         self, host: Host, holder: KeyHolder, deliver: Receiver, datagram: bytes, source: bytes
@@ -65,6 +67,15 @@ class Keyrings:
         if key != holder.ring.keys[0]:
             holder.on_other_key(frame, key)
         deliver(frame, source)
+
+
+def rotate(node: Node, key: bytes) -> Operation[KeyListing]:
+    """`Keys.rotate`, except that a refusal fails the operation and is not raised."""
+    return Procedure(node.runtime, TIMEOUT, _rotating(node.services["keys"], key))
+
+
+def _rotating(keys: Keys, key: bytes) -> Steps[KeyListing]:
+    return (yield from result_of(keys.rotate(key)))
 
 
 class _LabellingRuntime:

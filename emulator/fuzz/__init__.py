@@ -1,11 +1,11 @@
 """Fault search: draws scenarios from seeds, checks invariants on them, and shrinks what fails.
 
-docs/emulator/fuzz.md states each invariant. The checkers watch from outside,
-and no node hears from them.
+docs/emulator/fuzz.md states each invariant. `draw` and `faults` make a case, `trial` runs it
+under the `checkers`, and `shrink` reduces it. No node hears from the checkers.
 """
 
 from emulator.fuzz.case import Case, to_toml
-from emulator.fuzz.checker import Failure
+from emulator.fuzz.checkers import Failure, Invariant
 from emulator.fuzz.draw import draw
 from emulator.fuzz.search import search
 from emulator.fuzz.shrink import shrink
@@ -14,6 +14,7 @@ from emulator.fuzz.trial import Outcome, check, check_case
 __all__ = [
     "Case",
     "Failure",
+    "Invariant",
     "Outcome",
     "check",
     "check_case",

@@ -1,5 +1,6 @@
 """A case is a scenario as plain data. It always runs from its own text, so that text replays it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,6 +10,12 @@ import tomlkit
 from emulator.scenario import Scenario, load
 
 Case = dict[str, Any]
+Table = dict[str, Any]
+
+
+def naming(numbers: Iterable[int]) -> str:
+    """The expression that selects the hosts with these numbers."""
+    return f"name in ({', '.join(repr(f'node-{number}') for number in sorted(numbers))})"
 
 
 def to_toml(case: Case) -> str:
@@ -25,6 +32,8 @@ def to_scenario(case: Case) -> Scenario:
 
 
 def _section(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_section, value))
     return {key: _inline(each) for key, each in value.items()} if isinstance(value, dict) else value
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future
 from emulator.fuzz.draw import draw
 from emulator.fuzz.trial import Outcome, check_case
 
-BATCH_SEEDS = 10
+BATCH_SEEDS = 3
 """Enough to pay for the start of a process."""
 BATCHES_AHEAD_MAX = 1024
 

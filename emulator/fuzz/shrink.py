@@ -10,9 +10,8 @@ from copy import deepcopy
 from math import ceil
 from typing import TypeVar
 
-from emulator.fuzz.case import Case
-from emulator.fuzz.checker import Failure
-from emulator.fuzz.draw import naming
+from emulator.fuzz.case import Case, naming
+from emulator.fuzz.checkers import Failure
 from emulator.fuzz.trial import check_case
 from overlay.core.errors import InputError
 
@@ -48,7 +47,8 @@ class _Shrinker:
 
     def cut_short(self, case: Case) -> Iterator[Case]:
         last = max((event["at"] for event in case["events"]), default=0)
-        for end in sorted({ceil(self.failure.at_s) or 1, ceil(last) or 1}):
+        ends = (self.failure.at_s, last, (last + case["duration"]) / 2)
+        for end in sorted({ceil(end) or 1 for end in ends}):
             if end < case["duration"]:
                 events = [event for event in case["events"] if event["at"] <= end]
                 yield case | {"duration": end, "events": events}
@@ -57,11 +57,12 @@ class _Shrinker:
         if repr(case) in self._tried or len(self._tried) >= self._trials_max:
             return False
         self._tried.add(repr(case))
+        invariant = self.failure.invariant
         try:
-            failure = check_case(case).failure
+            failure = check_case(case, until=invariant).failure_of(invariant)
         except InputError:  # the edit left an event without something that it needs
             return False
-        if failure is None or failure.invariant != self.failure.invariant:
+        if failure is None:
             return False
         self.case, self.failure = case, failure
         return True
@@ -94,14 +95,14 @@ def _simpler_events(case: Case) -> Iterator[Case]:
 
 
 def _simpler(event: Case) -> Iterator[Case]:
-    for optional in ("every", "one_way", "limit", "echo", "bytes"):
+    for optional in ("every", "one_way", "power", "wipe", "over", "limit", "echo", "bytes"):
         if optional in event:
             yield {key: value for key, value in event.items() if key != optional}
     for amount in ("count", "origins"):
         if event.get(amount, 0) > 1:
             yield event | {amount: event[amount] // 2}
     where = event.get("where", "")
-    choices = where if isinstance(where, list) else re.findall(r"node-\d+", where)
+    choices = where if isinstance(where, list) else list(map(int, re.findall(r"\d+", where)))
     for fewer in filter(None, _sublists(choices)):
         yield event | {"where": fewer if isinstance(where, list) else naming(fewer)}
 
@@ -117,5 +118,5 @@ def _sublists(items: list[T]) -> Iterator[list[T]]:
 
 def _table(case: Case, path: list[str]) -> Case:
     for key in path:
-        case = case[key]
+        case = case.get(key, {})
     return case

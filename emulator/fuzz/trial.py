@@ -1,19 +1,27 @@
 """One trial: a scenario runs under the checkers, its faults end, and the fleet must converge.
 
-Until the scenario's end, the datagrams are exactly those of `overlay run`.
+Until the scenario's end, the datagrams are exactly those of `overlay run`. A trial goes on past a
+broken invariant, so that one fault does not hide another.
 """
 
 import traceback
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from emulator.fleet import Fleet
 from emulator.fuzz.case import Case, to_scenario
-from emulator.fuzz.checker import Broken, Checker, Failure
-from emulator.fuzz.counts import Counts
-from emulator.fuzz.records import Records
-from emulator.fuzz.searches import Searches
-from emulator.fuzz.unity import Unity
+from emulator.fuzz.checkers import Checker, Failure, Invariant, Stage
+from emulator.fuzz.checkers.agreement import OneKey, OnePolicy
+from emulator.fuzz.checkers.completeness import Completeness
+from emulator.fuzz.checkers.counts import Counts
+from emulator.fuzz.checkers.departures import Departures
+from emulator.fuzz.checkers.figures import failures_in
+from emulator.fuzz.checkers.lifetimes import Lifetimes
+from emulator.fuzz.checkers.records import Records
+from emulator.fuzz.checkers.searches import Searches
+from emulator.fuzz.checkers.unity import Unity
+from emulator.fuzz.checkers.writes import Writes
 from emulator.run import run
 from emulator.scenario import Scenario
 from overlay.core.errors import InputError
@@ -27,15 +35,23 @@ LOOK_EVERY_S = 2
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    failure: Failure | None
+    failures: tuple[Failure, ...]
+    """The first of each invariant that broke, earliest first."""
     converged_s: float | None
     """From the end of the faults until the nodes' state was right, and then stayed so."""
-    reseeded: int
-    """Hosts that had to be restarted, as no chain of addresses tied them to the rest."""
+    apart: bool
+    """Whether the fleet ended as groups that have no address of each other."""
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.failures[0] if self.failures else None
+
+    def failure_of(self, invariant: Invariant) -> Failure | None:
+        return next((each for each in self.failures if each.invariant == invariant), None)
 
 
-def check(scenario: Scenario) -> Outcome:
-    """Run any scenario against the invariants that its settings promise."""
+def check(scenario: Scenario, until: Invariant | None = None) -> Outcome:
+    """Run any scenario against the invariants that its settings promise, or `until` one breaks."""
     if scenario.network.topology:
         raise InputError(
             f"{scenario.name}: the invariants need every host to reach every other; "
@@ -46,68 +62,97 @@ def check(scenario: Scenario) -> Outcome:
             f"{scenario.name}: the checkers take {NODES_MAX} nodes at most, "
             f"not {scenario.nodes.size:,}; lower nodes.count"
         )
-    return _Trial().play(scenario)
+    return _Trial(until).play(scenario)
 
 
-def check_case(case: Case) -> Outcome:
-    return check(to_scenario(case))
+def check_case(case: Case, until: Invariant | None = None) -> Outcome:
+    return check(to_scenario(case), until)
+
+
+class _Found(Exception):
+    """Ends a trial at once. Node code catches only its own errors, so this passes through it."""
 
 
 class _Trial:
-    def __init__(self) -> None:
+    def __init__(self, until: Invariant | None) -> None:
+        self._until = until
         self._checkers: list[Checker] = []
+        self._failures: dict[Invariant, Failure] = {}
+        self._apart = False
 
     def play(self, scenario: Scenario) -> Outcome:
+        converged_s = None
         try:
-            run(scenario, on_fleet=self._watch)
+            result = run(scenario, progress=lambda _: self._look(), on_fleet=self._watch)
+            for failure in failures_in(result, self._stage, self._writes.founded_anew_s):
+                self._report(failure)
             self._end_faults()
-            return Outcome(None, self._converge(), self._unity.reseeded)
-        except Broken as broken:
-            failure = broken.failure
+            converged_s = self._converge()
+        except _Found:
+            pass
         except Exception as error:
             if not self._checkers or (isinstance(error, InputError) and not self._fleet.now_s):
                 raise  # the scenario is at fault
-            at_s = self._fleet.now_s
-            failure = Failure("no-exception", at_s, _describe(error), traceback.format_exc())
-        return Outcome(failure, None, self._unity.reseeded)
+            failure = Failure("no-exception", self._fleet.now_s, _describe(error))
+            self._failures["no-exception"] = replace(failure, traceback=traceback.format_exc())
+        failures = sorted(self._failures.values(), key=lambda failure: failure.at_s)
+        return Outcome(tuple(failures), converged_s, self._apart)
 
     def _watch(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._unity = Unity(fleet)
-        self._checkers += [self._unity, Records(fleet)]
-        if fleet.settings.tree.shape == "zones" and fleet.settings.tree.pattern != "gossip":
-            self._checkers.append(Counts(fleet))
-        if fleet.settings.discovery.method == "walk":
-            self._checkers.append(Searches(fleet))
+        self._stage = stage = Stage(fleet, self._report)
+        self._unity, self._writes = Unity(stage), Writes(stage)
+        kinds: list[type[Checker]] = [Records, Lifetimes, Departures, OnePolicy, OneKey]
+        if Counts.applies(fleet.settings):
+            kinds += [Counts, Completeness]
+        if Searches.applies(fleet.settings):
+            kinds.append(Searches)
+        self._checkers += [self._unity, self._writes, *(kind(stage) for kind in kinds)]
+
+    def _report(self, failure: Failure) -> None:
+        self._failures.setdefault(failure.invariant, failure)
+        if failure.invariant == self._until:
+            raise _Found
+
+    def _look(self) -> None:
+        self._stage.timeline.run_until(self._fleet.engine.now)
 
     def _end_faults(self) -> None:
-        self._fleet.engine.network.loss = 0
-        self._fleet.heal()
-        self._fleet.resume(*self._fleet.hosts.values())
+        fleet = self._fleet
+        fleet.engine.network.loss = 0
+        fleet.heal()
+        fleet.degrade(*fleet.numbered)
+        fleet.resume(*fleet.numbered)
 
-    def _converge(self) -> float:
+    def _converge(self) -> float | None:
         fleet = self._fleet
         calm_s = steady_s = fleet.now_s
-        while fleet.live:
-            shortfall = self._shortfall(probing=False)
-            if not shortfall and fleet.now_s - steady_s >= STEADY_FOR_S:
-                shortfall = self._shortfall(probing=True)
-                if not shortfall:
-                    break
-            elif shortfall:
-                self._unity.reseed_strangers()
+        while True:
+            overdue = fleet.now_s - calm_s >= CONVERGE_WITHIN_S
+            shortfalls = self._shortfalls(probing=False)
+            if first := next(shortfalls, None):
                 steady_s = fleet.now_s + LOOK_EVERY_S
-            if shortfall and fleet.now_s - calm_s >= CONVERGE_WITHIN_S:
-                raise Broken(shortfall)
+            elif fleet.now_s - steady_s >= STEADY_FOR_S:
+                shortfalls = self._shortfalls(probing=True)
+                if not (first := next(shortfalls, None)):
+                    return round(steady_s - calm_s, 3)
+            if first and overdue:
+                # All else rests on one overlay, so its lack would break every other goal too.
+                for failure in [first, *(() if first.invariant == Unity.goal else shortfalls)]:
+                    self._report(failure)
+                return None
             fleet.run_for(LOOK_EVERY_S)
-        return round(steady_s - calm_s, 3)
+            self._look()
 
-    def _shortfall(self, probing: bool) -> Failure | None:
+    def _shortfalls(self, probing: bool) -> Iterator[Failure]:
+        groups = self._unity.groups()
+        self._apart = sum(map(len, groups[:1])) < len(self._fleet.live)
         for checker in self._checkers:
-            if detail := checker.probe() if probing else checker.unmet():
+            if self._apart and (probing or not checker.holds_apart):
+                continue
+            for detail in filter(None, map(checker.probe if probing else checker.unmet, groups)):
                 late = f"{detail}, {CONVERGE_WITHIN_S} s after the faults"
-                return Failure(checker.goal, self._fleet.now_s, late)
-        return None
+                yield Failure(checker.goal, self._fleet.now_s, late)
 
 
 def _describe(error: Exception) -> str:

@@ -1,15 +1,18 @@
-"""What a run has only when asked: flawed machines, limits, a trace and the user's observers."""
+"""What a run has only when asked: flawed machines, limits, keys, a trace and observers."""
 
 from functools import partial
 
 from emulator.fleet import Fleet
 from emulator.hardware.limits import Limits
 from emulator.hardware.machine import FlawedMachine, Flaws
+from emulator.keys import Keyrings
 from emulator.observers.custom import CustomObserver
 from emulator.playback.timeline import Timeline
 from emulator.scenario import Scenario
+from emulator.scenario.events import Rotate
 from emulator.trace import Trace
 from emulator.trace.writer import TraceWriter
+from overlay.core.errors import InputError
 
 
 class Extras:
@@ -22,6 +25,13 @@ class Extras:
         for name, table in scenario.observers.items():
             self._observers[name] = observer = CustomObserver(name, table, fleet, timeline)
             observer.check_expected(scenario.expect)
+        if any(isinstance(event, Rotate) for event in scenario.events):
+            if trace or fleet.ranks.count > 1:
+                raise InputError(
+                    f"{scenario.name}: a scenario that rotates the key runs in one process, "
+                    "with no trace; run it so, or remove that event"
+                )
+            Keyrings(fleet)
         nodes, network = scenario.nodes, scenario.network
         self._limits = Limits(fleet, nodes, range(*scenario.window))
         self._writer = TraceWriter(trace, fleet, scenario) if trace else None

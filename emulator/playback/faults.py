@@ -72,6 +72,8 @@ class Faults:
                 return [partial(self._break, event.length, batch) for batch in batches], len(pairs)
             case events.Degrade():
                 return _each(partial(self._degrade, event), self._victims(event))
+            case events.Forget():
+                return _each(fleet.forget_failed, list(fleet.live[:1]))
             case events.Move():
                 return _each(fleet.move, self._victims(event))
         assert isinstance(event, events.Heal)

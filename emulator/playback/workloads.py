@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from itertools import cycle, repeat
 
 from emulator.fleet import Fleet, Host
+from emulator.keys import rotate
 from emulator.observers.answers import AnswerObserver
 from emulator.observers.history.recorder import History
 from emulator.observers.ledger import Ledger, Write
@@ -21,6 +22,7 @@ from emulator.scenario.base import NODES_MAX
 from overlay.core.contact import ID_BITS, hash_id
 from overlay.discovery.order import find_best
 from overlay.expr import Expression
+from overlay.keys.ring import KEY_BYTES
 
 _id_of = lru_cache(maxsize=NODES_MAX)(hash_id)
 
@@ -104,6 +106,11 @@ class Workload:
                 self._follow(origin, *self._mixer.draw(origin))
             case events.Lookup():
                 self._look_up(origin, self._random.getrandbits(ID_BITS))
+            case events.Cache():
+                self._cache(origin, self._event)
+            case events.Rotate():
+                key = self._random.randbytes(KEY_BYTES)
+                self._follow(origin, partial(rotate, key=key), _score_rotation)
             case events.Get() if self._ledger.keys:
                 self._get(origin, self._random.choice(self._ledger.keys))
             case _:
@@ -121,6 +128,14 @@ class Workload:
         if ok := put.error is None:
             self._ledger.acknowledge(key, write)
         return Score(put.verdict, found=ok, details={"key": key})
+
+    def _cache(self, origin: Host, event: events.Cache) -> None:
+        key, value = f"cache/{self._random.getrandbits(64):x}", bytes(event.bytes)
+        self._follow(
+            origin,
+            lambda node: node.dht.put(key, value, event.ttl),
+            lambda put: Score(put.verdict, found=put.error is None, details={"key": key}),
+        )
 
     def _get(self, origin: Host, key: str) -> None:
         score = partial(self._score_get, key, self._ledger.acknowledged[key])
@@ -191,3 +206,8 @@ class Workload:
         return Score(
             find.verdict, found, due, wrong, names, complete, false_complete, details=details
         )
+
+
+def _score_rotation(rotation: Outcome) -> Score:
+    complete = rotation.error is None and rotation.result.complete
+    return Score(rotation.verdict, found=complete, complete=complete)

@@ -8,9 +8,10 @@ from emulator.network import MTU_MIN
 from emulator.scenario.base import ACTIONS_MAX, NODES_MAX, Share, Table
 from overlay.core.runtime import Duration
 from overlay.core.wording import quote
-from overlay.dht.records import VALUE_BYTES_MAX
+from overlay.dht.records import LIFETIME_MAX, VALUE_BYTES_MAX
 from overlay.discovery.order import Order
 from overlay.expr import Expression, parse
+from overlay.files.config import format_duration
 from overlay.files.tomltext import BadKey
 from overlay.tree.functions.selection import Question, compile_question
 
@@ -161,6 +162,10 @@ class Heal(Fault, frozen=True, kw_only=True):
     """Mends all cuts and broken links."""
 
 
+class Forget(Fault, frozen=True, kw_only=True):
+    """The longest-running host runs `overlay forget --failed`."""
+
+
 class Workload(Event, frozen=True, kw_only=True):
     """Operations from random live nodes, or from fixed `origins`: a count, or a float share."""
 
@@ -185,6 +190,22 @@ class Counted(Workload, frozen=True, kw_only=True):
 
 class Get(Counted, frozen=True, kw_only=True):
     """Reads random records, those of dead nodes too."""
+
+
+class Cache(Counted, frozen=True, kw_only=True):
+    """Stores records under new keys, which expire after `ttl`."""
+
+    ttl: Duration
+    bytes: Annotated[int, Meta(ge=0, le=VALUE_BYTES_MAX)] = 100
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.ttl <= LIFETIME_MAX:
+            raise BadKey("ttl", f"must be above zero, and {format_duration(LIFETIME_MAX)} at most")
+
+
+class Rotate(Counted, frozen=True, kw_only=True):
+    """Moves the fleet to a new cluster key."""
 
 
 class Find(Counted, frozen=True, kw_only=True):
@@ -260,8 +281,11 @@ AnyEvent = (
     | Degrade
     | Move
     | Heal
+    | Forget
     | Put
     | Get
+    | Cache
+    | Rotate
     | Find
     | Aggregate
     | Mix

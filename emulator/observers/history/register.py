@@ -178,7 +178,7 @@ class Register:
     def close(self, left: set[Host]) -> None:
         """Hosts that left politely must have handed the newest write over."""
         newest = next(self._after(self._first), None)
-        running = (host for host in self.copies if not host.dead)
+        running = (host for host in self.copies if host.machine.running or not host.dead)
         if (
             newest
             and left.intersection(self.holders(newest))

@@ -6,10 +6,11 @@ call, `count() by name`, which shows how often each host is in the total.
 
 from functools import partial
 
-from emulator.fleet import Fleet, Host
-from emulator.fuzz.checker import Checker, differences, spy
-from overlay.core.errors import Unreachable
+from emulator.fleet import Host
+from emulator.fuzz.checkers import Checker, Group, Stage, differences, spy
+from overlay.core.errors import OverlayError
 from overlay.core.operation import Operation
+from overlay.settings import Settings
 from overlay.tree.functions.selection import Question, compile_question
 from overlay.tree.totals import Answer
 
@@ -18,39 +19,43 @@ ROLL_CALL = Question("count()", by="name")
 
 class Counts(Checker):
     goal = "exact-totals"
+    holds_apart = True
 
-    def __init__(self, fleet: Fleet) -> None:
-        super().__init__(fleet)
+    @staticmethod
+    def applies(settings: Settings) -> bool:
+        return settings.tree.shape == "zones" and settings.tree.pattern != "gossip"
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
         self._roll_call = compile_question(ROLL_CALL)
 
     def watch(self, host: Host) -> None:
         host.node.tree.totals.on_newer.append(partial(self._on_totals, host))
         spy(host.node.tree, "echo", partial(self._on_echo, host))
 
-    def unmet(self) -> str | None:
-        live = self.fleet.live
-        if (roots := sum(host.node.tree.is_root for host in live)) != 1:
+    def unmet(self, group: Group) -> str | None:
+        if (roots := sum(host.node.tree.is_root for host in group)) != 1:
             return f"the tree has {roots} roots"
-        for host in live:
-            if (size := host.node.tree.fleet_size()) != len(live):
-                return f"{host.name} counts {size} hosts of {len(live)}"
-        for host in live:
+        for host in group:
+            if (size := host.node.tree.fleet_size()) != len(group):
+                return f"{host.name} counts {size} hosts of {len(group)}"
+        for host in group:
             roll = host.node.tree.answer(self._roll_call)
-            if roll and (wrong := self._differences(roll)):
+            if roll and (wrong := self._differences(roll, group)):
                 return f"the roll call on {host.name} {wrong}"
         return None
 
-    def probe(self) -> str | None:
-        host = self.fleet.live[-1]
+    def probe(self, group: Group) -> str | None:
+        host = group[-1]
         roll = self.await_result(host.node.tree.echo(ROLL_CALL))
-        if isinstance(roll, Unreachable) or not roll.complete:
+        if isinstance(roll, OverlayError) or not roll.complete:
             return f"an echo from {host.name} is incomplete"
-        if wrong := self._differences(roll):
+        if wrong := self._differences(roll, group):
             self.fail(self.goal, f"a complete echo from {host.name} {wrong}")
         return None
 
-    def _differences(self, roll: Answer) -> str:
-        return differences(set(roll.value or ()), {host.name for host in self.fleet.live})
+    def _differences(self, roll: Answer, group: Group) -> str:
+        return differences(set(roll.value or ()), {host.name for host in group})
 
     def _on_totals(self, host: Host, _urgent: bool) -> None:
         tree = host.node.tree

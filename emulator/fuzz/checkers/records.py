@@ -4,14 +4,16 @@ The checker follows every copy in every store. A version survives in any copy th
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle
 
-from emulator.fleet import Fleet, Host
-from emulator.fuzz.checker import Checker, spy
+from emulator.fleet import Host
+from emulator.fuzz.checkers import Checker, Group, Stage, spy
+from emulator.observers.history.recorder import is_complete
 from overlay.core.contact import hash_id
-from overlay.core.errors import Unreachable
+from overlay.core.errors import OverlayError
 from overlay.core.operation import Operation
 from overlay.dht.records import ABSENT, Record, Slot, Version, make_slot
 from overlay.node import Node
@@ -24,6 +26,7 @@ Not imported from the DHT, so that a change there cannot weaken its own check.""
 @dataclass(slots=True)
 class _History:
     values: set[bytes] = field(default_factory=set)
+    deletions: set[Version] = field(default_factory=set)
     acknowledged: list[Version] = field(default_factory=list)
     """Less those whose replicas have all stopped."""
     copies: dict[Node, Version] = field(default_factory=dict)
@@ -39,12 +42,12 @@ class _History:
 class Records(Checker):
     goal = "records-repaired"
 
-    def __init__(self, fleet: Fleet) -> None:
-        super().__init__(fleet)
-        self._replicas = fleet.settings.dht.replicas
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
+        self._replicas = self.fleet.settings.dht.replicas
         self._histories: defaultdict[Slot, _History] = defaultdict(_History)
         self._running: dict[str, Node] = {}
-        fleet.on_killed.append(self._on_killed)
+        self.fleet.on_killed.append(self._on_killed)
 
     def watch(self, host: Host) -> None:
         self._running[host.name] = node = host.node
@@ -52,33 +55,40 @@ class Records(Checker):
         for held in node.dht.store:  # from its disk
             self._on_stored(node, held.slot)
         spy(node.dht, "put", self._on_put)
+        spy(node.dht, "delete", self._on_write)
         spy(node.dht, "get", self._on_get)
 
-    def unmet(self) -> str | None:
+    def unmet(self, group: Group) -> str | None:
         for slot, history in self._histories.items():
-            nearest = sorted(self._running.values(), key=partial(_distance, slot))
+            nearest = sorted((host.node for host in group), key=partial(_distance, slot))
             for node in nearest[: self._replicas]:
                 if history.copies.get(node, ABSENT) != history.newest:
                     return f"{node.name} is a replica of {slot[2]!r}, and lacks its newest version"
         return None
 
-    def probe(self) -> str | None:
-        readers = zip(self._histories, cycle(reversed(self.fleet.live)))
+    def probe(self, group: Group) -> str | None:
+        readers = zip(self._histories, cycle(reversed(group)))
         for slot, host, get in [(slot, host, host.node.dht.get(slot[2])) for slot, host in readers]:
             record, what = self.await_result(get), f"a get of {slot[2]!r} from {host.name}"
-            if isinstance(record, Unreachable):
-                return f"{what} fails"
-            if (record.version if record else ABSENT) != self._histories[slot].newest:
+            if isinstance(record, OverlayError) or not is_complete(get):
+                return f"{what} fails or is incomplete"
+            history = self._histories[slot]
+            due = ABSENT if history.newest in history.deletions else history.newest
+            if (record.version if record else ABSENT) != due:
                 self.fail(self.goal, f"{what} gives {'an old version' if record else 'nothing'}")
         return None
 
     def _on_put(
-        self, put: Operation[Version], key: str, value: bytes, *rest: object, **more: object
+        self, put: Operation[Version], key: str, value: bytes, *ttl: object, **more: object
     ) -> None:
-        if not rest and not more:  # else it is a service's own, which may expire or be deleted
-            slot = make_slot("", key, "")
-            self._histories[slot].values.add(value)
-            put.when_done(partial(self._on_written, slot))
+        if not ttl and _is_plain(more):
+            self._histories[make_slot("", key, "")].values.add(value)
+            self._on_write(put, key)
+
+    def _on_write(self, write: Operation[Version], key: str, **more: object) -> None:
+        if _is_plain(more):
+            self._histories.setdefault(slot := make_slot("", key, ""), _History())
+            write.when_done(partial(self._on_written, slot))
 
     def _on_written(self, slot: Slot, put: Operation[Version]) -> None:
         if not put.error:
@@ -98,9 +108,11 @@ class Records(Checker):
         if history := self._histories.get(slot):
             if entry := node.dht.store.get(slot):
                 history.copies[node] = entry.version
+                if entry.value is None:
+                    history.deletions.add(entry.version)
                 history.held[node] = max(history.held.get(node, ABSENT), entry.version)
             else:
-                del history.copies[node]
+                history.copies.pop(node, None)
             self._require_copies(slot)
 
     def _on_killed(self, host: Host) -> None:
@@ -114,7 +126,9 @@ class Records(Checker):
         for version in [each for each in history.acknowledged if each > history.newest]:
             holders = [node for node, held in history.held.items() if held >= version]
             if not holders:
-                self.fail("no-lost-record", f"a put of {slot[2]!r} is acknowledged, and not stored")
+                self.fail(
+                    "no-lost-record", f"a write of {slot[2]!r} is acknowledged, and not stored"
+                )
             holders.sort(key=partial(_distance, slot))
             for node in holders[: min(self._replicas, SUCCESSORS)]:
                 if self._running.get(node.name) is node:
@@ -123,6 +137,11 @@ class Records(Checker):
                         "no-lost-record", f"{what} is gone, though {node.name} had it and lives"
                     )
             history.acknowledged.remove(version)
+
+
+def _is_plain(options: Mapping[str, object]) -> bool:
+    """A write with other options is a service's own, and may expire."""
+    return options.keys() <= {"expect"}
 
 
 def _distance(slot: Slot, node: Node) -> int:

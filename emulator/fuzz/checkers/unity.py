@@ -1,0 +1,71 @@
+"""The hosts come to form one overlay, in which neighbours know each other and no bucket has a gap.
+
+No protocol can join two groups if neither has an address in the other, as when both sides of a
+partition were wiped, and restarted with seeds of their own. Each group is then judged by itself.
+"""
+
+from emulator.fleet import Host
+from emulator.fuzz.checkers import Checker, Group, Stage
+from overlay.core.contact import ADDRESS, Address, id_of
+
+
+class Unity(Checker):
+    goal = "one-overlay"
+    holds_apart = True
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
+        self._lost: dict[Host, set[Address]] = {}
+        """The contacts that each host's node has dropped, other than for a goodbye."""
+
+    def watch(self, host: Host) -> None:
+        self._lost[host] = lost = set()
+        host.node.membership.on_removed.append(lambda contact: lost.add(contact[ADDRESS]))
+        host.node.membership.on_left.append(lambda contact: lost.discard(contact[ADDRESS]))
+
+    def unmet(self, group: Group) -> str | None:
+        nodes = {id_of(host.node.endpoint.me): host.node for host in group}
+        nearest = {
+            own: sorted(nodes, key=own.__xor__)[1 : 1 + node.membership.table.neighbours]
+            for own, node in nodes.items()
+        }
+        for own, node in nodes.items():
+            if not node.membership.joined:
+                return f"{node.name} has not joined"
+            table = node.membership.table
+            known = {key for key in nodes if table.entries.get(key) == nodes[key].endpoint.me}
+            buckets = set(map(table.bucket_of, known))
+            for key in sorted(nodes.keys() - known - {own}):
+                if key in nearest[own] and own in nearest[key]:
+                    return f"{node.name} does not know its neighbour {nodes[key].name}"
+                if table.bucket_of(key) not in buckets:
+                    return f"{node.name} has no way to {nodes[key].name}"
+        return None
+
+    def groups(self) -> list[Group]:
+        """The live hosts by group, less any that is alone and waits for seeds that are gone."""
+        ties = self._ties()
+        groups: list[Group] = []
+        while ties:
+            group = [next(iter(ties))]
+            for member in group:
+                group += [host for host in ties.pop(member) if host not in group]
+            if len(group) > 1 or group[0].node.membership.joined:
+                groups.append(sorted(group, key=self.fleet.live.index))
+        return groups
+
+    def _ties(self) -> dict[Host, dict[Host, None]]:
+        """Two hosts are tied if one lists the other as it runs now, or could dial it."""
+        live = self.fleet.live
+        by_address = {host.machine.address: host for host in live if host.dialable}
+        by_contact = {host.node.endpoint.me: host for host in live}
+        ties: dict[Host, dict[Host, None]] = {host: {} for host in live}
+        for host in live:
+            membership = host.node.membership
+            contacts = membership.table.entries.values()
+            known = (contact[ADDRESS] for contact in contacts)
+            addresses = [*known, *self._lost[host], *membership.joining.seeds]
+            peers = [*map(by_address.get, addresses), *map(by_contact.get, contacts)]
+            for peer in filter(None, peers):
+                ties[host][peer] = ties[peer][host] = None
+        return ties
