@@ -64,8 +64,10 @@ def up_to_comment(marks: str, quoted: str = QUOTED, after_blank: bool = True) ->
     return rf"(?:{quoted}|[^ \t{inner}]|[ \t]++(?![{marks}]|\Z))*+"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Dialect:
+    """A constant, known by its identity. It is not frozen, as that would slow every start."""
+
     name: str
     paths: str = ""
     """Globs of its well-known files, which match the end of a path."""
