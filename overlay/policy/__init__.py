@@ -1,4 +1,10 @@
-"""Convergent configuration: policies, the operators that keep them, and their consistency."""
+"""Convergent configuration: policies, the operators that keep them, and their consistency.
+
+`reader` turns TOML into the values of `model`. `consistency` checks them, `converge` applies them
+with the help of `editing` and `dialects`, and `fleet` takes them to every host. Each operator is
+idempotent and stateless, in Couch and Sun's sense. Nothing here does I/O: a host gives its files
+and commands through `system`.
+"""
 
 POLICY_BYTES_MAX = 4 << 20
 NAME_CHARACTERS_MAX = 64

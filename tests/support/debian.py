@@ -17,7 +17,7 @@ PACKAGES = (
     "postgresql procps samba-common samba-common-bin sudo systemd"
 )
 UNPACKED = Path.home() / ".cache" / "overlay-tests" / f"debian-{crc32(PACKAGES.encode()):08x}"
-_NEEDED = r"postgresql-\d+|.*-libs|mariadb-.*-core|lib(?!llvm|z3|perl|.*-perl$).*"
+_NEEDED = r"postgresql-\d+|.*-libs|mariadb-.*-core|lib(?!c6|c-|llvm|z3|perl|.*-perl$).*"
 
 
 def unpack():

@@ -70,10 +70,10 @@ def _systemd_layers(path: str) -> list[list[str]]:
     prefix, at, _ = stem.partition("@")
     units = [name, *([f"{prefix}@.{kind}"] if at else [])]
     families = [f"{prefix[: dash.end()]}.{kind}" for dash in re.finditer("-", prefix)][::-1]
-    owners = [*units, *families, kind] if kind in _UNITS.split() else units
+    ranks = [units + families, [kind]] if kind in _UNITS.split() else [units]
     return [
         [f"{each}/{unit}" for unit in units for each in directories],
-        [f"{each}/{owner}.d/*.conf" for each in directories for owner in owners],
+        [f"{each}/{owner}.d/*.conf" for rank in ranks for each in directories for owner in rank],
     ]
 
 

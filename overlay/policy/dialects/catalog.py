@@ -14,7 +14,7 @@ def for_keys(path: str, format: str | None, separator: str | None) -> Dialect:
     named, known = KEY_FORMATS[format or "ini"], _by_path(path)
     if not known or known.name not in KEY_FORMATS:
         return named
-    if format == "ini" and (separator or "=").strip() != known.separator.strip():
+    if format == "ini" and not known.takes(separator or "="):
         return named  # another program's file by that name, such as fail2ban/nginx.conf
     return known if named.is_generic or known.refines == named.name else named
 

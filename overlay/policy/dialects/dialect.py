@@ -202,6 +202,10 @@ class Dialect:
         """`spell_section`, which each edit needs several times."""
         return lru_cache(maxsize=4096)(self.spell_section)
 
+    def takes(self, separator: str) -> bool:
+        own = self.separator, self.other_separator or self.separator
+        return separator.strip() in map(str.strip, own)
+
     def variable(self, key: str) -> str:
         """The one name of all the keys that set the same thing."""
         name = key if self.spell is plain and key.isidentifier() else self.spell(key)

@@ -85,6 +85,7 @@ SSH = Dialect(
     additive=words(
         "identityfile certificatefile sendenv localforward remoteforward dynamicforward"
     ),
+    peers=("|match all",),
     overlaps=_ssh_overlaps,
     narrow=r"host [^\s*?!]+|match user [^\s*?!,]+",
     sections_are_conditions=True,
@@ -97,12 +98,13 @@ SSHD = replace(
     SSH,
     name="sshd",
     refines="ssh",
-    paths="sshd_config sshd_config.d/*",
+    paths="sshd_config* sshd_config.d/*",
     opens=r"(?i:(Match[\s=][^#]*).*)",
     top_only=words(
         "addressfamily ciphers compression debianbanner fingerprinthash gssapicleanupcredentials "
         "gssapikexalgorithms gssapikeyexchange gssapistorecredentialsonrekey "
         "gssapistrictacceptorcheck hostcertificate hostkey hostkeyagent hostkeyalgorithms "
+        "ignoreuserknownhosts "
         "kerberosorlocalpasswd kerberosticketcleanup kexalgorithms listenaddress logingracetime "
         "macs maxstartups modulifile permituserenvironment persourcemaxstartups "
         "persourcenetblocksize pidfile port printlastlog printmotd securitykeyprovider strictmodes "
@@ -185,8 +187,8 @@ NGINX = Dialect(
     distinct=words("listen"),
     parts=r"events|http|stream|mail|(?:location|upstream) .*",
     single=True,
-    leading=r"(?:log_format|load_module) .*",
-    uses=r"\S+",
+    leading=r"(?:log_format|load_module|set) .*",
+    uses=r"\$\w+|[^\s$]+",
     references=(Reference("access_log", 1, "log_format", words("combined")),),
     mains=("nginx.conf",),
     includes={"include": Include()},
@@ -262,6 +264,8 @@ BRACES = Dialect(
 
 # keepalived.conf(5)
 
+_KEEPALIVED_INCLUDES = "include includea includeb includem includer includew"
+
 KEEPALIVED = replace(
     BRACES,
     name="keepalived",
@@ -271,11 +275,11 @@ KEEPALIVED = replace(
     value=up_to_comment("#!", DOUBLE_QUOTED, after_blank=False),
     opens=r"([^#!{]*+)\{\s*(?:[#!].*)?",
     closes=r"\}\s*(?:[#!].*)?",
-    foreign=r"(?:[^#!]*\s)?[{}](?:\s|\Z)|[@~]",  # also a condition, or a loop
-    named=_by_first_word("include"),
+    foreign=r"(?:[^#!]*\s)?[{}](?:\s|\Z)|[@~$]",  # also a condition, a loop or a parameter
+    named=_by_first_word(_KEEPALIVED_INCLUDES),
     repeats="last wins",
     mains=("keepalived.conf",),
-    includes={"include": Include()},
+    includes=dict.fromkeys(_KEEPALIVED_INCLUDES.split(), Include()),
 )
 
 

@@ -9,7 +9,6 @@ from collections.abc import Hashable, Iterator
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from overlay.core.wording import quote
 from overlay.policy.dialects.dialect import Include, matches
 from overlay.policy.editing.sections import Section, Setting
 from overlay.policy.model import Layout
@@ -194,7 +193,9 @@ class Reading:
         if home and target.startswith("~/"):
             return home[0] + target[1:]
         if target.startswith("~") or "${" in target:
-            raise Failure(f"{within} includes {quote(target)}, and there is no telling where it is")
+            raise Failure(
+                f"{within} includes a file by `~` or a variable, which cannot be followed"
+            )
         is_fixed = self._dialect.includes_from_main or self._is_base_given
         return posixpath.join(self._base if is_fixed else posixpath.dirname(within), target)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from overlay.core.wording import quote
 from overlay.policy.dialects.assignments import ANY_KEY
 from overlay.policy.dialects.dialect import QUOTED, Dialect, plain
 from overlay.policy.editing.placing import BLANKS, split_lines, without_ending
@@ -242,12 +241,10 @@ def _statements(text: str, layout: Layout, is_strict: bool) -> Iterator[Item | _
 
 
 def _not_understood(text: str, at: int, dialect: Dialect) -> Failure:
-    number, line = (
-        text.count("\n", 0, at) + 1,
-        re.split(r"[ \t\n]", text[at:].lstrip(BLANKS), maxsplit=1)[0],
-    )
+    """It quotes nothing, as the file may be an included one that its reader may not see."""
+    number = text.count("\n", 0, at) + 1
     return Failure(
-        f"line {number} ({quote(line)}) is not understood in {dialect.name} format; "
+        f"line {number} is not understood in {dialect.name} format; "
         "check `format`, or assert the whole `content`"
     )
 

@@ -35,8 +35,7 @@ def flaw(edit: KeyEdit) -> str:
     program = f"in {dialect.name} format"
     if len(edit.section) > 1 and not dialect.nests:
         return f"sections do not nest {program}"
-    marks = dialect.separator.strip(), (dialect.other_separator or dialect.separator).strip()
-    if not dialect.is_generic and layout.separator.strip() not in marks:
+    if not dialect.is_generic and not dialect.takes(layout.separator):
         return f"{program}, {quote(layout.separator)} is no separator; leave `separator` out"
     if value is not None and not dialect.is_generic:
         if dialect.needs_section and not edit.section:
