@@ -173,6 +173,11 @@ def test_an_edit_is_written_as_its_program_reads_it(path, before, edits, after):
             "overrides",
         ),
         ({"/etc/keepalived.conf": "k 1\nincludea b", "/etc/b": "k 2"}, key("k", 1), "overrides"),
+        (
+            {f"{MYSQL}.d/a": "", MYSQL: f"!include {MYSQL}.d/a\n[m]\nk"},
+            key("k", None, "m"),
+            "still",
+        ),
         ({"/etc/sysctl.d/1": ""}, key("a.b", 1), "never reads it"),
         ({"/etc/default/grub": "", "/etc/default/grub.d/a.cfg": "K=0"}, key("K", 1), "overrides"),
         ({"/etc/default/a": "if a; then\nK=1\nfi\n"}, key("K", 1), "line 1 is not"),
@@ -226,11 +231,14 @@ def test_an_edit_that_its_program_would_not_heed_fails_and_changes_nothing(files
         (at(SSHD, key("A", 1)) + at(DROP_IN, "content = 'A 2'"), ["failed", "repaired"]),
         (at(SSHD, key("A", 1)) + at(DROP_IN, key("A", 2)), ["failed", "repaired"]),
         (at(SSHD, key("Port", 3), key("A", 1)), ["failed", "repaired"]),
+        (at(SSHD, key("B", 1)) + at(DROP_IN, key("B")), ["repaired"] * 2),
     ],
 )
 @pytest.mark.parametrize("dry_run", [False, True])
 def test_edits_are_judged_by_what_the_whole_run_leaves(tables, expected, dry_run):
-    report = keep(host({SSHD: INCLUDE + "Port 1\n", DROP_IN: "Port 2\n"}), *tables, dry_run=dry_run)
+    report = keep(
+        host({SSHD: INCLUDE + "Port 1\n", DROP_IN: "Port 2\nB 2\n"}), *tables, dry_run=dry_run
+    )
     assert statuses(report) == expected
     repaired = {each.assertion.operator.path for each in report.outcomes if each[1] == "repaired"}
     assert {change.path for change in report.changes} == repaired

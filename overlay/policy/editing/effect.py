@@ -110,7 +110,7 @@ class Effect:
                     raise Failure(f"{_where(other)} still sets it; remove it there too")
 
     def _outlasts_removal(self, other: Entry) -> bool:
-        dialect, place = self._dialect, other.block.place
+        dialect, place = self._dialect, other.place
         is_additive = dialect.variable(other.setting.key) in dialect.additive
         is_stronger = place == _STRONGER.get(dialect.repeats) and not is_additive
         return place in ("own", "inside") or is_stronger

@@ -60,6 +60,8 @@ class Entry(NamedTuple):
     order: int
     setting: Setting
     block: Block
+    place: Place
+    """A file that includes the edited one has lines both before it and after it."""
 
 
 class Reading:
@@ -155,7 +157,8 @@ class Reading:
             if isinstance(item, Section):
                 last = self._walk(self._enter(block, item), depth)
             elif isinstance(item, Setting):
-                self._entries.append(Entry(len(self._entries), item, block))
+                place = "own" if block.place == "own" else self._place
+                self._entries.append(Entry(len(self._entries), item, block, place))
                 name = dialect.variable(item.key)
                 for path in self._included(item, name, block) if name in self._directing else ():
                     end = self._read(path, block, depth + 1)
