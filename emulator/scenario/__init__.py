@@ -29,6 +29,7 @@ from emulator.scenario.events import (
     Partition,
     Put,
     Queries,
+    Restart,
     Workload,
     parse_where,
 )
@@ -51,7 +52,7 @@ from overlay.tree.plan import Plan
 
 JOIN_OVER_DEFAULT = 20 * SECOND
 SETTLING_TIME = 10 * SECOND
-_SELECTING = (Find, Aggregate, HostFault, Partition)
+_SELECTING = (Find, Aggregate, HostFault, Restart, Partition)
 
 
 class Source(NamedTuple):

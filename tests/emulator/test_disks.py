@@ -69,3 +69,18 @@ async def test_a_restarted_host_renews_its_services(mock_clock):
         fleet.restart(hosts[0])
         await trio.sleep(30)
         assert [service.port for service in await handles[1].services.find("web")] == [80]
+
+
+@pytest.mark.parametrize(("wipe", "recall"), [("false", 1), ("true", 0)])
+def test_a_scenario_restarts_the_hosts_that_it_names(emulate, wipe, recall):
+    result, _ = emulate(f"""
+        duration = 60
+        nodes = {{ count = 3, join_over = 1 }}
+        events = [
+          {{ at = 5, do = "put" }},
+          {{ at = 40, do = "kill", fraction = 1.0, power = true }},
+          {{ at = 41, do = "restart", where = "name != 'node-2'", wipe = {wipe} }},
+          {{ at = 55, do = "get", count = 5 }},
+        ]
+    """)
+    assert result["events"]["get"]["recall"] == recall

@@ -104,6 +104,8 @@ def test_a_misspelt_attribute_is_a_warning(scenario):
         ('network.latency = {by = "name", within = [2, 1]}', "within: the first value is above"),
         (events('at = 1, do = "degrade", count = 1, mtu = 10'), "events.degrade.mtu: expected"),
         (events('at = 1, do = "break_links", count = 46'), "count: the fleet has only 45 pairs"),
+        (events('at = 1, do = "cache", ttl = 0'), "events.cache.ttl: must be above zero"),
+        (events('at = 1, do = "restart", wipe = true'), "events.restart: add one of these keys"),
         (events('at = 1, do = "move"'), "events.move: add one of these keys"),
         ("network.loss = 5", "network.loss: expected a number <= 1"),
         ('network.latency.uniform = ["9ms", "1ms"]', "uniform: the first value is above"),

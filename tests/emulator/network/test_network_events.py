@@ -1,4 +1,4 @@
-"""The scenario keys and events that shape the network, judged by the fleet's own truth."""
+"""The scenario keys and events that shape a fleet's world, judged by the fleet's own truth."""
 
 import pytest
 
@@ -6,7 +6,10 @@ from emulator.playback.faults import Faults
 from emulator.playback.population import Population
 from emulator.playback.timeline import Timeline
 from emulator.playback.wiring import fleet_for
+from emulator.run import run
 from emulator.scenario import load
+from emulator.trace import Trace
+from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
 
 
@@ -80,3 +83,22 @@ def test_churn_may_replace_the_dead_with_new_names(stage):
     play_to(5)
     assert len(fleet.live) == 6 < len(fleet.hosts)
     assert {host.boots for host in fleet.numbered} == {1}
+
+
+def test_forget_gives_a_survivor_its_quorum_back(stage):
+    fleet, play_to = stage('at = 12, do = "kill", count = 5', 'at = 20, do = "forget"')
+    play_to(19.9)
+    assert fleet.live[0].node.cut_off
+    play_to(40)
+    assert not fleet.live[0].node.cut_off
+
+
+def test_a_key_is_rotated_on_flawed_machines_too_but_not_under_a_trace(emulate, tmp_path):
+    result, out = emulate("""
+        duration = 20
+        nodes = { count = 4, join_over = 1, drift = "50ppm" }
+        events = [{ at = 10, do = "rotate" }, { at = 15, do = "cache", count = 3, ttl = 1 }]
+    """)
+    assert [event["recall"] for event in result["events"].values()] == [1, 1]
+    with pytest.raises(InputError, match="with no trace"):
+        run(load(out / "scenario.toml"), trace=Trace(tmp_path / "trace.jsonl"))
