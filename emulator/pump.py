@@ -17,9 +17,9 @@ from overlay.core.errors import InputError, Unreachable
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.directory.offers import stored_offers
-from overlay.directory.services import Offer
 from overlay.handle import Driver, Handle
 from overlay.node import Node
+from overlay.registry.records import Check, Offer, Service
 
 STRIDE = SECOND // 4
 """The most virtual work between two turns of trio's loop."""
@@ -100,7 +100,7 @@ class Pump:
         self._clock.jump(passed / SECOND if exactly_s is None else exactly_s)
 
     def resume_offers(self, host: Host) -> None:
-        """Renew the services that the host had before it restarted."""
+        """List the services that the host had before it restarted."""
         if offers := stored_offers(host.disk).load():
             self.handle(host).services.resume(offers)
 
@@ -135,6 +135,9 @@ class _HostDriver(Driver):
 
     def save_offers(self, offers: Sequence[Offer]) -> None:
         stored_offers(self._host.disk).save(list(offers))
+
+    async def probe(self, check: Check, service: Service) -> str | None:
+        return "its port is closed" if service.port in self._host.closed_ports else None
 
     def wake(self, waiter: trio.Event) -> None:
         self._pump.has_news = True

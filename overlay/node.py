@@ -23,6 +23,7 @@ from overlay.discovery.service import Discovery
 from overlay.membership.service import Membership
 from overlay.persistence.service import Persistence
 from overlay.policy.fleet.service import Policies
+from overlay.registry.service import Registry
 from overlay.roster.forgetting import forget_failed
 from overlay.roster.service import Roster
 from overlay.settings import Settings
@@ -80,6 +81,7 @@ class Node:
         self.quorum.may_found = not seeds or seeds[0] == address
         self.discovery = self.add("discovery", _discovery)
         self.roster = self.add("roster", _roster)
+        self.registry = self.add("registry", _registry)
         self.policies = self.add("policies", _policies)
         self.persistence = self.add("persistence", _persistence)
         self.runner: Runner | None = None
@@ -170,6 +172,12 @@ def _discovery(node: Node) -> Discovery:
     node.on_leave.append(withdraw)
     node.on_goodbye.append(discovery.say_goodbye)
     return discovery
+
+
+def _registry(node: Node) -> Registry:
+    registry = Registry(node.tree, node.quorum, node.attributes)
+    node.on_leave.append(registry.withdraw)
+    return registry
 
 
 def _policies(node: Node) -> Policies:

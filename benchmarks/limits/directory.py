@@ -48,5 +48,8 @@ ROWS = {
         Trial("most seconds", 86_400, service(lambda n: {"ttl": n})),
         Trial("least seconds", 3, service(lambda n: {"ttl": n}), beyond=-1),
     ],
+    "The path of its HTTP check": [
+        Trial("characters", 1024, service(lambda n: {"check_http": "/" * n}))
+    ],
     "A host's services": [Trial("services", 256, on_a_node(many_services), gradual=True)],
 }

@@ -15,6 +15,7 @@ class Host:
     __slots__ = (
         "attributes",
         "boots",
+        "closed_ports",
         "degraded",
         "disk",
         "machine",
@@ -39,6 +40,8 @@ class Host:
         self.shared = self.attributes
         """Those of them that its node gives out."""
         self.boots = 0
+        self.closed_ports: frozenset[int] | set[int] = frozenset()
+        """Its services on these fail their checks, of whatever kind."""
         self.degraded = False
         self.missed_changes: dict[str, Value | None] = {}
         self.up_since: int | None = None

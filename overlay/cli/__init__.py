@@ -43,6 +43,7 @@ PACKAGES = {
         "keys": "List or rotate the cluster keys.",
     },
     "operations": {
+        "drain": "Take this host's services off the lists, or put them back.",
         "exec": "Run a command on the hosts that match, and gather their output.",
     },
     "store": {

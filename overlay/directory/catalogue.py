@@ -13,7 +13,7 @@ A term's hints are spread over several keys by the item's id, so a popular term 
 """
 
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
 from secrets import token_hex
@@ -54,11 +54,7 @@ class Hint(NamedTuple):
 
 
 class Catalogue(Generic[T]):
-    """All users of one `kind` in a namespace must agree on its `terms` and `shards`.
-
-    With `single_writer`, each item has one writer, which makes one change at a time. Changes then
-    need no voters, and work on every side of a partition.
-    """
+    """All users of one `kind` in a namespace must agree on its `terms` and `shards`."""
 
     def __init__(
         self,
@@ -67,9 +63,7 @@ class Catalogue(Generic[T]):
         row_type: type[Row[T]],
         terms: Callable[[T], Iterable[str]],
         shards: int,
-        single_writer: bool = False,
     ) -> None:
-        self._single_writer = single_writer
         self._backend = backend
         self._kind = kind
         self._row_type = row_type
@@ -141,9 +135,7 @@ class Catalogue(Generic[T]):
         await self._drop(touched + self._hints(id, old), keep=needed)
 
     async def _read(self, id: str) -> tuple[Version, Row[T] | None]:
-        record = None
-        with suppress(Unreachable) if self._single_writer else nullcontext():
-            record = await self._fetch(id)
+        record = await self._fetch(id)
         return record.version if record else ABSENT, self._decode(id, record)
 
     async def _fetch(self, id: str) -> Stored | None:
@@ -185,11 +177,10 @@ class Catalogue(Generic[T]):
     async def _commit(
         self, id: str, row: Row[T] | None, ttl_s: float | None, version: Version
     ) -> None:
-        expect = None if self._single_writer else version
         if row:
-            await self._backend.put(self._key(id), msgspec.json.encode(row), ttl_s, expect=expect)
-        elif expect != ABSENT:
-            await self._backend.delete(self._key(id), expect=expect)
+            await self._backend.put(self._key(id), msgspec.json.encode(row), ttl_s, expect=version)
+        elif version != ABSENT:
+            await self._backend.delete(self._key(id), expect=version)
 
     async def _drop(self, hints: list[Hint], keep: list[Hint]) -> None:
         with suppress(OverlayError):  # a hint left behind costs a query one read, and no more

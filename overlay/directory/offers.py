@@ -1,8 +1,8 @@
 """The services that a host offers, kept on its disk for its next boot."""
 
 from overlay.core.storage import Storage
-from overlay.directory.services import Offer
 from overlay.persistence.cell import Cell
+from overlay.registry.records import Offer
 
 
 def stored_offers(storage: Storage) -> Cell[list[Offer]]:

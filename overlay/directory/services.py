@@ -1,60 +1,55 @@
-"""Named endpoints, each listed for as long as its host keeps renewing it.
+"""Named endpoints: a host's *offers*, their health checks, and the calls that find them.
 
-A host's *offers* are its own to keep; the directory holds only listings with short lifetimes. So
-nobody has to notice a death, and a listing that was lost comes back at the next renewal.
+An offer is kept on its host's disk. It is listed while its latest check passed, if it has one, and
+while the host is up and not drained.
 """
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import suppress
+from math import inf
+from typing import Protocol, TypeVar
 
+import msgspec
 import trio
-from msgspec import Struct
 
 from overlay.core.attributes import Value
-from overlay.core.errors import InputError, OverlayError
+from overlay.core.errors import InputError, Unreachable
+from overlay.core.operation import Operation
+from overlay.core.runtime import SECOND
 from overlay.core.wording import quote
-from overlay.directory.backend import Backend, Listing
-from overlay.directory.catalogue import Catalogue, Row
+from overlay.directory.backend import Listing
 from overlay.directory.checks import checked_attributes
 from overlay.directory.errors import NoSuchService
 from overlay.expr import parse
 from overlay.node import Node
+from overlay.registry.records import BUILT_IN, Check, Offer, Service
+from overlay.registry.service import DRAINED, FoundRows, Query, bucket_of
 
 ANY = "*"
-TTL_S, TTL_MIN_S, TTL_MAX_S = 30, 3, 86400
-RENEWALS_PER_TTL = 3
+TTL_MIN_S, TTL_MAX_S = 3, 86400
 OFFERS_MAX = 256
-INDEX_SHARDS = 8
-BUILT_IN = ("service", "host", "address", "port")
+OFFER_BYTES_MAX = 64 * 1024
+CHECK_EVERY_S = 4.5
+"""A closed port is to leave DNS within 5 s, and each check costs packets."""
+CHECK_TIMEOUT_S = 3
+REWATCH_EVERY = 10 * SECOND
+"""For an expression that may turn on a host's own attributes, of whose changes nothing tells."""
 
 _NAME = re.compile(r"\w[\w.-]{0,127}")
 _ADDRESS = re.compile(r"[\w.-]{1,253}|[0-9a-fA-F.]{0,4}(:[0-9a-fA-F.]{0,15}){2,7}")
+_PATH = re.compile(r"/[!-~]{0,1023}")
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Offer(Struct, frozen=True):
-    name: str
-    address: str | None
-    """None follows the host's own."""
-    port: int
-    attributes: dict[str, Value]
-    ttl_s: float
-
-
-class Service(Struct, frozen=True):
-    name: str
-    host: str
-    address: str
-    port: int
-    attributes: dict[str, Value]
-
-    def facts(self) -> dict[str, Value]:
-        """What an expression sees."""
-        built_in: tuple[Value, ...] = self.name, self.host, self.address, self.port
-        return self.attributes | dict(zip(BUILT_IN, built_in, strict=True))
+class Health(msgspec.Struct, frozen=True):
+    service: Service
+    check: Check | None
+    failure: str | None
+    """Why it is not listed, or None if it is."""
 
 
 class Home(Protocol):
@@ -64,18 +59,19 @@ class Home(Protocol):
 
     async def node(self) -> Node: ...
 
+    async def complete(self, start: Callable[[Node], Operation[T]]) -> T: ...
+
     def save_offers(self, offers: Sequence[Offer]) -> None: ...
+
+    async def probe(self, check: Check, service: Service) -> str | None: ...
 
 
 class Services:
-    def __init__(self, backend: Backend, home: Home) -> None:
-        self._catalogue = Catalogue(
-            backend, "service", Row[Service], _terms, INDEX_SHARDS, single_writer=True
-        )
+    def __init__(self, home: Home) -> None:
         self._home = home
         self._offers: dict[str, Offer] = {}
-        self._renewals: dict[str, trio.CancelScope] = {}
-        self._changing = trio.Lock()
+        self._failures: dict[str, str | None] = {}
+        self._tending: dict[str, trio.CancelScope] = {}
 
     async def register(
         self,
@@ -84,46 +80,69 @@ class Services:
         attributes: Mapping[str, Value | None] = {},
         *,
         address: str | None = None,
-        ttl: float = TTL_S,
+        ttl: float | None = None,
+        check_tcp: bool = False,
+        check_http: str | None = None,
+        check_command: Sequence[str] | None = None,
     ) -> Service:
-        """List an endpoint of this host, in place of any other that it has by that name.
+        """Offer an endpoint of this host, in place of any other that it has by that name.
 
-        It lapses within `ttl` seconds of the host's death.
+        It returns after the first check. `ttl` changes nothing: a service goes with its host.
         """
-        offer = _checked(Offer(name, address, port, checked_attributes(attributes), ttl))
-        async with self._changing:
-            offers = self._offers | {name: offer}
-            if len(offers) > OFFERS_MAX:
-                raise InputError(f"a host may have {OFFERS_MAX} services; unregister one first")
-            self._stop_renewing(name)  # or the earlier offer's renewal could overwrite this one
-            try:
-                service = await self._publish(offer)
-                self._home.save_offers(list(offers.values()))
-            except BaseException:
-                if earlier := self._offers.get(name):  # this one may have been listed even so
-                    self._keep(earlier, wait_s=0)
-                raise
-            self._keep(offer, wait_s=ttl / RENEWALS_PER_TTL)
-        return service
+        if not (ttl is None or (isinstance(ttl, int | float) and TTL_MIN_S <= ttl <= TTL_MAX_S)):
+            raise InputError(
+                f"a service's lifetime is {TTL_MIN_S} to {TTL_MAX_S} s, not {quote(ttl)}"
+            )
+        check = _check(check_tcp, check_http, check_command)
+        offer = _checked(Offer(name, address, port, checked_attributes(attributes), check))
+        failure = await self._probe(offer)
+        node = await self._home.node()
+        offers = self._offers | {name: offer}
+        if len(offers) > OFFERS_MAX:
+            raise InputError(f"a host may have {OFFERS_MAX} services; unregister one first")
+        self._home.save_offers(list(offers.values()))
+        self._keep(offer, wait_s=CHECK_EVERY_S)
+        self._note(node, offer, failure)
+        return node.registry.describe(offer)
 
     async def unregister(self, name: str) -> None:
-        async with self._changing:
-            host = (await self._home.node()).name
-            if name not in self._offers:
-                raise NoSuchService(
-                    f"{host} has no service {quote(name)}; only its own host can unregister one"
-                )
-            self._home.save_offers([each for each in self._offers.values() if each.name != name])
-            del self._offers[name]
-            self._stop_renewing(name)
-            await self._catalogue.change(_id(name, host), lambda _: None)
+        node = await self._home.node()
+        if name not in self._offers:
+            raise NoSuchService(
+                f"{node.name} has no service {quote(name)}; only its own host can unregister one"
+            )
+        self._home.save_offers([each for each in self._offers.values() if each.name != name])
+        self._drop(name)
+        node.registry.hide(name)
+
+    async def own(self) -> list[Health]:
+        """This host's services, whether or not they are listed."""
+        registry = (await self._home.node()).registry
+        drained = "the host is drained" if registry.drained else None
+        return [
+            Health(
+                registry.describe(offer),
+                offer.check,
+                self._failures.get(name, "it has not been checked yet") or drained,
+            )
+            for name, offer in sorted(self._offers.items())
+        ]
+
+    async def drain(self, on: bool = True) -> None:
+        """Take all of this host's services off the lists, or put them back. Restarts keep it."""
+        node = await self._home.node()
+        node.attributes.assign({DRAINED: 1 if on else None})
+        if node.registry.drained != on:  # the settings have the attribute too
+            node.attributes.assign({DRAINED: 0})
 
     async def find(self, name: str = ANY, where: str = "true") -> Listing[Service]:
-        """The live services of one name, or of any, that match an expression."""
-        expression = parse(where)
-        listed = await self._catalogue.find(name if name == ANY else _checked_name(name))
-        matching = (service for service in listed if expression.matches(service.facts()))
-        return Listing(matching, listed.complete)
+        """The listed services of one name, or of any, that match an expression."""
+        query = _query(name, where)
+        return _listing(await self._home.complete(lambda node: node.registry.find(query)))
+
+    def watch(self, name: str = ANY, where: str = "true") -> AsyncIterator[Listing[Service]]:
+        """`find` now, and again whenever its answer changes. A slow reader skips some."""
+        return _Watch(self._home, _query(name, where))
 
     def resume(self, offers: Sequence[Offer]) -> None:
         """Take up the offers of the host's last run."""
@@ -131,45 +150,106 @@ class Services:
             self._keep(offer, wait_s=0)
 
     def stop(self) -> None:
-        """The node has stopped. Its listings are left to lapse."""
-        self._offers.clear()
-        while self._renewals:
-            self._renewals.popitem()[1].cancel()
+        """The node has stopped."""
+        for name in list(self._offers):
+            self._drop(name)
 
-    def _stop_renewing(self, name: str) -> None:
-        if renewal := self._renewals.pop(name, None):
-            renewal.cancel()
+    def _drop(self, name: str) -> None:
+        if self._offers.pop(name, None):
+            self._tending.pop(name).cancel()
+            self._failures.pop(name, None)
 
     def _keep(self, offer: Offer, wait_s: float) -> None:
+        self._drop(offer.name)
         self._offers[offer.name] = offer
-        self._renewals[offer.name] = scope = trio.CancelScope()
-        self._home.nursery.start_soon(self._renew, offer, wait_s, scope)
+        self._tending[offer.name] = scope = trio.CancelScope()
+        self._home.nursery.start_soon(self._tend, offer, wait_s, scope)
 
-    async def _renew(self, offer: Offer, wait_s: float, scope: trio.CancelScope) -> None:
+    async def _tend(self, offer: Offer, wait_s: float, scope: trio.CancelScope) -> None:
         due = trio.current_time() + wait_s
-        with scope:
-            while True:
+        with scope, suppress(Unreachable):  # the node has stopped
+            while offer.check or offer.name not in self._failures:
                 await trio.sleep_until(due)
-                due = trio.current_time() + offer.ttl_s / RENEWALS_PER_TTL
+                due = trio.current_time() + CHECK_EVERY_S
                 try:
-                    await self._publish(offer)
-                except OverlayError as error:
-                    log.warning("service %s was not renewed: %s", offer.name, error)
+                    failure = await self._probe(offer)
+                except InputError as error:  # the settings no longer allow its command
+                    failure = str(error)
+                node = await self._home.node()
+                if not scope.cancel_called:
+                    self._note(node, offer, failure)
 
-    async def _publish(self, offer: Offer) -> Service:
-        node = await self._home.node()
-        address = offer.address or str(node.attributes.values.get("address", node.name))
-        service = Service(offer.name, node.name, address, offer.port, offer.attributes)
-        await self._catalogue.change(_id(offer.name, node.name), lambda _: service, offer.ttl_s)
-        return service
+    async def _probe(self, offer: Offer) -> str | None:
+        if offer.check is None:
+            return None
+        service = (await self._home.node()).registry.describe(offer)
+        with trio.move_on_after(inf if offer.check.kind == "command" else CHECK_TIMEOUT_S):
+            return await self._home.probe(offer.check, service)
+        return f"no answer within {CHECK_TIMEOUT_S} s"
+
+    def _note(self, node: Node, offer: Offer, failure: str | None) -> None:
+        was_failing = self._failures.get(offer.name) is not None
+        if failure is None:
+            node.registry.show(offer)
+            if was_failing:
+                log.info("service %s passes its check again", offer.name)
+        elif not was_failing:
+            node.registry.hide(offer.name)
+            log.warning("service %s fails its check: %s", offer.name, failure)
+        self._failures[offer.name] = failure
 
 
-def _id(name: str, host: str) -> str:
-    return f"{name} {host}"
+class _Watch(AsyncIterator[Listing[Service]]):
+    """A caller may simply stop reading, or cancel a read and lose nothing."""
+
+    def __init__(self, home: Home, query: Query) -> None:
+        self._home = home
+        self._query = query
+        self._lifetime = inf if {*parse(query.where).names} <= {*BUILT_IN} else REWATCH_EVERY
+        self._found: FoundRows | None = None
+
+    async def __anext__(self) -> Listing[Service]:
+        while True:
+            last = self._found
+            while last and self._holds(await self._home.node(), last):
+                await self._home.complete(lambda node: node.tree.next_totals())
+            self._found = found = await self._home.complete(
+                lambda node: node.registry.find(self._query)
+            )
+            if last is None or (found.rows, found.complete) != (last.rows, last.complete):
+                return _listing(found)
+
+    def _holds(self, node: Node, found: FoundRows) -> bool:
+        age = node.runtime.now - found.found_at
+        return age < self._lifetime and node.registry.still_holds(found)
 
 
-def _terms(service: Service) -> tuple[str, str]:
-    return service.name, ANY
+def _listing(found: FoundRows) -> Listing[Service]:
+    return Listing((row.service for row in found.rows), found.complete)
+
+
+def _query(name: str, where: str) -> Query:
+    if name == ANY:
+        return Query(where=parse(where).text)
+    return Query(bucket_of(_checked_name(name)), name, parse(where).text)
+
+
+def _check(tcp: bool, http: str | None, command: Sequence[str] | None) -> Check | None:
+    if bool(tcp) + (http is not None) + (command is not None) > 1:
+        raise InputError("a service has one check: TCP, HTTP or a command")
+    if http is not None:
+        if not (isinstance(http, str) and _PATH.fullmatch(http)):
+            raise InputError(
+                f"{quote(http)} is not a path; write one such as /healthz, in up to 1,024 "
+                "characters, with %20 for a space. The check goes to the service's own port."
+            )
+        return Check("http", (http,))
+    if command is not None:
+        words = () if isinstance(command, str) else tuple(command)
+        if not words or not all(isinstance(word, str) and word.isprintable() for word in words):
+            raise InputError('give a command as a list of printable words, as in ["ping", "db"]')
+        return Check("command", words)
+    return Check("tcp") if tcp else None
 
 
 def _checked_name(name: str) -> str:
@@ -186,10 +266,13 @@ def _checked(offer: Offer) -> Offer:
         raise InputError(f"a port is a number from 1 to 65535, not {quote(offer.port)}")
     if offer.address is not None and not _ADDRESS.fullmatch(offer.address):
         raise InputError(f"{quote(offer.address)} is not an address; give a bare host name or IP")
-    if not (isinstance(offer.ttl_s, int | float) and TTL_MIN_S <= offer.ttl_s <= TTL_MAX_S):
-        raise InputError(
-            f"a service's lifetime is {TTL_MIN_S} to {TTL_MAX_S} s, not {quote(offer.ttl_s)}"
-        )
     if taken := [name for name in BUILT_IN if name in offer.attributes]:
         raise InputError(f"every service has the attribute `{taken[0]}`; choose another name")
+    if any(type(each) is int and abs(each) >= 2**63 for each in offer.attributes.values()):
+        raise InputError("an attribute's number is too large; give it as text")
+    if (size := len(msgspec.json.encode(offer))) > OFFER_BYTES_MAX:
+        raise InputError(
+            f"the service {quote(offer.name)} would take {size:,} bytes, and the limit is "
+            f"{OFFER_BYTES_MAX:,}; keep large values elsewhere"
+        )
     return offer

@@ -110,8 +110,9 @@ class Handle(Namespace):
 
     def __init__(self, driver: Driver, foreign: Mapping[str, KeySpace] = {}) -> None:
         super().__init__(driver, records.Namespace())
-        self.services = Services(Namespace(driver, records.Namespace(".services")), driver)
+        self.services = Services(driver)
         driver.on_abort.append(self.services.stop)
+        self.drain = self.services.drain
         self.namespaces = Namespaces(driver, foreign)
         self.policies = Publisher(driver)
         self.locks = Locks(driver)

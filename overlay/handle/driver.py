@@ -9,8 +9,8 @@ import trio
 from overlay.core.errors import Unreachable
 from overlay.core.listeners import Listeners
 from overlay.core.operation import Operation
-from overlay.directory.services import Offer
 from overlay.node import Node
+from overlay.registry.records import Check, Offer, Service
 
 T = TypeVar("T")
 
@@ -36,6 +36,10 @@ class Driver(ABC):
     @abstractmethod
     def save_offers(self, offers: Sequence[Offer]) -> None:
         """Keep the host's services for its next start, if it keeps anything."""
+
+    @abstractmethod
+    async def probe(self, check: Check, service: Service) -> str | None:
+        """Why one of the host's services fails its check, or None if it passes."""
 
     def abort(self) -> None:
         """The node has stopped, so the operations in progress will never end."""

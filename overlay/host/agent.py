@@ -15,7 +15,6 @@ from overlay.core.contact import Address, format_address
 from overlay.core.errors import InputError, OverlayError, Unreachable
 from overlay.core.operation import Operation
 from overlay.directory.offers import stored_offers
-from overlay.directory.services import Offer
 from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.attributes.sources import Source, Sources
 from overlay.host.keyring import KEYRING_FILE, create_keyring, load_keyring, save_keyring
@@ -38,6 +37,7 @@ from overlay.keys.service import Keys
 from overlay.loading.plugins import load_services
 from overlay.node import Node
 from overlay.persistence.contacts import stored_contacts
+from overlay.registry.records import Check, Offer, Service
 
 RELOADABLE = ("attributes", "key_file")
 
@@ -105,6 +105,11 @@ class Agent(Driver):
 
     def save_offers(self, offers: Sequence[Offer]) -> None:
         stored_offers(self.state).save(list(offers))
+
+    async def probe(self, check: Check, service: Service) -> str | None:
+        from overlay.host.programs.checks import probe  # most nodes check nothing
+
+        return await probe(check, service, self.settings.checks)
 
     def stop(self, failure: OverlayError | None = None) -> None:
         """Fall silent at once, as a crash would."""

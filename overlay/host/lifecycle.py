@@ -69,6 +69,10 @@ async def _start_servers(agent: Agent, nursery: trio.Nursery) -> None:
         from overlay.host.http.server import serve_http
 
         await nursery.start(serve_http, agent)
+    if settings.dns:
+        from overlay.host.dns.server import serve_dns
+
+        await nursery.start(serve_dns, agent, settings.dns)
     if settings.mdns:
         require_extra("mdns", "mDNS")
         from overlay.host.network.mdns import run_mdns

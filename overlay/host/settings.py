@@ -23,6 +23,7 @@ from overlay.host.attributes.exporters import ExporterSettings, check_period
 from overlay.host.kademlia.settings import KademliaSettings, check_networks
 from overlay.host.network.addresses import HTTP_PORT, OVERLAY_PORT, is_wildcard, parse_host_port
 from overlay.host.policy.settings import TrustSettings
+from overlay.host.programs.settings import CheckSettings
 from overlay.loading.planfile import read_plan
 from overlay.settings import Settings
 from overlay.statedir import default_state_dir
@@ -49,6 +50,8 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     """A second listener, with TLS: the only one on which `/v1` answers other hosts."""
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    dns: str | None = None
+    """Where to answer for the zone `overlay.`, over UDP and TCP."""
     fsync: bool = False
     """Wait for the disk before acknowledging a write, so that it survives a power cut."""
     sensor_period: Duration = Duration(5 * SECOND)
@@ -58,6 +61,8 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     """The namespaces that this host may send, unsealed, to `kademlia` networks."""
     policy: TrustSettings = TrustSettings()
     """By default it trusts nobody, and so applies nothing."""
+    checks: dict[str, CheckSettings] = {}
+    """The commands with which this host's services may be checked."""
     overlay: Settings = Settings()
 
     @property
@@ -79,6 +84,8 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
                 raise BadKey("https", "this needs tls_cert and tls_key, and http left on")
         elif self.tls_cert or self.tls_key:
             raise BadKey("https", 'say where to serve TLS, as in https = "0.0.0.0:7402"')
+        if self.dns is not None:
+            check_address("dns", self.dns)
         if self.advertise is not None:
             check_address("advertise", self.advertise, of_one_host=True)
         for seed in self.join:

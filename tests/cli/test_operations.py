@@ -29,3 +29,22 @@ async def test_exec_groups_equal_output_and_names_those_that_refuse(tmp_path):
         ]
         assert "say.arguments" in (await run(asker, "exec", *key, "--", "say", "-n")).stdout
         assert "no host matches" in (await run(asker, "exec", *key, "--where=x > 1", "say")).stderr
+
+
+async def test_a_host_says_why_its_services_are_not_listed_and_stays_drained(tmp_path):
+    settings = {"http": HTTP, "checks": {"no": {"run": ["/bin/false"]}}}
+    async with open_fleet(tmp_path, 1, **settings) as fleet:
+        (agent,) = fleet.agents
+        await run(agent, "service", "register", "web", "80")
+        result = await run(agent, "service", "register", "db", "1", "--check-command", "no 'a b'")
+        assert result.exit_code == 0 and "not listed for now: it exited with 1" in result.stderr
+        result = await run(agent, "service", "register", "x", "1", "--check-command", "reboot")
+        assert result.exit_code == 2
+        assert len((await document(agent, "service", "find"))["services"]) == 1
+        await run(agent, "drain")
+        await fleet.crash(agent)
+        agent = await fleet.start("n0", **settings)
+        assert "the host is drained" in (await run(agent, "service", "list")).stdout
+        assert await agent.handle.services.find() == []
+        await run(agent, "drain", "--off")
+        assert [each.name for each in await agent.handle.services.find()] == ["web"]

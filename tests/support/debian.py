@@ -45,19 +45,23 @@ def copy_stock(root, copies):
         (shutil.copytree if source.is_dir() else shutil.copy)(source, path)
 
 
-def run_in(root, script):
-    """Run a shell script with the root's /etc, an empty /run and /var, and no network."""
+def environment():
+    """One in which the unpacked programs are found, and find their libraries."""
     places = "usr/sbin usr/bin usr/lib/postgresql/*/bin"
     libraries = "lib/*-linux-* usr/lib/*-linux-* usr/lib/*-linux-*/s[ay]* usr/libexec/*"
-    environment = {
+    return {
         "PATH": _joined(places) + ":" + os.defpath + ":/usr/sbin",
         "LD_LIBRARY_PATH": _joined(libraries),
         "DEBIAN": str(UNPACKED),
     }
+
+
+def run_in(root, script):
+    """Run a shell script with the root's /etc, an empty /run and /var, and no network."""
     mounts = f"mount -t tmpfs none /run; mount -t tmpfs none /var; mount --bind {root}/etc /etc"
     command = ["unshare", "--mount", "--net", "sh", "-ec", f"{mounts}; {script}"]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
-    return subprocess.run(command, env=environment, cwd=root, text=True, **options)
+    return subprocess.run(command, env=environment(), cwd=root, text=True, **options)
 
 
 def _joined(globs):

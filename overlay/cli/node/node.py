@@ -23,6 +23,7 @@ ADDRESS = "HOST:PORT"
 @click.option("--join", metavar=ADDRESS, multiple=True, help="A node of the fleet. Repeatable.")
 @click.option("--mdns/--no-mdns", default=None, help="Also find nodes on the local network.")
 @click.option("--http", metavar=ADDRESS, help="API and metrics, or off.  [default: 127.0.0.1:7401]")
+@click.option("--dns", metavar=ADDRESS, help="Answer DNS for services and hosts.  [default: off]")
 @click.option("--key-file", type=PATH, help="The fleet's key. A first node makes one.")
 @click.option("--state-dir", type=PATH, help="[default: ~/.local/state/overlay]")
 @click.option("--attr", metavar="KEY=VALUE", multiple=True, help="An attribute. Repeatable.")

@@ -1,19 +1,24 @@
 """The routes of the directory: jobs, their attributes, and services."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from msgspec import Struct
 
 from overlay.core.attributes import Value
+from overlay.directory.backend import Listing
 from overlay.directory.jobs import Job, Jobs
-from overlay.directory.services import ANY, TTL_S, Service
+from overlay.directory.services import ANY, Health
 from overlay.host.agent import Agent
 from overlay.host.http.records import Space, open_space, seconds
-from overlay.host.http.routing import Routes, about
+from overlay.host.http.routing import LongLived, Routes, about
+from overlay.registry.records import Service
 
 routes = Routes()
 
 Attributes = dict[str, Value | None]
+Name = Annotated[str, about("A service's name, or `*` for any.")]
+Where = Annotated[str, about("An expression over the attributes of a service and of its host.")]
 Complete = Annotated[bool, about("False if this node may be seeing only a part of its fleet.")]
 
 
@@ -38,6 +43,24 @@ class FoundJobs(Struct):
 class FoundServices(Struct):
     services: list[Service]
     complete: Complete
+
+
+class OwnServices(Struct):
+    services: list[Health]
+
+
+class Drained(Struct):
+    name: str
+    drained: bool
+
+
+class _Changes(LongLived[FoundServices]):
+    def __init__(self, listings: AsyncIterator[Listing[Service]]) -> None:
+        self._listings = listings
+
+    async def __anext__(self) -> FoundServices:
+        found = await anext(self._listings)
+        return FoundServices(list(found), found.complete)
 
 
 async def _jobs(agent: Agent, namespace: str | None) -> Jobs:
@@ -113,14 +136,38 @@ async def remove_job_attribute(
 
 
 @routes.add("GET", "/v1/services")
-async def find_services(
-    agent: Agent,
-    name: Annotated[str, about("A service's name, or `*` for any.")] = ANY,
-    where: Annotated[str, about("An expression over a service's attributes.")] = "true",
-) -> FoundServices:
-    """The live services that match, in order of name and host."""
+async def find_services(agent: Agent, name: Name = ANY, where: Where = "true") -> FoundServices:
+    """The listed services that match, in order of name and host."""
     found = await agent.handle.services.find(name, where)
     return FoundServices(list(found), found.complete)
+
+
+@routes.add("GET", "/v1/service-changes")
+async def watch_services(
+    agent: Agent, name: Name = ANY, where: Where = "true"
+) -> AsyncIterator[FoundServices]:
+    """That list now, and again whenever it changes: one JSON document a line."""
+    return _Changes(agent.handle.services.watch(name, where))
+
+
+@routes.add("GET", "/v1/own-services", while_joining="answer")
+async def own_services(agent: Agent) -> OwnServices:
+    """This host's services, and why any is not listed."""
+    return OwnServices(await agent.handle.services.own())
+
+
+@routes.add("PUT", "/v1/drain", while_joining="answer")
+async def drain(agent: Agent) -> Drained:
+    """Take this host's services off the lists, also across restarts."""
+    await agent.handle.drain()
+    return Drained(agent.local.name, True)
+
+
+@routes.add("DELETE", "/v1/drain", while_joining="answer")
+async def undrain(agent: Agent) -> Drained:
+    """List this host's services again."""
+    await agent.handle.drain(False)
+    return Drained(agent.local.name, False)
 
 
 @routes.add("PUT", "/v1/services/{name}")
@@ -130,12 +177,22 @@ async def register_service(
     port: int,
     attributes: Attributes | None = None,
     address: Annotated[str, about("By default, this host's own.")] | None = None,
-    ttl: Annotated[float | str, about("How long it outlasts this host, as in `30s`.")] = TTL_S,
+    ttl: Annotated[float | str, about("Changes nothing: it goes with its host.")] | None = None,
+    check_tcp: Annotated[bool, about("List it only while it takes connections.")] = False,
+    check_http: Annotated[str, about("A path that must give a status below 400.")] | None = None,
+    check_command: Annotated[list[str], about("One of `[checks]`, and arguments.")] | None = None,
 ) -> Service:
     """List an endpoint of this host, also across restarts, in place of any other by that name."""
-    services, ttl_s = agent.handle.services, seconds(ttl)
-    assert ttl_s is not None
-    return await services.register(name, port, attributes or {}, address=address, ttl=ttl_s)
+    return await agent.handle.services.register(
+        name,
+        port,
+        attributes or {},
+        address=address,
+        ttl=seconds(ttl),
+        check_tcp=check_tcp,
+        check_http=check_http,
+        check_command=check_command,
+    )
 
 
 @routes.add("DELETE", "/v1/services/{name}")

@@ -18,6 +18,7 @@ from overlay.core.wording import quote
 
 OVERLAY_PORT = 7400
 HTTP_PORT = 7401
+DNS_PORT = 8600
 PORT_MAX = 65535
 RESOLVE_TIMEOUT_S = 5
 _ROUTES = Path("/proc/net/route")
