@@ -54,6 +54,10 @@ class _Draw:
         end = round(max(last + dice.up_to(GAPS_S), start + 5), 3)
         work = [*self._reads_and_writes(start, end), *self._administration(start, end)]
         work += self._flurries(faults, end)
+        if dice.chance(0.25):
+            work.append(
+                {"at": start, "every": round((end - start) / 12, 3), "do": "job", "count": 2}
+            )
         events = sorted([*faults, *work], key=lambda event: event["at"])
         for number, event in enumerate(events, 1):
             event["name"] = f"{event['do']}_{number}"  # an event's draws follow from its name

@@ -17,6 +17,7 @@ from emulator.fuzz.checkers.completeness import Completeness
 from emulator.fuzz.checkers.counts import Counts
 from emulator.fuzz.checkers.departures import Departures
 from emulator.fuzz.checkers.figures import failures_in
+from emulator.fuzz.checkers.jobs import JobIndex
 from emulator.fuzz.checkers.lifetimes import Lifetimes
 from emulator.fuzz.checkers.records import Records
 from emulator.fuzz.checkers.searches import Searches
@@ -102,7 +103,7 @@ class _Trial:
         self._fleet = fleet
         self._stage = stage = Stage(fleet, self._report)
         self._unity, self._writes = Unity(stage), Writes(stage)
-        kinds: list[type[Checker]] = [Records, Lifetimes, Departures, OnePolicy, OneKey]
+        kinds: list[type[Checker]] = [Records, Lifetimes, Departures, JobIndex, OnePolicy, OneKey]
         if Counts.applies(fleet.settings):
             kinds += [Counts, Completeness]
         if Searches.applies(fleet.settings):

@@ -108,6 +108,10 @@ class Workload:
                 self._look_up(origin, self._random.getrandbits(ID_BITS))
             case events.Cache():
                 self._cache(origin, self._event)
+            case events.Job():
+                from emulator.playback.jobs import draw_change  # other runs need no trio
+
+                self._follow(origin, draw_change(self._random), _score_change)
             case events.Rotate():
                 key = self._random.randbytes(KEY_BYTES)
                 self._follow(origin, partial(rotate, key=key), _score_rotation)
@@ -206,6 +210,10 @@ class Workload:
         return Score(
             find.verdict, found, due, wrong, names, complete, false_complete, details=details
         )
+
+
+def _score_change(change: Outcome) -> Score:
+    return Score(change.verdict, found=change.error is None)
 
 
 def _score_rotation(rotation: Outcome) -> Score:

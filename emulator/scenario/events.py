@@ -204,6 +204,10 @@ class Cache(Counted, frozen=True, kw_only=True):
             raise BadKey("ttl", f"must be above zero, and {format_duration(LIFETIME_MAX)} at most")
 
 
+class Job(Counted, frozen=True, kw_only=True):
+    """Adds, changes and removes a few jobs of the job directory."""
+
+
 class Rotate(Counted, frozen=True, kw_only=True):
     """Moves the fleet to a new cluster key."""
 
@@ -285,6 +289,7 @@ AnyEvent = (
     | Put
     | Get
     | Cache
+    | Job
     | Rotate
     | Find
     | Aggregate

@@ -63,12 +63,14 @@ class Catalogue(Generic[T]):
         row_type: type[Row[T]],
         terms: Callable[[T], Iterable[str]],
         shards: int,
+        new_stamp: Callable[[int], str] = token_hex,
     ) -> None:
         self._backend = backend
         self._kind = kind
         self._row_type = row_type
         self._terms = terms
         self._shards = shards
+        self._new_stamp = new_stamp
 
     async def get(self, id: str) -> T | None:
         row = self._decode(id, await self._fetch(id))
@@ -111,7 +113,7 @@ class Catalogue(Generic[T]):
         `edit` runs again whenever another writer gets in first. It may refuse by raising.
         """
         ttl_s = ttl_s or await self._backend.lifetime_s()
-        stamp = token_hex(STAMP_BYTES)
+        stamp = self._new_stamp(STAMP_BYTES)
         touched: list[Hint] = []
         with trio.move_on_after(CHANGE_DEADLINE_S) as deadline:
             while True:

@@ -4,6 +4,7 @@ Every change is atomic. Values are compared as text, so 67 and "67" find the sam
 """
 
 from collections.abc import Callable, Mapping
+from secrets import token_hex
 
 from msgspec import Struct
 
@@ -28,8 +29,11 @@ class Job(Struct, frozen=True):
 class Jobs:
     """In a namespace with a lifetime, a job lapses that long after its last change."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._catalogue = Catalogue(backend, "job", Row[Job], _terms, INDEX_SHARDS)
+    def __init__(self, backend: Backend, new_stamp: Callable[[int], str] = token_hex) -> None:
+        """`new_stamp` gives so many random bytes in hex. The emulator supplies its own."""
+        self._catalogue = Catalogue(
+            backend, "job", Row[Job], _terms, INDEX_SHARDS, new_stamp=new_stamp
+        )
 
     async def add(self, id: str, attributes: Mapping[str, Value | None] = {}) -> Job:
         job = Job(_checked_id(id), checked_attributes(attributes))

@@ -13,6 +13,7 @@ from overlay.dht.records import HOSTS
 from overlay.dht.replica import Replica, Verdict
 from overlay.dht.service import Dht
 from overlay.dht.store import Store, StoreFull
+from overlay.directory.catalogue import Catalogue
 from overlay.discovery.service import Discovery
 from overlay.discovery.witness import Witness
 from overlay.keys.holder import KeyHolder
@@ -176,6 +177,10 @@ def one_host_keeps_its_key(monkeypatch):
         return self.ring if deaf else original(self, order)
 
     wrap(monkeypatch, KeyHolder, "_after", after)
+
+
+def jobs_are_not_indexed(monkeypatch):
+    monkeypatch.setattr(Catalogue, "_hints", lambda *_: [])
 
 
 def after_start(monkeypatch, delay_s, act):

@@ -37,6 +37,7 @@ Invariant = Literal[
     "exact-search",
     "records-repaired",
     "writes-resume",
+    "exact-jobs",
     "one-policy",
     "one-key",
 ]

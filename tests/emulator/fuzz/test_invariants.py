@@ -6,7 +6,9 @@ import pytest
 
 from emulator.fleet import Fleet
 from emulator.fuzz import Invariant, check_case
+from emulator.fuzz.case import to_scenario
 from emulator.fuzz.draw import POLICY
+from emulator.run import run
 from tests.support import bugs
 
 CASE = {
@@ -29,6 +31,11 @@ CASE = {
         {"at": 38, "do": "pause", "where": "name == 'node-3'", "for": 9},
         {"at": 47, "do": "kill", "where": "name == 'node-4'"},
     ],
+}
+JOBS = {
+    "duration": 15,
+    "nodes": {"count": 4, "join_over": 1},
+    "events": [{"at": 8, "over": 1, "do": "job", "count": 10}],
 }
 PLANTED = [
     (bugs.leaders_add_their_own_sample, "no-double-count"),
@@ -60,8 +67,20 @@ def test_with_no_bug_every_invariant_holds():
     assert check_case(CASE).failures == ()
 
 
+def test_jobs_are_changed_alike_in_every_run():
+    results = [run(to_scenario(JOBS)) for _ in range(3)]
+    assert len({result["digest"] for result in results}) == 1
+    assert results[0]["events"]["job"]["recall"] == 1
+    assert check_case(JOBS).failures == ()
+
+
+def test_jobs_with_no_hints_are_missed(monkeypatch):
+    bugs.jobs_are_not_indexed(monkeypatch)
+    assert check_case(JOBS).failure.invariant == "exact-jobs"
+
+
 def test_every_invariant_has_a_planted_bug():
-    assert {invariant for _, invariant in PLANTED} == set(get_args(Invariant))
+    assert {invariant for _, invariant in PLANTED} | {"exact-jobs"} == set(get_args(Invariant))
 
 
 @pytest.mark.parametrize(("plant", "invariant"), PLANTED)

@@ -74,7 +74,7 @@ def test_seeds_draw_every_kind_of_event_and_flaw():
     assert {event["do"] for event in events} == {
         *("kill", "leave", "restart", "join", "pause", "partition", "heal"),
         *("break_links", "degrade", "move"),
-        *("put", "get", "mix", "cache", "find", "aggregate", "publish", "rotate"),
+        *("put", "get", "mix", "cache", "job", "find", "aggregate", "publish", "rotate"),
     }
     assert {key for event in events for key in event} >= {"power", "wipe", "mtu", "one_way"}
     flaws = {key for case in cases for key in (*case["network"], *case["nodes"])}
