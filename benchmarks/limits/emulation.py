@@ -19,6 +19,7 @@ HOSTS = "name,site,rack,cores,memory_gib,serial\n", "h@,lyon,r7,64,187.5,@\n"
 SESSIONS = "node,up_s,down_s\nfirst,0,\n", "host-@,@.25,@.75\n"
 SAMPLES = f"time_s{each(',h@', 99)}\n", "@" + ",@.5" * 99 + "\n"
 CHOICES = f"{SCENARIO}nodes.attributes.a.choice = [", "@,", "]"
+LARGE = "duration = 60\nnodes.count = 2000\n"
 HEAL = 'at = 1, do = "heal"'
 
 
@@ -29,6 +30,10 @@ def event(keys: str) -> object:
 def plain(keys: str) -> Callable[[int], object]:
     """A small scenario with these keys, and the size in place of @."""
     return lambda size: scenario(SCENARIO + keys.replace("@", str(size)))
+
+
+def broken_links(count: int) -> object:
+    return scenario(f'{LARGE}events = [{{ at = 30, do = "break_links", count = {count} }}]')
 
 
 def repeats(count: int) -> object:
@@ -104,6 +109,10 @@ ROWS = {
     ],
     "`bytes` of a `put`": [Trial("bytes", 64 * KIB, lambda n: event(f'do = "put", bytes = {n}'))],
     "`keys` of a `mix`": [Trial("keys", 100_000, lambda n: event(f'do = "mix", keys = {n}'))],
+    "`nodes.seeds`; the links that one `break_links` breaks": [
+        Trial("seeds", 100, lambda n: scenario(f"{LARGE}nodes.seeds = {n}")),
+        Trial("links", 1_000_000, broken_links),
+    ],
     "`nodes.queue`; `nodes.drift`; `network.topology.random`": [
         Trial("queue", 1_000_000, plain("nodes.queue = @")),
         Trial("drift", 10, plain('nodes.drift = "@%"')),
