@@ -11,7 +11,7 @@ from overlay.core.wording import quote
 from overlay.policy.dialects.dialect import Reference, matches, plain
 from overlay.policy.editing.index import Index
 from overlay.policy.editing.keys import Keys, addresses
-from overlay.policy.editing.reading import Block, Entry, Neighbours, Reading
+from overlay.policy.editing.reading import Block, Neighbours, Occurrence, Reading
 from overlay.policy.editing.sections import Section, as_choice
 from overlay.policy.model import KeyEdit, RecordEdit
 from overlay.policy.system import Failure
@@ -56,7 +56,7 @@ class Effect:
         for block in self._blocks_out_of_reach(edit, names):
             settings = block.section.settings.get(name, ())
             if not block.is_part and not any(each.says(edit.value) for each in settings):
-                where = "under a condition" if block.place == "own" else f"in {block.path}"
+                where = "under a condition" if block.origin == "own" else f"in {block.path}"
                 raise Failure(f"there is such a section {where} too; assert the key there")
         for block in self._index.own_blocks(self._keys.holders(edit.section)):
             if name in block.section.settings:
@@ -66,7 +66,7 @@ class Effect:
                     raise Failure("an include above it leaves another section open")
                 self._require_winner(own, name)
 
-    def _require_winner(self, own: Entry, name: str) -> None:
+    def _require_winner(self, own: Occurrence, name: str) -> None:
         dialect = self._dialect
         rivals = self._index.bearing_on(name, own.block)
         if dialect.resets and dialect.adds_up(name):
@@ -77,7 +77,7 @@ class Effect:
             if other.setting is not own.setting and (cause := self._defeat(own, other, name)):
                 raise Failure(f"{_where(other)} {cause}")
 
-    def _defeat(self, own: Entry, other: Entry, name: str) -> str:
+    def _defeat(self, own: Occurrence, other: Occurrence, name: str) -> str:
         """How a repeat of the key keeps the program from reading the asserted value, if it does."""
         dialect = self._dialect
         agrees = other.setting.says(own.setting.value)
@@ -109,16 +109,16 @@ class Effect:
                 if dialect.is_same_key(key, other.setting.key) and self._outlasts_removal(other):
                     raise Failure(f"{_where(other)} still sets it; remove it there too")
 
-    def _outlasts_removal(self, other: Entry) -> bool:
-        dialect, place = self._dialect, other.place
+    def _outlasts_removal(self, other: Occurrence) -> bool:
+        dialect, origin = self._dialect, other.origin
         is_additive = dialect.variable(other.setting.key) in dialect.additive
-        is_stronger = place == _STRONGER.get(dialect.repeats) and not is_additive
-        return place in ("own", "inside") or is_stronger
+        is_stronger = origin == _STRONGER.get(dialect.repeats) and not is_additive
+        return origin in ("own", "inside") or is_stronger
 
     def _require_record(self, edit: RecordEdit) -> None:
         dialect, selected = self._dialect, self._index.selected(edit)
-        own = [each for each in selected if each.block.place == "own"]
-        for other in (each for each in selected if each.block.place != "own"):
+        own = [each for each in selected if each.block.origin == "own"]
+        for other in (each for each in selected if each.block.origin != "own"):
             if not own:
                 if self._outlasts_removal(other):
                     raise Failure(f"{_where(other)} still has such a record; remove it there too")
@@ -195,10 +195,10 @@ class Effect:
 
 
 def _file(block: Block) -> str:
-    return "this file" if block.place == "own" else block.path
+    return "this file" if block.origin == "own" else block.path
 
 
-def _where(entry: Entry) -> str:
+def _where(entry: Occurrence) -> str:
     section = entry.block.section
     within = f"{quote(section.name.strip())} in " if section.opening else ""
     return within + _file(entry.block)

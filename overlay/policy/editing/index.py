@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from overlay.policy.dialects.dialect import Dialect, Reference, matches, plain
-from overlay.policy.editing.reading import Block, Entry, Reading, Scope
+from overlay.policy.editing.reading import Block, Occurrence, Reading, Scope
 from overlay.policy.editing.records import selects, values_of
 from overlay.policy.editing.sections import Section
 from overlay.policy.model import Columns, RecordEdit
@@ -21,13 +21,13 @@ K = TypeVar("K", bound=Hashable)
 class Index:
     def __init__(self, reading: Reading, dialect: Dialect) -> None:
         self._reading, self._dialect = reading, dialect
-        self._by_scope: dict[str, dict[Scope, list[Entry]]] = {}
-        self._wide: dict[str, list[Entry]] = {}
-        self._by_field: dict[tuple[Columns, int], dict[str, list[Entry]]] = {}
-        self._uses: dict[Reference, dict[str, Entry]] = {}
+        self._by_scope: dict[str, dict[Scope, list[Occurrence]]] = {}
+        self._wide: dict[str, list[Occurrence]] = {}
+        self._by_field: dict[tuple[Columns, int], dict[str, list[Occurrence]]] = {}
+        self._uses: dict[Reference, dict[str, Occurrence]] = {}
 
     @cached_property
-    def by_name(self) -> dict[str, list[Entry]]:
+    def by_name(self) -> dict[str, list[Occurrence]]:
         """A key that repeats once for each name is also listed as a whole."""
         identity, variable = self._dialect.identity, self._dialect.variable
         return _grouped(
@@ -48,7 +48,7 @@ class Index:
         hidden = (
             block
             for block in self._sections
-            if block.place == "inside" or (block.place == "own" and block.is_conditional)
+            if block.origin == "inside" or (block.origin == "own" and block.is_conditional)
         )
         return _grouped(hidden, lambda block: [block.names])
 
@@ -66,12 +66,12 @@ class Index:
         """Each occasion on which these sections of the edited file are read."""
         return [block for section in sections for block in self._own[section]]
 
-    def in_scope(self, name: str, scope: Scope) -> list[Entry]:
+    def in_scope(self, name: str, scope: Scope) -> list[Occurrence]:
         if name not in self._by_scope:
             self._by_scope[name] = _grouped(self.by_name[name], lambda each: [each.block.scope])
         return self._by_scope[name][scope]
 
-    def bearing_on(self, name: str, block: Block, from_wider: bool = True) -> list[Entry]:
+    def bearing_on(self, name: str, block: Block, from_wider: bool = True) -> list[Occurrence]:
         """A key's lines in a block's scope, its peers, and maybe sections that take it in."""
         dialect, own = self._dialect, _name(block)
         found = self.in_scope(name, block.scope)
@@ -98,10 +98,10 @@ class Index:
         found = [block for block in others if _name(block) != name and overlaps(_name(block), name)]
         return self.blocks_by_scope[name,] + found
 
-    def selected(self, edit: RecordEdit) -> list[Entry]:
+    def selected(self, edit: RecordEdit) -> list[Occurrence]:
         (field, value), columns = edit.selection[0], edit.syntax
 
-        def values(entry: Entry) -> list[str]:
+        def values(entry: Occurrence) -> list[str]:
             return values_of(columns, entry.setting.render())
 
         if (columns, field) not in self._by_field:
@@ -110,7 +110,7 @@ class Index:
         found = self._by_field[columns, field][value]
         return [each for each in found if selects(edit.selection, values(each))]
 
-    def first_uses(self, reference: Reference) -> dict[str, Entry]:
+    def first_uses(self, reference: Reference) -> dict[str, Occurrence]:
         """By the name that they use."""
         if reference not in self._uses:
             self._uses[reference] = {
@@ -123,7 +123,7 @@ class Index:
 
     @cached_property
     def _own(self) -> dict[Section, list[Block]]:
-        own = (block for block in self._reading.blocks if block.place == "own")
+        own = (block for block in self._reading.blocks if block.origin == "own")
         return _grouped(own, lambda block: [block.section])
 
     @cached_property

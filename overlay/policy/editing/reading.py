@@ -21,7 +21,7 @@ _MAIN_LEVELS = 3
 _DROP_IN_DIRECTORIES = (".d", "-enabled")
 _WORD = re.compile(r""""([^"]*)"|'([^']*)'|(\S+)""")
 
-Place: TypeAlias = Literal["before", "own", "inside", "after"]
+Origin: TypeAlias = Literal["before", "own", "inside", "after"]
 """Where a file is read, in relation to the one being edited."""
 Scope: TypeAlias = tuple[Hashable, ...]
 """Keys in one scope can be repeats of each other."""
@@ -43,7 +43,7 @@ class Block(NamedTuple):
 
     section: Section
     path: str
-    place: Place
+    origin: Origin
     names: tuple[str, ...]
     """Of the sections down to it, without those that are mere conditions."""
     scope: Scope
@@ -56,11 +56,11 @@ class Block(NamedTuple):
         return isinstance(self.scope[-1], str)
 
 
-class Entry(NamedTuple):
+class Occurrence(NamedTuple):
     order: int
     setting: Setting
     block: Block
-    place: Place
+    origin: Origin
     """A file that includes the edited one has lines both before it and after it."""
 
 
@@ -69,7 +69,7 @@ class Reading:
 
     def __init__(self, path: str, own: Section, layout: Layout, neighbours: Neighbours) -> None:
         self._blocks: list[Block] = []
-        self._entries: list[Entry] = []
+        self._entries: list[Occurrence] = []
         self._own, self._real = own, neighbours.locate(path)[0]
         self._layout, self._dialect, self._neighbours = layout, layout.dialect, neighbours
         dialect = layout.dialect
@@ -96,7 +96,7 @@ class Reading:
         return self._blocks
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Occurrence]:
         return self._entries if self.blocks else []
 
     def _leads_elsewhere(self) -> bool:
@@ -121,7 +121,7 @@ class Reading:
     def _read_all(self, starts: list[str], main: str = "") -> bool:
         """Whether that reached the file being edited."""
         self._blocks, self._entries = [], []
-        self._place: Place = "before"
+        self._origin: Origin = "before"
         self._base, self._is_base_given = posixpath.dirname(main or starts[0]), False
         self._last_directory = self._base
         self._count = 0
@@ -129,7 +129,7 @@ class Reading:
             self._read(start, None, 0)
         if self._dialect.last_file:
             self._read(posixpath.join(self._last_directory, self._dialect.last_file[1]), None, 0)
-        return self._place != "before"
+        return self._origin != "before"
 
     def _read(self, path: str, around: Block | None, depth: int) -> Block | None:
         """Gives the block that is open at its end."""
@@ -142,12 +142,12 @@ class Reading:
             raise Failure(f"the includes that lead to {path} are too many, or go in a circle")
         tree = self._own if is_own else self._neighbours.tree(real, self._layout)
         names, scope = (around.names, around.scope) if around else ((), ())
-        top = Block(tree, path, "own" if is_own else self._place, names, scope, around)
+        top = Block(tree, path, "own" if is_own else self._origin, names, scope, around)
         if is_own:
-            self._place = "inside"
+            self._origin = "inside"
         last = self._walk(top, depth)
         if is_own:
-            self._place = "after"
+            self._origin = "after"
         return last
 
     def _walk(self, block: Block, depth: int) -> Block:
@@ -157,8 +157,8 @@ class Reading:
             if isinstance(item, Section):
                 last = self._walk(self._enter(block, item), depth)
             elif isinstance(item, Setting):
-                place = "own" if block.place == "own" else self._place
-                self._entries.append(Entry(len(self._entries), item, block, place))
+                origin = "own" if block.origin == "own" else self._origin
+                self._entries.append(Occurrence(len(self._entries), item, block, origin))
                 name = dialect.variable(item.key)
                 for path in self._included(item, name, block) if name in self._directing else ():
                     end = self._read(path, block, depth + 1)
@@ -174,7 +174,7 @@ class Reading:
             return block._replace(section=section, parent=block, is_conditional=True)
         scope += (name if matches(dialect.parts, name) else len(self._blocks),)
         return Block(
-            section, block.path, block.place, (*names, name), scope, block, block.is_conditional
+            section, block.path, block.origin, (*names, name), scope, block, block.is_conditional
         )
 
     def _included(self, setting: Setting, name: str, block: Block) -> Iterator[str]:
