@@ -118,13 +118,14 @@ class Client:
         except OSError:
             return False
 
-    def wait_until_stopped(self) -> None:
+    def stops_within(self, seconds: float) -> bool:
         """Wait for the end of the node that was last called."""
-        deadline = time.monotonic() + ANSWER_TIMEOUT_S
+        deadline = time.monotonic() + seconds
         while self._locate():
             if time.monotonic() > deadline:
-                raise OverlayError("the node is still handing its records over; see its log")
+                return False
             time.sleep(POLL_S)
+        return True
 
     def _wait_for_node(self) -> tuple[tuple[str, int], str]:
         began = time.monotonic()

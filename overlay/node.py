@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from overlay.consensus.service import Consensus
 from overlay.core.attributes import Attributes, Value
-from overlay.core.contact import BOOT_BYTES, WILL_NOT_LEAD, Address, hash_id, make_contact
+from overlay.core.contact import BOOT_BYTES, WILL_NOT_LEAD, Address, Contact, hash_id, make_contact
 from overlay.core.endpoint import Endpoint
 from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
@@ -122,9 +122,13 @@ class Node:
         duties = self.consensus.resign(), self.dht.hand_over()
         timeout = max(duty.timeout for duty in duties) + SECOND
         leaving = Procedure(self.runtime, timeout, _discharge(*duties))
-        leaving.when_done(lambda _: self.membership.say_goodbye(self.tree.vertices.relatives()))
+        leaving.when_done(lambda _: self.membership.say_goodbye(self._acquaintances()))
         leaving.when_done(lambda _: self.on_goodbye())
         return leaving
+
+    def _acquaintances(self) -> list[Contact]:
+        """The nodes that rely on this one, though its routing table may not hold them."""
+        return [*self.tree.vertices.relatives(), *(each.contact for each in self.dht.neighbours)]
 
     def forget_failed(self) -> Operation[list[str]]:
         """Take the hosts that are out of reach for dead, restore the quorum, and name them."""

@@ -61,6 +61,7 @@ class Consensus:
         self._reviews = Reviews(self.group, self.quorum)
         self._rescues = Rescues(context)
         Transfer(self.group)
+        dht.inheritance.follow(self.quorum)
         dht.conditional = partial(ConditionalWrite, context)
         endpoint = membership.endpoint
         endpoint.serve_later(Hail, self._on_hail, Presence)

@@ -39,6 +39,10 @@ class Storage(ABC):
     def sync(self, done: Synced) -> None:
         """Call back, perhaps at once, when all writes so far would survive a power cut."""
 
+    def commit(self, done: Synced) -> None:
+        """As `sync`, unless the operator has chosen only to survive the end of the process."""
+        self.sync(done)
+
 
 class NoStorage(Storage):
     """Keeps nothing."""

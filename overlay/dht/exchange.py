@@ -1,23 +1,28 @@
 """How one node fetches from another the entries that it lacks.
 
-Two datagrams show that there is nothing to fetch. Otherwise the asker lists the fingerprints that
-it has, a range of slots at a time, and gets the rest. It counts each lifetime from the moment when
-it asked, so a copy can only end sooner than its original.
+Equal digests show that there is nothing to fetch. Otherwise the asker lists the fingerprints that
+it has in a span of slots, and gets the rest. A span that holds more than one batch is split in two,
+and the halves are fetched at once. Each lifetime counts from the moment of asking, so a copy can
+only end sooner than its original.
 """
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import reduce
-from itertools import islice, takewhile
+from itertools import islice
 from operator import xor
 
 from overlay.core.contact import Contact, id_of
-from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.wire import Malformed, Message, expect
-from overlay.dht.messages import FINGERPRINTS_MAX, Compare, Pull, Pulled, Summary
-from overlay.dht.ranges import Census, ReplicaRange
-from overlay.dht.records import Entry, Slot, take_batch
+from overlay.core.endpoint import Endpoint
+from overlay.core.runtime import SECOND
+from overlay.core.window import Job, Window
+from overlay.core.wire import Malformed, expect
+from overlay.dht.messages import FINGERPRINTS_MAX, Pull, Pulled
+from overlay.dht.ranges import ReplicaRange
+from overlay.dht.records import Slot, take_batch
 from overlay.dht.store import Held, Store, StoreFull
+
+WRITE_TIME_MAX = 2 * SECOND
+"""A younger entry may still be on its way to the replicas."""
 
 
 def digest(entries: Iterable[Held]) -> int:
@@ -25,101 +30,61 @@ def digest(entries: Iterable[Held]) -> int:
 
 
 def answer_pull(store: Store, now: int, sender: Contact, pull: Pull) -> Pulled:
-    until, have = pull.until, set(pull.have)
-    in_range = takewhile(lambda held: until is None or held.slot <= until, store.after(pull.after))
-    wanted = ReplicaRange(id_of(sender), pull.reach).select(in_range)
-    return Pulled(*take_batch(held.at(now) for held in wanted if held.fingerprint not in have))
+    have = set(pull.have)
+    wanted = ReplicaRange(id_of(sender), pull.counts).select(store.after(pull.after, pull.until))
+    entries, full = take_batch(held.at(now) for held in wanted if held.fingerprint not in have)
+    return Pulled(entries, store.middle(entries[-1].slot, pull.until) if full else None)
 
 
-class Exchange(Caller):
+class Fetch:
+    """Fetches all that a peer holds within a range, and tells `on_done` whether it could."""
+
     def __init__(
         self,
         endpoint: Endpoint,
         store: Store,
-        census: Census,
         peer: Contact,
-        on_done: Callable[["Exchange"], object],
+        wanted: ReplicaRange,
+        on_done: Callable[["Fetch"], object],
     ) -> None:
-        self.peer = peer
-        self.bucket = (id_of(peer) ^ id_of(endpoint.me)).bit_length()
-        self.summary: Summary | None = None
-        """What the peer said of itself; `None` if it fell silent."""
-        self.news = 0
-        self.peer_lacks = False
-        self.surprised = False
-        """The peer's count of its bucket was far from ours, so one of us is out of date."""
+        self.succeeded = False
+        self.was_large = False
+        self.refused = False
+        """The peer answered, but our store had no room."""
+        self.missed: set[tuple[int, int]] = set()
+        """The key's id and replicas, of each entry that was written long before it came."""
         self._endpoint = endpoint
         self._store = store
-        self._census = census
+        self._wanted = wanted
         self._on_done = on_done
-        self._reach = census.to_hold()
-        self._after: Slot | None = None
-        self._until: Slot | None = None
-        self._asked_at = 0
-        endpoint.request(peer, Compare(self._reach.counts), self)
+        self._window = Window(endpoint, peer, self._on_closed)
+        self._window.add(self._pull(None, None))
+        self._window.run()
 
-    def on_reply(self, peer: Contact, reply: Message) -> None:
-        if self.summary is None:
-            self._on_summary(expect(reply, Summary))
-        else:
-            self._on_pulled(expect(reply, Pulled))
-
-    def on_timeout(self, peer: Contact) -> None:
-        self.summary = None
-        self._on_done(self)
-
-    def _on_summary(self, summary: Summary) -> None:
-        self.summary = summary
-        self._theirs = ReplicaRange(id_of(self.peer), summary.reach)
-        self.surprised |= self._census.report(self.bucket, self._theirs.population(self.bucket))
-        compared, self._reach = self._reach, self._census.to_hold()
-        if summary.digest is None:
-            self._finish()
-        elif compared.counts != self._reach.counts:  # its digest is of a reach that has since moved
-            self.summary = None
-            self._endpoint.request(self.peer, Compare(self._reach.counts), self)
-        elif summary.digest == self._shared_digest():
-            self._on_done(self)
-        else:
-            self._pull()
-
-    def _pull(self) -> None:
-        mine = list(islice(self._store.after(self._after), FINGERPRINTS_MAX))
-        self._until = mine[-1].slot if len(mine) == FINGERPRINTS_MAX else None
-        self._asked_at = self._endpoint.runtime.now
-        have = [held.fingerprint for held in mine]
-        pull = Pull(self._reach.counts, self._after, self._until, have)
-        self._endpoint.request(self.peer, pull, self)
-
-    def _on_pulled(self, pulled: Pulled) -> None:
-        after = pulled.entries[-1].slot if pulled.more and pulled.entries else self._until
-        if after and self._after and after <= self._after:
-            raise Malformed("a page of entries goes backwards")
-        elapsed = self._endpoint.runtime.now - self._asked_at
-        self._keep([entry.aged(elapsed) for entry in pulled.entries])
-        self._after = after
-        if after:
-            self._pull()
-        else:
-            self._finish()
-
-    def _keep(self, entries: list[Entry]) -> None:
+    def _pull(self, after: Slot | None, until: Slot | None) -> Job:
+        runtime, window = self._endpoint.runtime, self._window
+        mine = list(islice(self._store.after(after, until), FINGERPRINTS_MAX))
+        if len(mine) == FINGERPRINTS_MAX and mine[-1].slot != until:
+            window.add(self._pull(mine[-1].slot, until))
+            until = mine[-1].slot
+        asked_at, have = runtime.now, [held.fingerprint for held in mine]
+        pulled = expect((yield Pull(self._wanted.counts, after, until, have)), Pulled)
         try:
-            self.news += self._store.merge(entries)
+            news = self._store.merge(each.aged(runtime.now - asked_at) for each in pulled.entries)
         except StoreFull:
-            # Holding nothing is safe, but holding what we know to be outdated is not.
-            self._store.drop(entry for entry in entries if self._outdates(entry))
-            with suppress(StoreFull):
-                self._store.merge(entry for entry in entries if entry.value is None)
+            self.refused = True
+            window.close()
+            return
+        settled = self._endpoint.clock.now - WRITE_TIME_MAX
+        self.missed |= {(each.slot[0], each.replicas) for each in news if each.version[0] < settled}
+        if pulled.entries and (middle := pulled.middle):
+            last = pulled.entries[-1].slot
+            if (after and last <= after) or middle <= last or (until and middle > until):
+                raise Malformed("a batch of entries lies outside its span")
+            self.was_large = True
+            window.add(self._pull(last, middle))
+            window.add(self._pull(middle, until))
 
-    def _outdates(self, entry: Entry) -> bool:
-        known = self._store.get(entry.slot)
-        return known is not None and entry.precedence > known.precedence
-
-    def _shared_digest(self) -> int:
-        return digest(self._theirs.select(self._reach.select(self._store)))
-
-    def _finish(self) -> None:
-        assert self.summary
-        self.peer_lacks = self._shared_digest() not in (0, self.summary.digest)
+    def _on_closed(self, succeeded: bool) -> None:
+        self.succeeded = succeeded
         self._on_done(self)

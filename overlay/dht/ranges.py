@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import compress, zip_longest
 
+from msgspec import Struct
+
 from overlay.core.contact import ID_BITS
 from overlay.dht.store import Held
-from overlay.membership.table import BUCKET_SIZE, RoutingTable
 
-_COUNT_MAX = 255
 _RANKS_MAX = 128
 
 
@@ -39,18 +39,29 @@ class _Ranks(dict[int, int]):
 _ranks = lru_cache(maxsize=2048)(_Ranks)
 
 
-class ReplicaRange:
+class ReplicaRange(Struct, frozen=True, gc=False):
     """A node's id, and the number of nodes in each of its buckets, farthest first."""
 
-    __slots__ = ("counts", "owner")
+    owner: int
+    counts: bytes
 
-    def __init__(self, owner: int, counts: bytes) -> None:
-        self.owner = owner
-        self.counts = counts
+    @classmethod
+    def of(cls, owner: int, sizes: list[int], size_max: int) -> "ReplicaRange":
+        """From the size of each bucket, by its index."""
+        capped = sizes if max(sizes) <= size_max else [min(size, size_max) for size in sizes]
+        return cls(owner, bytes(capped[:0:-1]).rstrip(b"\0"))
 
-    def rank(self, place: int) -> int:
-        """How many nodes are nearer to a place in the id space than the owner."""
-        return _ranks(self.counts)[(place ^ self.owner) >> ID_BITS - len(self.counts)]
+    @property
+    def size(self) -> int:
+        """How many nodes it counts, the owner included."""
+        return 1 + sum(self.counts)
+
+    def has(self, key_id: int, replicas: int) -> bool:
+        return self.rank(key_id) < replicas
+
+    def rank(self, key_id: int) -> int:
+        """How many nodes are nearer to a key than the owner."""
+        return _ranks(self.counts)[(key_id ^ self.owner) >> ID_BITS - len(self.counts)]
 
     def select(self, entries: Iterable[Held], inside: bool = True) -> Iterator[Held]:
         """The entries of which the owner is a replica; or else the others."""
@@ -69,86 +80,8 @@ class ReplicaRange:
         return 1 + sum(self.counts[ID_BITS - bucket + 1 :])
 
     def __and__(self, other: "ReplicaRange") -> "ReplicaRange":
-        """A reach that lies within both."""
+        """A range that lies within both."""
+        if self.counts == other.counts:
+            return self
         pairs = zip_longest(self.counts, other.counts, fillvalue=0)
         return ReplicaRange(self.owner, bytes(map(max, pairs)))
-
-
-class Census:
-    """Counts the nodes in each bucket.
-
-    The table holds only a sample of each bucket beyond the neighbourhood. Such a bucket is taken to
-    have a full set of replicas of its own, unless one of its nodes says less. The neighbourhood's
-    own farthest bucket fills slowly, so there too its nodes are believed if they say more.
-    """
-
-    def __init__(self, table: RoutingTable, replicas: int) -> None:
-        self._table = table
-        self._replicas = replicas
-        self._reported: dict[int, int] = {}
-        self._counted: list[int] = []
-        """The bucket sizes from which `_to_hold` was worked out."""
-
-    def report(self, bucket: int, population: int) -> bool:
-        """Take a node's word for its bucket. True if that is far from what we had believed."""
-        believed = self._reported.get(bucket)
-        if not self.is_sampled(bucket) or believed == population:
-            return False
-        self._reported[bucket] = population
-        self._counted = []
-        if believed is None:
-            return False
-        change = min(believed, self._replicas) - min(population, self._replicas)
-        return abs(change) > self._replicas // 4
-
-    def note_departure(self, bucket: int) -> None:
-        if self._reported.get(bucket):
-            self._reported[bucket] -= 1
-            self._counted = []  # the sizes may be the same again, if it has only restarted
-
-    def matters(self, bucket: int) -> bool:
-        """Whether a bucket may be small enough to leave some of its keys to us."""
-        radius, sizes = self._table.radius, self._table.sizes
-        return (
-            bucket <= radius
-            or sizes[bucket] < min(self._replicas, BUCKET_SIZE // 2)
-            or not any(sizes[radius + 1 : bucket])
-        )
-
-    def buckets(self) -> list[int]:
-        """The buckets whose nodes share keys with us, nearest first."""
-        sizes = self._table.sizes
-        return [bucket for bucket, size in enumerate(sizes) if size and self.matters(bucket)]
-
-    def is_sampled(self, bucket: int) -> bool:
-        return bucket >= self._table.radius
-
-    def is_unknown(self, bucket: int) -> bool:
-        return self.is_sampled(bucket) and bucket not in self._reported
-
-    def to_hold(self) -> ReplicaRange:
-        """Our best estimate, which decides what we keep."""
-        if self._counted != self._table.sizes:
-            self._counted = self._table.sizes.copy()
-            self._to_hold = self._reach(hearsay=True)
-        return self._to_hold
-
-    def in_sync_range(self, departed_from: int = 0) -> ReplicaRange:
-        """Only the keys for which we would see every node that took our place.
-
-        With `departed_from`, as it was before that bucket lost a node.
-        """
-        return self._reach(hearsay=False, departed_from=departed_from)
-
-    def _reach(self, hearsay: bool, departed_from: int = 0) -> ReplicaRange:
-        table = self._table
-        counts = table.sizes.copy()
-        counts[departed_from] += 1
-        if size := counts[table.radius]:
-            counts[table.radius] = min(max(size, self._reported.get(table.radius, 0)), _COUNT_MAX)
-        for bucket in range(table.radius + 1, ID_BITS + 1):
-            if size := counts[bucket]:
-                reported = self._reported.get(bucket, self._replicas)
-                known = self.matters(bucket) and (hearsay or reported <= size)
-                counts[bucket] = min(max(size, reported if known else self._replicas), _COUNT_MAX)
-        return ReplicaRange(table.own_key, bytes(counts[:0:-1]).rstrip(b"\0"))

@@ -1,115 +1,188 @@
 """Reading a value, or a page of sub-keys.
 
-A read takes the newest of all that it hears. It ends as soon as two replicas in sync for the key
-have shown what they hold. "Nothing here" is weaker evidence, and takes a majority. Failing both, it
-hears every replica that answers.
+A read gives the newest of all that it hears. It ends as soon as it is sure. Failing that, it seeks
+out the nearest nodes that are alive, and ends incomplete.
 """
 
 from collections import defaultdict
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from overlay.core.contact import ID_BITS, Contact, id_of
-from overlay.core.endpoint import Caller
-from overlay.core.wire import Message, expect
-from overlay.dht.messages import Answer, Scope
+from overlay.core.errors import Unreachable
+from overlay.core.procedure import Procedure, Sleep, Steps, result_of
+from overlay.core.runtime import SECOND
+from overlay.dht.messages import Answer, Read, Scope, Tags
 from overlay.dht.records import Entry, Page, Record, Slot, newest
-from overlay.dht.survey import Context, KeyOperation
+from overlay.dht.survey import PATIENCE, RETRY_PAUSE, TIMEOUT, Context, Search, Survey
 
-WITNESSES = 2
+WIDTH_MIN = 4
+"""Even with one replica, a search must be wide enough to get round a dead end."""
+SLOW_FOR = SECOND
+"""How long a read that is not sure waits for replies that are late."""
 
 T = TypeVar("T")
 
 
-class Reading(KeyOperation[T]):
-    def attempt(self) -> None:
-        self.on_answer(self.endpoint.me, self.context.replica.answer(self.question(0, 0)))
-        if self.done:
-            return
-        needed = self._witnesses_needed()
-        peers = self.context.membership.table.nearest(self.slot[0], needed)
-        if len(peers) == needed and self._is_likely_replica(peers[-1]):
-            Shortcut(self, peers)
-        else:
-            self.search()
+class Reading(Survey[T]):
+    limit = 1
 
-    def search(self) -> None:
-        if not self.done:
-            self.survey(WITNESSES, self._widen, patient=False)
+    def __init__(self, context: Context, slot: Slot, replicas: int) -> None:
+        super().__init__(context, slot, replicas)
+        self._routes: dict[int, Contact] = {}
+        """Nodes on the way to the key, until one of them has named its replicas."""
+        self._is_named = False
+        self._fetched: dict[int, tuple[Answer, int]] = {}
+        """By digest, an answer that came with its entries, and when."""
+        self._fetching: dict[int, int] = {}
+        """The digest that each node has been asked to send the entries of."""
+        self._search: Search | None = None
 
     def conclude(self) -> T:
         raise NotImplementedError
 
-    def newest_heard(self) -> Entry | None:
-        return newest(entry for answer in self.answers.values() for entry in answer.entries)
+    def start(self) -> None:
+        if self.done:
+            return
+        membership = self.context.membership
+        if not membership.joined:
+            self.runtime.call_at(self.runtime.now + RETRY_PAUSE, self.start)
+            return
+        self.began = self.runtime.now
+        own = self.context.replica.answer(self.question(b"", whole=True))
+        self.take(self.endpoint.me, own)
+        if not self._is_named or not own.role.in_sync:
+            self._follow(membership.table.nearest(self.slot[0], self.replicas // 2 + WIDTH_MIN))
+        self.advance()
 
-    def on_answer(self, peer: Contact, answer: Answer) -> None:
-        self.answers[peer] = answer
-        if answer.in_sync and (self._witnesses_needed() <= 0 or self._majority_has_answered()):
+    def targets(self) -> list[Contact]:
+        """Whom a write should go to, nearest first."""
+        answers = self.answers
+        staying = [each for each in self.asked if each not in self.silent]
+        staying = [each for each in staying if each not in answers or self.counts(answers[each])]
+        chosen = {*self.nearest(staying), *self.nearest(set(staying) - self.slow)}
+        chosen |= {each for each, answer in answers.items() if answer.role.in_sync}
+        return [self.asked[each] for each in sorted(chosen, key=self.slot[0].__xor__)]
+
+    def unsure(self) -> Unreachable:
+        heard, replicas = self.tally()
+        return Unreachable(
+            f"cannot tell whether {self.slot[2]!r} has a value, as only {heard} of its {replicas} "
+            "replicas answered and are in sync; try again, or ask another host"
+        )
+
+    def question(self, asked: Tags, whole: bool = False) -> Read:
+        return Read(self.slot, self.replicas, self.scope, self.limit, asked, whole)
+
+    def quorum_of(self, replicas: int) -> int:
+        return replicas - replicas // 2
+
+    def counts(self, answer: Answer) -> bool:
+        return not answer.role.leaving and answer.digest in self._fetched
+
+    def take(self, peer: Contact, answer: Answer) -> None:
+        super().take(peer, answer)
+        self._fetching.pop(id_of(peer), None)
+        if answer.entries is not None:
+            self._fetched[answer.digest] = answer, self.runtime.now
+        if answer.others is not None:
+            self._is_named = True
+        elif not self._is_named and not self._search:
+            self._follow(self.context.membership.table.unpack(answer.contacts))
+
+    def advance(self) -> None:
+        if self.done or not self.answers:
+            return
+        self._fetch()
+        if self.is_sure() and not self._fetching.keys() & self.awaited:
+            self.complete = True
+            self.finish(self.conclude())
+            return
+        self._route()
+        if self.awaited or (self._search and not self._search.done):
+            return
+        if not self._search and (self.slow or self.silent or not self._is_named):
+            self._seek()
+        elif not self.lingers():
             self.finish(self.conclude())
 
-    def _witnesses_needed(self) -> int:
-        witnesses = [each for each in self.answers.values() if each.in_sync and each.entries]
-        return min(WITNESSES, self.replicas) - len(witnesses)
+    def lingers(self) -> bool:
+        """Whether it is worth waiting, though it has heard all that it could expect."""
+        if self.slow and self.runtime.now < self.began + SLOW_FOR:
+            self.call_by(self.began + SLOW_FOR)
+            return True
+        return self.wait_for_settling()
 
-    def _majority_has_answered(self) -> bool:
-        in_sync = [each for each in self.answers.values() if each.in_sync]
-        return len(in_sync) > max(self.replicas // 2, WITNESSES)
+    def entries(self) -> list[Entry]:
+        """As they are now, for some may have expired while it waited."""
+        return [
+            entry.aged(self.runtime.now - heard_at)
+            for answer, heard_at in self._fetched.values()
+            for entry in answer.entries or ()
+        ]
 
-    def _is_likely_replica(self, peer: Contact) -> bool:
-        fleet_size = self.context.membership.table.estimate_size()
-        return (id_of(peer) ^ self.slot[0]) * fleet_size >> ID_BITS < self.replicas // 2
+    def on_end(self) -> None:
+        super().on_end()
+        if self._search:
+            self._search.stop()
+        self._search = None  # it refers back to us
+        for answer in (*self.answers.values(), *self._bodies()):
+            answer.entries = None  # a late timer keeps this read in memory, but not its values
 
-    def _widen(self, _: list[Contact]) -> None:
-        self.survey_replicas(self._on_all_heard)
+    def _bodies(self) -> list[Answer]:
+        return [answer for answer, _ in self._fetched.values()]
 
-    def _on_all_heard(self, _: list[Contact]) -> None:
-        found = any(answer.entries for answer in self.answers.values())
-        if found or (not self.is_cut_off() and self.heard_enough()):
-            self.finish(self.conclude())
-        else:
-            self.retry()
+    def _follow(self, contacts: list[Contact]) -> None:
+        """Those that are likely to be replicas are asked at once."""
+        fleet_size, key_id = self.context.membership.table.estimate_size(), self.slot[0]
+        self._routes.update((id_of(each), each) for each in contacts)
+        near = (self.replicas << ID_BITS) // fleet_size
+        self.ask(each for each in contacts if id_of(each) ^ key_id < near)
 
+    def _route(self) -> None:
+        if not self._is_named and not self._search:
+            failed, has_failed = self.slow | self.silent, self.endpoint.has_failed
+            routes = self._routes
+            live = [each for each in routes if each not in failed and not has_failed(routes[each])]
+            nearest = sorted(live, key=self.slot[0].__xor__)[: self.context.parallelism]
+            self.ask(routes[each] for each in nearest)
 
-class Shortcut(Caller):
-    """Asks just enough nodes, where the table holds likely replicas. Any hitch starts a search."""
+    def _fetch(self) -> None:
+        """Ask one node for each set of entries that was left out for its size."""
+        coming = {digest for each, digest in self._fetching.items() if each in self.awaited}
+        for node_id, answer in self.answers.items():
+            digest = answer.digest
+            if not (digest in self._fetched or digest in coming or node_id in self._fetching):
+                coming.add(digest)
+                self._fetching[node_id] = digest
+                self.awaited.add(node_id)
+                self.endpoint.request(self.asked[node_id], self.question(self.tags, True), self)
 
-    def __init__(self, reading: Reading[T], peers: list[Contact]) -> None:
-        self._reading = reading
-        self._waiting = len(peers)
-        """The search starts as this reaches zero. Late replies take it below, and start none."""
-        question = reading.question(0, 0)
-        for peer in peers:
-            reading.endpoint.request(peer, question, self)
-
-    def on_reply(self, peer: Contact, reply: Message) -> None:
-        if not self._reading.done:
-            self._reading.on_answer(peer, expect(reply, Answer))
-        self._waiting -= 1
-        if not self._waiting:
-            self._reading.search()
-
-    def on_slow(self, peer: Contact) -> None:
-        if self._waiting > 0:
-            self._waiting = 0
-            self._reading.search()
-
-    on_timeout = on_slow
-
-
-class Get(Reading[Record | None]):
-    def conclude(self) -> Record | None:
-        entry = self.newest_heard()
-        return entry.record() if entry else None
+    def _seek(self) -> None:
+        width, question = max(self.replicas, WIDTH_MIN), self.question(self.tags)
+        self._search = Search(
+            self.context, question, width, self.on_reply, lambda _: self.advance(), patient=False
+        )
+        self._search.start(self.endpoint.me)
 
 
-class GetEntry(Reading[Entry | None]):
-    """A get that also shows a tombstone."""
+class ReadEntry(Reading[Entry | None]):
+    """Gives the newest entry that it can reach, be it a tombstone."""
 
     def conclude(self) -> Entry | None:
-        return self.newest_heard()
+        return newest(self.entries())
 
 
-class GetPage(Reading[Page]):
+class ReadVersion(ReadEntry):
+    """What a write begins with. It is the write that waits for replicas to settle."""
+
+    scope = Scope.VERSION
+
+    def lingers(self) -> bool:
+        return False
+
+
+class ReadPage(Reading[Page]):
     scope = Scope.SUB_KEYS
 
     def __init__(self, context: Context, slot: Slot, replicas: int, limit: int) -> None:
@@ -118,16 +191,60 @@ class GetPage(Reading[Page]):
 
     def conclude(self) -> Page:
         by_sub: dict[str, list[Entry]] = defaultdict(list)
-        ends = []
-        for answer in self.answers.values():
-            for entry in answer.entries:
-                by_sub[entry.sub].append(entry)
-            if answer.more and answer.entries:
-                ends.append(answer.entries[-1].sub)
+        for entry in self.entries():
+            by_sub[entry.sub].append(entry)
+        ends = [each.entries[-1].sub for each in self._bodies() if each.more and each.entries]
         subs = sorted(by_sub)
         if len(subs) > self.limit:
             ends.append(subs[self.limit - 1])
         # Past the end of the shortest answer, a newer version could be hiding.
         end = min(ends, default=None)
         entries = (newest(by_sub[sub]) for sub in subs if end is None or sub <= end)
-        return Page([record for entry in entries if entry and (record := entry.record())], end)
+        records = [record for each in entries if each and (record := each.record(self.complete))]
+        return Page(records, end, self.complete)
+
+
+class Insisting(Procedure[T]):
+    """Reads until it has something to show, or is sure that there is nothing."""
+
+    def __init__(self, context: Context, make_read: Callable[[], Reading[Any]]) -> None:
+        self.complete = False
+        self._context = context
+        self._unsure: Unreachable | None = None
+        super().__init__(context.membership.runtime, TIMEOUT, self._insist(make_read))
+
+    def show(self, found: Any) -> tuple[T, bool]:
+        """The result, and whether there is anything in it."""
+        raise NotImplementedError
+
+    def on_deadline(self) -> None:
+        if self._unsure:
+            self.fail(self._unsure)
+        super().on_deadline()
+
+    def _insist(self, make_read: Callable[[], Reading[Any]]) -> Steps[T]:
+        runtime = self._context.membership.runtime
+        began = runtime.now
+        while True:
+            read = make_read()
+            read.start()
+            found = yield from result_of(read)
+            self.complete = read.complete
+            result, has_content = self.show(found)
+            if read.complete or has_content:
+                return result
+            self._unsure = read.unsure()
+            if self._context.inheritance.quorum.cut_off and runtime.now - began >= PATIENCE:
+                raise self._unsure
+            yield Sleep(runtime, RETRY_PAUSE + (runtime.now - began) // 2)
+
+
+class Get(Insisting[Record | None]):
+    def show(self, found: Entry | None) -> tuple[Record | None, bool]:
+        record = found.record(self.complete) if found else None
+        return record, record is not None
+
+
+class GetPage(Insisting[Page]):
+    def show(self, found: Page) -> tuple[Page, bool]:
+        return found, bool(found.records or found.after)

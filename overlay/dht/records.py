@@ -28,11 +28,12 @@ Unsigned = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Replicas = Annotated[int, Meta(ge=1, le=REPLICAS_MAX)]
 
 Slot: TypeAlias = tuple[int, Name, Name, Name]
-"""The key's place in the id space, its namespace, the key, and a sub-key or `""`."""
+"""The key's id, its namespace, the key, and a sub-key or `""`."""
 
 
 class Version(NamedTuple):
     counter: Unsigned
+    """A reading of the fleet's clock."""
     writer: Unsigned
     """Drawn for each write, to order those that chose the same counter."""
 
@@ -66,7 +67,7 @@ class Namespace(Struct, frozen=True):
 
 
 HOSTS = Namespace(".hosts")
-"""A key here is a host's name, and lies at that host's own place in the id space."""
+"""A key here is a host's name, and has that host's own id."""
 
 
 class Record(Struct, frozen=True):
@@ -77,6 +78,7 @@ class Record(Struct, frozen=True):
     ttl: int | None
     """Microseconds left when a replica answered."""
     complete: bool = True
+    """False if too few in-sync replicas answered to rule out a newer value."""
 
 
 class Page(Struct, frozen=True):
@@ -95,6 +97,8 @@ class Entry(Struct, array_like=True, frozen=True, gc=False):
     """`None` in a tombstone."""
     ttl: Annotated[int, Meta(ge=0, le=LIFETIME_MAX)] | None
     replicas: Replicas
+    follows: Unsigned | None = None
+    """The counter of the version that its writer read, if that is known."""
 
     @property
     def slot(self) -> Slot:
@@ -118,18 +122,22 @@ class Entry(Struct, array_like=True, frozen=True, gc=False):
             return structs.replace(self, value=None, ttl=TOMBSTONE_LIFETIME)
         return structs.replace(self, ttl=max(self.ttl - elapsed, 0))
 
-    def record(self) -> Record | None:
+    def without_value(self) -> "Entry":
+        """Enough to tell its precedence."""
+        return structs.replace(self, value=b"") if self.value else self
+
+    def record(self, complete: bool = True) -> Record | None:
         if self.value is None:
             return None
-        return Record(self.key, self.sub, self.value, self.version, self.ttl)
+        return Record(self.key, self.sub, self.value, self.version, self.ttl, complete)
 
 
 Batch = Annotated[list[Entry], Meta(max_length=BATCH_ENTRIES_MAX)]
 
 
 def make_slot(namespace: str, key: str, sub: str) -> Slot:
-    place = hash_id(key if namespace == HOSTS.name else f"{namespace}\0{key}")
-    return place, namespace, key, sub
+    key_id = hash_id(key if namespace == HOSTS.name else f"{namespace}\0{key}")
+    return key_id, namespace, key, sub
 
 
 def take_batch(

@@ -3,14 +3,19 @@
 Bad arguments raise `InputError` at once. Every other failure ends the operation that is returned.
 """
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
+from overlay.core.contact import Contact
 from overlay.core.errors import InputError
 from overlay.core.operation import Operation
-from overlay.dht.exact import ReadEntry, WriteEntry
-from overlay.dht.handoff import HandOver
-from overlay.dht.reads import Get, GetPage
+from overlay.dht.anti_entropy import AntiEntropy
+from overlay.dht.handoff import HandOver, Strays
+from overlay.dht.inheritance import IN_SYNC, JOINING, LEAVING, Inheritance
+from overlay.dht.messages import Status
+from overlay.dht.neighbours import Neighbours
+from overlay.dht.reads import Get, GetPage, ReadEntry, ReadPage
 from overlay.dht.records import (
     BATCH_ENTRIES_MAX,
     LIFETIME_MAX,
@@ -18,8 +23,6 @@ from overlay.dht.records import (
     VALUE_BYTES_MAX,
     Entry,
     Namespace,
-    Page,
-    Record,
     Slot,
     Version,
     Written,
@@ -27,21 +30,18 @@ from overlay.dht.records import (
     check_name,
     make_slot,
 )
-from overlay.dht.reminders import Reminders
-from overlay.dht.repair import Repair
 from overlay.dht.replica import Replica
 from overlay.dht.scan import serve_scans
 from overlay.dht.settings import DhtSettings
-from overlay.dht.store import Journal, Store
+from overlay.dht.store import Journal, Store, StoreFull
 from overlay.dht.subscriptions import Subscriptions
-from overlay.dht.survey import Context, KeyOperation
+from overlay.dht.survey import Context
 from overlay.dht.watch import Watch, Watches
-from overlay.dht.writes import Put
+from overlay.dht.writes import Put, WriteEntry
 from overlay.membership.service import Membership
 
 DEFAULT = Namespace()
-
-T = TypeVar("T")
+WRITER_BITS = 62
 
 
 class Dht:
@@ -49,17 +49,27 @@ class Dht:
     """Starts a conditional write. A higher layer supplies it."""
 
     def __init__(self, membership: Membership, settings: DhtSettings) -> None:
-        self.store = Store(membership.runtime, settings.store_mib << 20)
+        endpoint, runtime = membership.endpoint, membership.runtime
+        self.clock = endpoint.clock
+        self.store = store = Store(runtime, settings.store_mib << 20)
+        self.neighbours = neighbours = Neighbours(membership, settings.replicas)
+        self.inheritance = inheritance = Inheritance(runtime, neighbours, settings.replicas)
+        self.anti_entropy = anti_entropy = AntiEntropy(membership, store, neighbours, inheritance)
+        self.handing_over: HandOver | None = None
         self._membership = membership
         self._replicas = settings.replicas
-        self._repair = Repair(membership, self.store, settings.replicas)
-        replica = Replica(membership, self.store, self._repair)
-        reminders = Reminders(membership.endpoint)
-        self._context = Context(membership, replica, reminders, settings.parallelism)
-        self._watches = Watches(membership.endpoint)
-        Subscriptions(membership.endpoint, self.store, self._repair)
-        self.clock = membership.endpoint.clock
-        serve_scans(membership.endpoint, self.store, lambda: membership.joined)
+        self._first_counter = self.clock.now
+        """No version of this boot is lower."""
+        replica = Replica(membership, store, neighbours, inheritance, anti_entropy)
+        self._context = Context(membership, replica, inheritance, settings.parallelism)
+        self._watches = Watches(endpoint)
+        Subscriptions(endpoint, store, neighbours)
+        serve_scans(endpoint, store, lambda: inheritance.state is IN_SYNC)
+        strays = Strays(self._context, neighbours, store)
+        replica.on_stray.append(strays.check_soon)
+        anti_entropy.on_reunion.append(strays.check_soon)
+        anti_entropy.on_step.append(strays.check_if_narrowed)
+        self.clock.on_first_contact.append(self._on_first_contact)
 
     def put(
         self,
@@ -97,24 +107,11 @@ class Dht:
         """Remove a key's value, or one of its sub-keys."""
         return self._write(key, sub, namespace, None, TOMBSTONE_LIFETIME, expect)
 
-    def get(
-        self, key: str, *, sub: str = "", namespace: Namespace = DEFAULT
-    ) -> Operation[Record | None]:
-        return _started(Get(self._context, *self._locate(key, sub, namespace)))
-
-    def read(self, slot: Slot, replicas: int) -> ReadEntry:
-        """The newest entry of a slot, be it a tombstone."""
-        reading = ReadEntry(self._context, slot, replicas)
-        reading.start()
-        return reading
-
-    def write(self, entry: Entry, after: ReadEntry | None = None) -> Operation[Written]:
-        """Store an entry as it is; on the replicas that a read has just found, if one is given."""
-        return _started(WriteEntry(self._context, entry, after))
-
-    def next_version(self, after: Version) -> Version:
-        writer = self._membership.runtime.stream("dht").getrandbits(62)
-        return Version(self.clock.tick(after.counter), writer)
+    def get(self, key: str, *, sub: str = "", namespace: Namespace = DEFAULT) -> Get:
+        """The newest value within reach. None is sure; if it cannot be, it is `Unreachable`."""
+        return Get(
+            self._context, partial(ReadEntry, self._context, *self._locate(key, sub, namespace))
+        )
 
     def page(
         self,
@@ -123,12 +120,29 @@ class Dht:
         limit: int = BATCH_ENTRIES_MAX,
         *,
         namespace: Namespace = DEFAULT,
-    ) -> Operation[Page]:
+    ) -> GetPage:
         """Some sub-keys, in order. Go on from the page's `after` until that is `None`."""
         if limit < 1:
             raise InputError(f"a page's limit must be at least 1, not {limit}")
         slot, replicas = self._locate(key, after, namespace)
-        return _started(GetPage(self._context, slot, replicas, min(limit, BATCH_ENTRIES_MAX)))
+        limit = min(limit, BATCH_ENTRIES_MAX)
+        return GetPage(self._context, partial(ReadPage, self._context, slot, replicas, limit))
+
+    def read(self, slot: Slot, replicas: int) -> ReadEntry:
+        """The newest entry of a slot, be it a tombstone. It ends even if it is not `complete`."""
+        reading = ReadEntry(self._context, slot, replicas)
+        reading.start()
+        return reading
+
+    def write(self, entry: Entry, after: ReadEntry | None = None) -> Operation[Written]:
+        """Store an entry as it is; on the replicas that a read has just found, if one is given."""
+        if after:
+            return WriteEntry(self._context, entry, after)
+        return Put(self._context, entry.slot, entry.replicas, lambda _: entry)
+
+    def next_version(self, after: Version) -> Version:
+        writer = self._membership.runtime.stream("dht").getrandbits(WRITER_BITS)
+        return Version(self.clock.tick(after.counter), writer)
 
     def watch(self, key: str, *, sub: str = "", namespace: Namespace = DEFAULT) -> Watch:
         """Follows a key's value, or one of its sub-keys, while somebody waits on it."""
@@ -140,18 +154,42 @@ class Dht:
         _check_lifetime(namespace.ttl)
         return Namespace(namespace.name, self._replicas_of(namespace), namespace.ttl)
 
-    def hand_over(self) -> Operation[None]:
-        """Copy this node's entries to those who will hold them once it has left."""
-        return HandOver(self._membership, self.store)
+    def hand_over(self) -> HandOver:
+        """Take no more writes, and give every entry to nodes that are staying."""
+        if self.handing_over is None:
+            self.inheritance.leave()
+            self.anti_entropy.announce(Status.LEAVING)
+            self.handing_over = HandOver(self._context, self.neighbours, self.store)
+        return self.handing_over
 
-    def restore(self, journal: Journal, entries: Iterable[Entry], downtime: int) -> None:
+    def restore(
+        self, journal: Journal, entries: list[Entry], replicas: list[Contact] | None, downtime: int
+    ) -> None:
         """Before the node starts: take back a journal's entries, and keep it from now on.
 
-        Each `ttl` must be what is left of it now. `downtime` is how long the host was off.
+        Each `ttl` must be what is left of it now. `replicas` is what `fellow_replicas` last gave,
+        and `downtime` is how long the host was off.
         """
         self.store.journal = journal
         self.store.load(entries)
-        self._repair.absence.note(downtime)
+        newest = max((entry.version.counter for entry in entries), default=0)
+        self._first_counter = self.clock.tick(after=newest)
+        self.anti_entropy.absence.note(downtime)
+        if replicas is not None:
+            self.neighbours.recall(replicas)
+            self.inheritance.resume()
+
+    def fellow_replicas(self) -> list[Contact] | None:
+        """The replicas with which it shares keys. None unless it is one itself."""
+        if self.inheritance.state in (JOINING, LEAVING):
+            return None
+        return [each.contact for each in self.neighbours if each.is_replica]
+
+    def _on_first_contact(self, leap: int) -> None:
+        """What it wrote while it was alone takes its true place among the fleet's writes."""
+        if leap:
+            with suppress(StoreFull):
+                self.store.restamp(self._first_counter, leap)
 
     def _write(
         self,
@@ -163,8 +201,12 @@ class Dht:
         expect: Version | None,
     ) -> Operation[Written]:
         slot, replicas = self._locate(key, sub, namespace)
+
+        def make_entry(base: Version) -> Entry:
+            return Entry(*slot[1:], self.next_version(base), value, ttl, replicas, base.counter)
+
         if expect is None:
-            return _started(Put(self._context, slot, replicas, value, ttl))
+            return Put(self._context, slot, replicas, make_entry)
         if not isinstance(expect, Version):
             raise InputError(f"expect takes a record's version, or ABSENT, not {expect!r}")
         return self.conditional(slot, replicas, value, ttl, Version(*expect))
@@ -189,8 +231,3 @@ class Dht:
 def _check_lifetime(ttl: int | None) -> None:
     if ttl is not None and not 1 <= ttl <= LIFETIME_MAX:
         raise InputError("a lifetime must be above zero and at most 100 years")
-
-
-def _started(operation: KeyOperation[T]) -> Operation[T]:
-    operation.start()
-    return operation

@@ -12,8 +12,8 @@ from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message, expect
 from overlay.dht.messages import Changed, Subscribe, Subscribed, Verdict
+from overlay.dht.neighbours import Neighbours
 from overlay.dht.records import Slot
-from overlay.dht.repair import Repair
 from overlay.dht.store import Store
 
 LEASE = 45 * SECOND
@@ -49,10 +49,10 @@ class Subscription(Caller):
 
 
 class Subscriptions:
-    def __init__(self, endpoint: Endpoint, store: Store, repair: Repair) -> None:
+    def __init__(self, endpoint: Endpoint, store: Store, neighbours: Neighbours) -> None:
         self._endpoint = endpoint
         self._store = store
-        self._repair = repair
+        self._neighbours = neighbours
         self._by_age: OrderedDict[tuple[Contact, int], Subscription] = OrderedDict()
         """From the least recently renewed. A plain dict takes quadratic time to drain that way."""
         self._by_slot: dict[Slot, dict[Subscription, None]] = {}
@@ -63,7 +63,7 @@ class Subscriptions:
         self._renew(sender, request)
         entry = self._store.get(request.slot)
         behind = entry is not None and entry.version < request.known[0]
-        sound = not behind and self._repair.is_in_sync(request.slot[0], request.replicas)
+        sound = not behind and self._neighbours.wanted.has(request.slot[0], request.replicas)
         return Subscribed(sound, entry if entry and entry.precedence > request.known else None)
 
     def _renew(self, sender: Contact, request: Subscribe) -> None:

@@ -9,37 +9,20 @@ from collections import deque
 
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.errors import Conflict, OverlayError
+from overlay.core.errors import OverlayError
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND, Alarm
 from overlay.core.wire import Message, expect
-from overlay.dht.messages import Changed, Scope, Subscribe, Subscribed, Verdict
-from overlay.dht.reads import GetEntry
+from overlay.dht.messages import Changed, Subscribe, Subscribed, Verdict
+from overlay.dht.reads import ReadEntry
 from overlay.dht.records import ABSENT, Entry, Record, Slot, Version
-from overlay.dht.survey import Context, KeyOperation
+from overlay.dht.survey import Context
 
 SUBSCRIPTIONS = 3
 RENEW_EVERY = 5 * SECOND
 WAIT = 20 * SECOND
 IDLE_MAX = 30 * SECOND
-DIVERGENCE_MAX = 30 * SECOND
-"""Repair brings replicas that are merely late up to date well within this."""
 WATCHES_MAX = 16384
-
-
-class ChooseReplicas(KeyOperation[list[Contact]]):
-    """A few replicas at random, so that the watchers of one key spread over them all."""
-
-    scope = Scope.VERSION
-
-    def attempt(self) -> None:
-        self.survey_replicas(self._on_surveyed)
-
-    def _on_surveyed(self, responsive: list[Contact]) -> None:
-        peers = responsive[: self.replicas]
-        self.runtime.random.shuffle(peers)
-        peers.sort(key=lambda peer: peer not in self.answers or not self.answers[peer].in_sync)
-        self.finish(peers[:SUBSCRIPTIONS])
 
 
 class Wait(Operation[bool]):
@@ -88,8 +71,7 @@ class Watch(Caller):
         """None while asleep."""
         self._entry: Entry | None = None
         self._learned_at = self._wanted_at = 0
-        self._has_read = self._starting = False
-        self._diverged_at: int | None = None
+        self._has_read = self._starting = self._is_complete = False
         self._peers: deque[Contact] = deque()
         self._waits: list[Wait] = []
         self._alarm = Alarm(self.runtime, self._renew)
@@ -102,7 +84,7 @@ class Watch(Caller):
 
     @property
     def record(self) -> Record | None:
-        return self._entry.record() if self._entry else None
+        return self._entry.record(self._is_complete) if self._entry else None
 
     def wait(self, seen: Version | None = None) -> Operation[bool]:
         """Wait until `version` differs from `seen`. With None, that is after the first read."""
@@ -119,7 +101,7 @@ class Watch(Caller):
 
     def learn(self, entry: Entry | None) -> None:
         if entry and (self._entry is None or entry.precedence > self._entry.precedence):
-            self._entry, self._learned_at, self._diverged_at = entry, self.runtime.now, None
+            self._entry, self._learned_at = entry, self.runtime.now
         self._announce()
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
@@ -144,36 +126,21 @@ class Watch(Caller):
         self._peers.clear()
         if not self._starting:
             self._starting = True
-            read = GetEntry(self._context, self._slot, self._replicas)
+            read = ReadEntry(self._context, self._slot, self._replicas)
             read.when_done(self._on_read)
             read.start()
 
-    def _on_read(self, read: Operation[Entry | None]) -> None:
-        if read.error:
-            self._starting = False
-            if not self._has_read:
-                self._fail(read.error)
-            return
-        self._has_read = True
-        self.learn(read.result())
-        self._check_history(read.result())
-        choice = ChooseReplicas(self._context, self._slot, self._replicas)
-        choice.when_done(self._on_chosen)
-        choice.start()
-
-    def _check_history(self, stored: Entry | None) -> None:
-        """If every copy is lost, versions begin again, and we would ignore them for ever."""
-        if not (stored and self._entry and stored.version < self._entry.version):
-            self._diverged_at = None
-        elif self._diverged_at is None:
-            self._diverged_at = self.runtime.now
-        elif self.runtime.now - self._diverged_at >= DIVERGENCE_MAX:
-            cause = f"the replicas of {self._slot[2]!r} have lost a version that this watch saw"
-            self._fail(Conflict(f"{cause}; watch it again to follow what they hold now"))
-
-    def _on_chosen(self, choice: Operation[list[Contact]]) -> None:
+    def _on_read(self, read: ReadEntry) -> None:
         self._starting = False
-        self._peers = deque(() if choice.error else choice.result())
+        if read.error or not (read.complete or read.result()):
+            if not self._has_read:
+                self._fail(read.error or read.unsure())
+            return
+        self._has_read, self._is_complete = True, read.complete
+        self.learn(read.result())
+        peers = read.targets()[: self._replicas]
+        self.runtime.stream("dht").shuffle(peers)  # so a key's watchers spread over its replicas
+        self._peers = deque(peers[:SUBSCRIPTIONS])
         for peer in self._peers:
             self._subscribe(peer)
 
@@ -193,7 +160,7 @@ class Watch(Caller):
             self._peers.clear()
             return
         self._alarm.set(now + RENEW_EVERY)
-        if self._peers:
+        if self._peers and self._is_complete:
             self._peers.rotate()
             self._subscribe(self._peers[0])
         else:

@@ -1,110 +1,122 @@
 """Writing a value or a tombstone.
 
-A put reads the version from every replica, writes the next, and is acknowledged once all replicas
-that answer hold it.
+A put reads the key's version, which also brings the writer's clock up to the replicas', and writes
+a later one to every replica that it can reach. One copy is enough for it to succeed, so it works on
+every side of a partition; it is complete if a majority of the in-sync replicas have synced it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 from overlay.core.contact import Contact, id_of
-from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.wire import Message, expect
-from overlay.dht.messages import Scope, Verdict, Write
-from overlay.dht.records import ABSENT, Entry, Slot, Version, Written, newest
+from overlay.core.errors import Unreachable
+from overlay.core.procedure import Procedure, Steps, result_of
+from overlay.core.runtime import MILLISECOND, SECOND
+from overlay.dht.inheritance import seen_since
+from overlay.dht.messages import Answer, Silent, Tags, Write
+from overlay.dht.reads import Reading, ReadVersion
+from overlay.dht.records import ABSENT, Entry, Slot, Version, Written
 from overlay.dht.store import StoreFull
-from overlay.dht.survey import Context, KeyOperation
+from overlay.dht.survey import TIMEOUT, Context, Survey
 
-_WRITER_BITS = 62
-
-
-class Poll(Caller):
-    """Sends one request to several peers, and waits until each has answered or failed."""
-
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        peers: Sequence[Contact],
-        request: Message,
-        on_done: Callable[["Poll"], object],
-    ) -> None:
-        self.accepted: list[Contact] = []
-        self.silent: list[Contact] = []
-        self.trouble = ""
-        self._waiting = len(peers)
-        self._on_done = on_done
-        for peer in peers:
-            endpoint.request(peer, request, self)
-        if not peers:
-            on_done(self)
-
-    def on_reply(self, peer: Contact, reply: Message) -> None:
-        verdict = expect(reply, Verdict)
-        if verdict.accepted:
-            self.accepted.append(peer)
-        self.trouble = self.trouble or verdict.trouble
-        self._count()
-
-    def on_timeout(self, peer: Contact) -> None:
-        self.silent.append(peer)
-        self._count()
-
-    def _count(self) -> None:
-        self._waiting -= 1
-        if not self._waiting:
-            self._on_done(self)
+CONFIRM_AFTER = 500 * MILLISECOND
+"""Most late replies were merely lost, and come at the second try."""
+CONFIRM_FOR = SECOND
 
 
-class Put(KeyOperation[Written]):
-    scope = Scope.VERSION
+class WriteEntry(Survey[Written]):
+    """Stores one entry on the replicas that a read has found, and on any others that they name."""
 
-    def __init__(
-        self, context: Context, slot: Slot, replicas: int, value: bytes | None, ttl: int | None
-    ) -> None:
-        super().__init__(context, slot, replicas)
-        self._value = value
-        self._ttl = ttl
-        self._began = self.runtime.now
-        self._version = ABSENT
-        self._responsive: list[Contact] = []
-        self._nearest: list[Contact] = []
-        """The replicas, silent ones included."""
-        self._missed: list[Contact] = []
+    def __init__(self, context: Context, entry: Entry, read: Reading[Entry | None]) -> None:
+        super().__init__(context, entry.slot, entry.replicas)
+        self._entry: Entry | None = entry
+        self._version = entry.version
+        self._read_at = read.began
+        self._blind = not read.complete
+        self._confirming_since: int | None = None
+        self._was_whole = not read.slow and not read.silent
+        self.ask(read.targets())
+        self.slow |= self.awaited & read.slow
+        self.awaited -= read.slow
+        self._missed(read.asked[each] for each in read.nearest(read.asked) if each in read.silent)
+        self.advance()
 
-    def attempt(self) -> None:
-        self.survey_replicas(self._on_surveyed)
+    def question(self, asked: Tags) -> Write:
+        assert self._entry
+        return Write(self._entry.aged(self.runtime.now - self.began), asked, self._blind)
 
-    def _on_surveyed(self, responsive: list[Contact]) -> None:
-        if self.is_cut_off() or not responsive or not self.heard_enough():
-            self.retry()
+    def quorum_of(self, replicas: int) -> int:
+        return replicas // 2 + 1
+
+    def counts(self, answer: Answer) -> bool:
+        return not answer.role.leaving and not answer.trouble
+
+    def advance(self) -> None:
+        if self.done or self.awaited:
             return
-        self._responsive = responsive[: self.replicas]
-        # A node that has restarted is one replica, however many of its boots were silent.
-        by_distance = {id_of(peer) ^ self.slot[0]: peer for peer in (*self.silent, *responsive)}
-        self._nearest = [by_distance[each] for each in sorted(by_distance)[: self.replicas]]
-        self._missed = [peer for peer in self._nearest if peer not in responsive]
-        self._follow(newest(entry for each in self.answers.values() for entry in each.entries))
-
-    def _follow(self, current: Entry | None) -> None:
-        # The top bit puts a plain write after a conditional one that follows the same version.
-        writer = 1 << _WRITER_BITS | self.runtime.random.getrandbits(_WRITER_BITS)
-        self._version = Version(1 + (current.version.counter if current else 0), writer)
-        self._write(self._responsive, self._on_written)
-
-    def _write(self, peers: list[Contact], on_done: Callable[[Poll], object]) -> None:
-        entry = Entry(*self.slot[1:], self._version, self._value, self._ttl, self.replicas)
-        write = Write([entry.aged(self.runtime.now - self._began)])
-        Poll(self.endpoint, peers, write, on_done)
-
-    def _on_written(self, poll: Poll) -> None:
-        if poll.silent and set(poll.accepted) <= {self.endpoint.me} and not poll.trouble:
-            self.retry()
+        if self.is_sure():
+            self._finish_if_confirmed()
+        elif self.slow or self.wait_for_settling():
+            pass
+        elif trouble := next((each.trouble for each in self.answers.values() if each.trouble), ""):
+            self.fail(StoreFull(f"a replica refused {self.slot[2]!r}: {trouble}"))
         else:
-            self._acknowledge(poll)
+            self.on_deadline()
 
-    def _acknowledge(self, poll: Poll) -> None:
-        for peer in (*self._missed, *poll.silent):
-            self.context.reminders.remind(peer)
-        if poll.trouble:
-            self.fail(StoreFull(f"a replica refused {self.slot[2]!r}: {poll.trouble}"))
-        else:
+    def on_deadline(self) -> None:
+        if any(map(self.counts, self.answers.values())):
+            self.finish(Written(self._version, complete=False))
+        self.fail(Unreachable(f"no host that is staying in the fleet could take {self.slot[2]!r}"))
+
+    def on_end(self) -> None:
+        super().on_end()
+        self._entry = None
+        self._missed(self.asked[each] for each in sorted(self.slow | self.silent))
+
+    def _finish_if_confirmed(self) -> None:
+        """If some replicas are silent, they may be with the quorum, which would write us off."""
+        quorum, now = self.context.inheritance.quorum, self.runtime.now
+        heard, replicas = self.tally()
+        doubtful = any(each.role.doubtful for each in self.answers.values())
+        in_doubt = heard < replicas and (
+            self.slow or self.silent or doubtful or not self._was_whole
+        )
+        if not in_doubt or seen_since(quorum, self._read_at):
+            self.complete = True
             self.finish(Written(self._version, complete=True))
+        elif self.slow and now < self._read_at + CONFIRM_AFTER:
+            self.call_by(self._read_at + CONFIRM_AFTER)
+        elif self._confirming_since is None:
+            self._confirming_since = now
+            self.call_by(now + CONFIRM_FOR)
+            quorum.confirm().when_done(lambda _: self.advance())
+        elif now >= self._confirming_since + CONFIRM_FOR:
+            self.on_deadline()
+
+    def _missed(self, replicas: Iterable[Contact]) -> None:
+        """Have a node that took the write look after each that did not."""
+        takers = [each for each, answer in self.answers.items() if self.counts(answer)]
+        for node_id in map(id_of, replicas) if takers else ():
+            self.endpoint.request(self.asked[min(takers, key=node_id.__xor__)], Silent(node_id))
+
+
+class Put(Procedure[Written]):
+    """Reads a slot's version, and writes the entry that `make_entry` gives for it."""
+
+    def __init__(
+        self, context: Context, slot: Slot, replicas: int, make_entry: Callable[[Version], Entry]
+    ) -> None:
+        self.complete = False
+        steps = self._put(context, ReadVersion(context, slot, replicas), make_entry)
+        super().__init__(context.membership.runtime, TIMEOUT, steps)
+
+    def _put(
+        self, context: Context, read: ReadVersion, make_entry: Callable[[Version], Entry]
+    ) -> Steps[Written]:
+        runtime = context.membership.runtime
+        began = runtime.now
+        read.start()
+        current = yield from result_of(read)
+        entry = make_entry(current.version if current else ABSENT).aged(runtime.now - began)
+        written = yield from result_of(WriteEntry(context, entry, read))
+        self.complete = written.complete
+        return written

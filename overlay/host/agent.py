@@ -19,6 +19,7 @@ from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.attributes.sources import Source, Sources
 from overlay.host.keyring import KEYRING_FILE, create_keyring, load_keyring, save_keyring
 from overlay.host.monitoring.news import FleetNews
+from overlay.host.monitoring.store_news import StoreNews
 from overlay.host.monitoring.voters import VoterNews
 from overlay.host.network.addresses import (
     parse_host_port,
@@ -40,6 +41,7 @@ from overlay.persistence.contacts import stored_contacts
 from overlay.registry.records import Check, Offer, Service
 
 RELOADABLE = ("attributes", "key_file")
+STUCK_CHECK_S = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -85,6 +87,7 @@ class Agent(Driver):
         """Why the node stopped, if it did so of its own accord."""
         self._leaving: Operation[None] | None = None
         FleetNews(node.tree)
+        self._store_news = StoreNews(self.runtime, node.dht)
         self.voter_news = VoterNews(node.consensus)
         DelayMeter(node.endpoint)
         node.membership.on_joined.append(self.joined.set)
@@ -101,7 +104,17 @@ class Agent(Driver):
         if self._leaving is None:
             self._leaving = node.leave()
             self._leaving.when_done(lambda _: self.stop())
+            self._store_news.follow_hand_over()
         return self._leaving
+
+    async def shut_down(self) -> None:
+        """Leave, but stop anyway if no host will take the records. The disk keeps them."""
+        self.leave(self.local)
+        hand_over = self.local.dht.hand_over()
+        while not self.stopped.is_set() and not hand_over.is_stuck:
+            with trio.move_on_after(STUCK_CHECK_S):
+                await self.stopped.wait()
+        self.stop()
 
     def save_offers(self, offers: Sequence[Offer]) -> None:
         stored_offers(self.state).save(list(offers))
@@ -115,6 +128,7 @@ class Agent(Driver):
         """Fall silent at once, as a crash would."""
         if not self.stopped.is_set():
             self.failure = failure
+            self._store_news.log_what_is_left()
             self.runtime.close()
             self.stopped.set()
             self.abort()

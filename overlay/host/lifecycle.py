@@ -88,9 +88,8 @@ async def _raise_failure(agent: Agent) -> None:
 
 async def _depart(agent: Agent) -> None:
     if agent.joined.is_set() and not agent.stopped.is_set():
-        agent.leave(agent.local)
-        with trio.CancelScope(shield=True):  # the hand-over has a deadline of its own
-            await agent.stopped.wait()
+        with trio.CancelScope(shield=True):
+            await agent.shut_down()
 
 
 @contextmanager

@@ -23,6 +23,6 @@ class Cell(Generic[T]):
         data = self._storage.load(self._table).get(b"")
         return None if data is None else msgpack.decode(data, type=self._kind)
 
-    def save(self, value: T) -> None:
-        """Raises `StoreFull`."""
-        self._storage.write(self._table, {b"": msgpack.encode(value)})
+    def save(self, value: T | None) -> None:
+        """None empties it. Raises `StoreFull`."""
+        self._storage.write(self._table, {b"": None if value is None else msgpack.encode(value)})

@@ -2,32 +2,24 @@
 
 from contextlib import suppress
 
-from overlay.core.runtime import SECOND, Runtime
 from overlay.core.storage import Storage
 from overlay.dht import absence
 from overlay.dht.store import StoreFull
 from overlay.persistence.cell import Cell
 
-NOTE_EVERY = 60 * SECOND
-
 
 class Downtime:
     """A long absence stays on record until the fleet has judged it, even across further crashes."""
 
-    __slots__ = ("_runtime", "_served_at", "_serving_from", "_storage", "length")
+    __slots__ = ("_served_at", "_serving_from", "_storage", "length")
 
-    def __init__(self, runtime: Runtime, storage: Storage) -> None:
-        self._runtime = runtime
+    def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._served_at = Cell(storage, "served_at", int)
         now, served_at = storage.now, self._served_at.load()
         self.length = 0 if served_at is None else now - served_at
         """Before this boot."""
         self._serving_from = None if self.length >= absence.LONG else now
-
-    def start(self) -> None:
-        self.note()
-        self._runtime.call_at(self._runtime.now + NOTE_EVERY, self.start)
 
     def on_joined(self) -> None:
         if self._serving_from is None:

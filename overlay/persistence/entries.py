@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec import msgpack
 
-from overlay.core.storage import Storage
+from overlay.core.storage import Storage, Synced
 from overlay.dht.records import LIFETIME_MAX, TOMBSTONE_LIFETIME, Entry, Slot, Version
 from overlay.dht.store import StoreFull
 
@@ -38,6 +38,9 @@ class EntryJournal:
     def forget(self, slots: Sequence[Slot]) -> None:
         with suppress(StoreFull):
             self._storage.write(TABLE, {_encode(slot[1:]): None for slot in slots})
+
+    def sync(self, done: Synced) -> None:
+        self._storage.commit(done)
 
 
 def _row(entry: Entry, now: int) -> bytes:

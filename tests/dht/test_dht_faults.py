@@ -8,9 +8,10 @@ import pytest
 from overlay.core.errors import Unreachable
 from overlay.core.runtime import SECOND
 from overlay.dht import absence
+from overlay.dht.inheritance import WRITE_OFF
 from overlay.dht.messages import Compare
 from overlay.dht.records import ABSENT
-from overlay.dht.survey import TIMEOUT, KeyOperation, Survey
+from overlay.dht.survey import TIMEOUT, Search, Survey
 from tests.support.dht import (
     by_distance,
     datagrams_per_node_s,
@@ -54,6 +55,7 @@ def test_replicas_that_missed_a_write_never_bring_the_old_value_back(outage, cha
         assert read_everywhere(fleet, "key") == {expected}
         fleet.run_for(2)
     fleet.kill(*ranked[3:8])
+    fleet.run_for(WRITE_OFF / SECOND)
     assert get(fleet, writer, "key") == expected
 
 
@@ -149,9 +151,12 @@ def test_a_node_that_is_cut_off_does_not_take_itself_for_the_fleet():
     loner = by_distance(fleet, "key")[-1]
     fleet.partition(loner)
     dht = loner.node.dht
-    operations = [dht.get("key"), dht.put("key", b"b"), dht.put("key", b"c", expect=ABSENT)]
+    operations = [dht.get("key"), dht.put("key", b"c", expect=ABSENT)]
     fleet.run_for(TIMEOUT / SECOND)
     assert all(isinstance(operation.error, Unreachable) for operation in operations)
+    assert not put(fleet, loner, "key", b"b").complete
+    record = fleet.wait(dht.get("key"))
+    assert (record.value, record.complete) == (b"b", False)
 
 
 def test_a_cancelled_operation_leaves_nothing_behind():
@@ -165,7 +170,7 @@ def test_a_cancelled_operation_leaves_nothing_behind():
     del operations, operation
     fleet.run_for(TIMEOUT / SECOND)
     gc.collect()
-    kinds = (KeyOperation, Survey)
+    kinds = (Search, Survey)
     alive = [each for each in gc.get_objects() if issubclass(type(each), kinds)]
     assert not [each for each in alive if each.endpoint is fleet.live[0].node.endpoint]
 
@@ -310,7 +315,7 @@ def test_hosts_that_keep_stalling_catch_up_seldom_and_still_serve_the_newest():
             fleet.run_for(0.9)
         return sum(host.node.endpoint.sent_by_kind[Compare] for host in fleet.live) - before
 
-    assert comparisons(1) * 4 > comparisons(15)
+    assert comparisons(15) < 4 * len(fleet.live)  # no more than routine makes
     assert get(fleet, fleet.live[0], "never") is None
     *stale, _, _ = by_distance(fleet, "key-0")[:4]
     writer = by_distance(fleet, "key-0")[-1]

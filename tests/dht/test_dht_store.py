@@ -47,9 +47,9 @@ def test_a_value_expires_into_a_tombstone_that_lasts_a_day():
     store, slot = make_store(engine), entry().slot
     store.merge([entry(counter=2, ttl=10 * SECOND)])
     engine.run_until(9 * SECOND)
-    assert store.merge([entry(counter=2, ttl=10 * SECOND)]) == 0
+    assert store.merge([entry(counter=2, ttl=10 * SECOND)]) == []
     engine.run_until(9 * SECOND + TOMBSTONE_LIFETIME)
-    assert store.merge([entry(counter=1)]) == 0
+    assert store.merge([entry(counter=1)]) == []
     assert store.get(slot) == entry(counter=2, value=None, ttl=SECOND)
     engine.run_until(10 * SECOND + TOMBSTONE_LIFETIME)
     assert (len(store), store.used_bytes) == (0, 0)

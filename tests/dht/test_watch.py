@@ -84,7 +84,7 @@ def test_a_watcher_that_was_cut_off_catches_up():
     assert (follower.values, follower.error) == ([b"old", b"new"], None)
 
 
-def test_a_watch_ends_when_the_history_that_it_saw_is_lost():
+def test_a_watch_goes_on_when_the_history_that_it_saw_is_lost():
     fleet, lone = make_fleet(8), Namespace("lone", replicas=1)
     replica, *_, watcher = by_distance(fleet, "k", "lone")
     for value in (b"1", b"2", b"3"):
@@ -95,7 +95,7 @@ def test_a_watch_ends_when_the_history_that_it_saw_is_lost():
     fleet.run_for(20)
     put(fleet, watcher, "k", b"afresh", namespace=lone)
     fleet.run_for(60)
-    assert follower.values == [b"3"] and isinstance(follower.error, Conflict)
+    assert follower.values == [b"3", b"afresh"] and follower.error is None
 
 
 async def test_an_unread_watch_falls_silent_and_wakes_at_the_newest_value(mock_clock):

@@ -153,8 +153,8 @@ def test_a_host_that_is_leaving_is_not_returned(play):
 def test_a_failed_get_keeps_its_real_time_and_its_outcome(play):
     run = play(
         'at = 10, do = "put"',
-        'at = 15, do = "kill", count = 8',
-        'at = 25, do = "get", count = 40',
+        'at = 15, do = "kill", count = 4',
+        'at = 50, do = "get", count = 40',
         more="overlay.dht.replicas = 1",
         duration=70,
     )

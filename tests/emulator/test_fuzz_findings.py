@@ -3,8 +3,7 @@
 from random import Random
 
 from overlay.core.contact import ID_BITS, hash_id
-from overlay.dht.handoff import HandOff
-from overlay.dht.ranges import Census
+from overlay.dht.messages import Write
 from overlay.dht.records import Entry, Version
 from tests.support.dht import by_distance, holders, make_fleet
 
@@ -38,43 +37,30 @@ def test_a_lone_death_is_soon_known_to_all_with_no_tree():
 def test_a_stray_last_copy_survives_the_death_of_the_nearest_replica():
     fleet = make_fleet(10, replicas=3)
     first, *_, stray = by_distance(fleet, "key")
-    store = stray.node.dht.store
-    store.merge([Entry("", "key", "", Version(1, 1), b"value", None, 3)])
-    HandOff(stray.node.membership, store, list(store))
-    fleet.run_for(0.5)
+    entry = Entry("", "key", "", Version(1, 1), b"value", None, 3)
+    first.node.endpoint.request(stray.node.endpoint.me, Write(entry, b"", True))
+    fleet.run_for(1.6)
     fleet.kill(first)
     assert holders(fleet, "key") == by_distance(fleet, "key")[:2]
 
 
-def test_an_empty_replica_unlearns_a_count_that_departures_have_outdated():
+def test_a_replica_that_has_lost_its_entries_gets_them_back():
     fleet = make_fleet(3, replicas=3)
     nearest, _, farthest = (host.node for host in by_distance(fleet, "key"))
     fleet.wait(nearest.dht.put("key", b"value"))
     fleet.run_for(20)
     farthest.dht.store.drop([held.entry for held in farthest.dht.store])
-    bucket = farthest.membership.table.bucket_of(hash_id(nearest.name))
-    farthest.dht._repair._census.report(bucket, 3)
-    fleet.run_for(120)
+    fleet.run_for(30)
     assert len(holders(fleet, "key")) == 3
 
 
-def test_a_node_that_stores_nothing_outgrows_a_stale_count_of_its_neighbours():
+def test_the_farthest_replica_gets_what_only_the_others_hold():
     fleet = make_fleet(12, replicas=7)
     *nearer, last = by_distance(fleet, "key")[:7]
-    last.node.dht._repair._census.report(ID_BITS, 12)  # as if the dead still counted
     for host in nearer:
         host.node.dht.store.merge([Entry("", "key", "", Version(1, 1), b"a", None, 7)])
-    fleet.run_for(100)
+    fleet.run_for(30)
     assert last in holders(fleet, "key")
-
-
-def test_a_restart_takes_a_node_off_a_count_that_was_hearsay():
-    table = make_fleet(8).live[0].node.membership.table
-    census, seen = Census(table, replicas=20), table.sizes[ID_BITS]
-    census.report(ID_BITS, seen + 1)
-    assert census.to_hold().count(ID_BITS) == seen + 1
-    census.note_departure(ID_BITS)  # and it is back before anybody looks
-    assert census.to_hold().count(ID_BITS) == seen
 
 
 def test_a_neighbour_that_missed_a_goodbye_is_told():

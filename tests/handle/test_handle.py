@@ -155,14 +155,14 @@ async def test_a_caller_cancels_in_mid_lookup_and_nothing_leaks(mock_clock):
         return [each for each in gc.get_objects() if isinstance(each, kind)]
 
     async with settled(60) as (_, hosts, nodes):
-        await trio.sleep(20)
+        await trio.sleep(70)  # until the records of those that joined have settled
         earlier = alive(Operation)
         for call in (nodes[0].find, nodes[0].get, lambda key: nodes[0].put(key, "value")):
             with trio.move_on_after(0.03) as scope:  # shorter than any round trip
                 await call("cores > 3")
             assert scope.cancelled_caught
         cancelled = [each for each in alive(Operation) if each not in earlier]
-        assert len(cancelled) == 3
+        assert len(cancelled) >= 3  # with the reads that the get and the put began
         assert all(operation.done for operation in cancelled)
 
         sent = hosts[0].machine.sent

@@ -80,7 +80,7 @@ class Restored:
 
     def __init__(self, state):
         self.entries = {entry.key: entry for entry in EntryJournal(state).load()}
-        self.service = Downtime(None, state)
+        self.service = Downtime(state)
         self.downtime = self.service.length
         self.service.note()
 

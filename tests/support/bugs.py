@@ -8,9 +8,7 @@ from overlay.core.contact import hash_id, id_of
 from overlay.core.errors import Conflict
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
-from overlay.dht.exchange import Exchange
 from overlay.dht.records import HOSTS
-from overlay.dht.replica import Replica, Verdict
 from overlay.dht.service import Dht
 from overlay.dht.store import Store, StoreFull
 from overlay.directory.catalogue import Catalogue
@@ -42,11 +40,11 @@ def leaders_add_their_own_sample(monkeypatch):
 
 
 def replicas_acknowledge_without_storing(monkeypatch):
-    monkeypatch.setattr(Replica, "_on_write", lambda *_: Verdict(True))
+    monkeypatch.setattr(Store, "write", lambda *_: None)
 
 
 def an_overwrite_drops_the_record(monkeypatch):
-    def place(original, self, slot, entry):
+    def place(original, self, slot, entry, *blind):
         known = self.get(slot)
         original(self, slot, entry)
         if known:
@@ -82,7 +80,7 @@ def silent_slots_stay(monkeypatch):
 
 
 def repair_keeps_nothing(monkeypatch):
-    monkeypatch.setattr(Exchange, "_keep", lambda *_: None)
+    monkeypatch.setattr(Store, "merge", lambda *_: [])
 
 
 def witnesses_name_nobody(monkeypatch):
@@ -157,7 +155,7 @@ def every_condition_fails(monkeypatch):
 
 
 def copies_never_age(monkeypatch):
-    def place(original, self, slot, entry):
+    def place(original, self, slot, entry, *blind):
         original(self, slot, entry if entry.ttl is None else replace(entry, ttl=100 * entry.ttl))
 
     wrap(monkeypatch, Store, "_place", place)

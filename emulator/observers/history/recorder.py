@@ -15,6 +15,7 @@ from overlay.core.contact import hash_id
 from overlay.core.errors import Conflict
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
+from overlay.dht.reads import Get
 from overlay.dht.records import ABSENT, Record, Slot, Version, Written, make_slot
 from overlay.dht.store import Store
 
@@ -27,7 +28,7 @@ VIOLATIONS_LISTED_MAX = 100
 
 def is_complete(operation: Operation[Any]) -> bool:
     """Whether a get, put or delete that succeeded had a majority of the in-sync replicas."""
-    return True
+    return operation.complete if isinstance(operation, Get) else bool(operation.result().complete)
 
 
 class History:

@@ -84,4 +84,4 @@ async def _obey(
         else:
             leaving = True
             log.info("leaving; a second signal stops the node at once")
-            agent.leave(agent.local)
+            agent.nursery.start_soon(agent.shut_down)

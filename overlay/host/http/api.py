@@ -31,6 +31,12 @@ Asked = Annotated[str, about("An aggregate, such as `avg(cpu_pct)`, or a standin
 By = Annotated[str, about("An attribute: `value` then maps its values to figures.")]
 
 
+class HandOver(Struct):
+    records: int
+    remaining: int
+    stuck: Annotated[bool, about("Whether no host within reach will take the rest.")]
+
+
 class Status(Struct):
     name: str
     address: str
@@ -45,6 +51,7 @@ class Status(Struct):
     left_nodes: int | None
     tree_role: str
     contacts: int
+    hand_over: Annotated[HandOver | None, about("Its progress, while the node is leaving.")]
 
 
 class Named(Struct):
@@ -72,6 +79,7 @@ async def status(agent: Agent) -> Status:
     """This node, and the size of its fleet."""
     node = agent.local
     missing, group = node.roster.missing_count(), node.consensus.group
+    leaving = node.dht.handing_over
     return Status(
         name=node.name,
         address=agent.address,
@@ -86,6 +94,7 @@ async def status(agent: Agent) -> Status:
         left_nodes=missing["left"] if missing else None,
         tree_role=node.tree.role,
         contacts=len(node.membership.table),
+        hand_over=HandOver(leaving.total, leaving.remaining, leaving.is_stuck) if leaving else None,
     )
 
 

@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 from overlay import __version__
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message, kind_name
+from overlay.dht.inheritance import IN_SYNC
 from overlay.host.agent import Agent
 from overlay.node import Node
 from overlay.tree.functions.base import COUNT
@@ -70,6 +71,11 @@ def _own(node: Node) -> Iterator[Metric]:
     yield _family("store_records", "Records and tombstones held here.", len(store))
     yield _family("store_used_bytes", "Size of the records held here.", store.used_bytes)
     yield _family("store_capacity_bytes", "Size at which puts are refused.", store.capacity_bytes)
+    in_sync = node.dht.inheritance.state is IN_SYNC
+    yield _family("store_in_sync", "1 if this node counts towards complete answers.", in_sync)
+    yield _family(
+        "store_overridden_writes_total", "Writes that lost in a merge here.", store.overridden
+    )
 
 
 def _voters(agent: Agent) -> Iterator[Metric]:

@@ -9,9 +9,8 @@ from emulator.scenario import load
 
 FOUND = Path(__file__).parent / "found"
 UNMENDED = {
-    *("broken-link", "broken-link-blame", "sick-root", "mtu", "nat", "move"),
+    *("broken-link", "broken-link-blame", "sick-root", "nat", "move"),
     *("leave-in-partition", "lone-host-complete"),
-    *("crowd", "exodus", "lone-host-reads", "first-host-empty", "expired-keys"),
 }
 
 

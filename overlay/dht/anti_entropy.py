@@ -1,0 +1,441 @@
+"""The one loop that moves records: it compares what is with what should be, and mends the rest.
+
+Each step reviews the neighbours, and starts an exchange with every one that is *due*: one that a
+round awaits, one that has never been asked, a silent one whose turn has come, or the one that
+routine has reached. Membership's events and the messages marked as hints only make a step, or an
+exchange, come sooner.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import partial
+
+from overlay.core.contact import BOOT, ID_BITS, Contact, id_of
+from overlay.core.endpoint import TRIES, Caller
+from overlay.core.listeners import Listeners
+from overlay.core.runtime import MILLISECOND, SECOND, Alarm
+from overlay.core.wire import Message, expect
+from overlay.dht.absence import Absence
+from overlay.dht.exchange import Fetch, answer_pull, digest
+from overlay.dht.inheritance import JOINING, LEASE, LEAVING, Inheritance
+from overlay.dht.messages import (
+    Announce,
+    Behind,
+    Compare,
+    Profile,
+    Pull,
+    Pulled,
+    Silent,
+    Status,
+    Summary,
+    Verdict,
+)
+from overlay.dht.neighbours import NEVER, Neighbour, Neighbours
+from overlay.dht.ranges import ReplicaRange
+from overlay.dht.store import Store
+from overlay.membership.service import Membership
+
+GATHER = 50 * MILLISECOND
+SPREAD_AFTER = SECOND // 2
+ROUTINE = 12 * SECOND
+PROBE_EVERY = 2 * SECOND
+"""One neighbour that is silent, or still joining, is asked this often."""
+GREET_AFTER = 3 * SECOND
+"""A newcomer asks us first, as a rule."""
+RETRY_FULL_STORE = 10 * SECOND
+EXCHANGES_MAX = 32
+TRIES_IF_SILENT = 2
+SCOUTS = 4
+SOURCES = 2
+"""So many nodes of a bucket are asked for what one that has gone from it used to hold."""
+
+
+class Cause(IntEnum):
+    """Why an exchange is made. What the last two fetch was missed, perhaps by others too."""
+
+    CHANGE = 0
+    BEHIND = 1
+    ROUTINE = 2
+
+
+class Exchange(Caller):
+    """One comparison with a neighbour, which a `Fetch` follows if the digests differ."""
+
+    def __init__(self, loop: "AntiEntropy", neighbour: Neighbour, now: int, cause: Cause) -> None:
+        self.neighbour = neighbour
+        self.contact = neighbour.contact
+        self.began = now
+        self.cause = cause
+        self.summary: Summary
+        self.compared: ReplicaRange
+        self._loop = loop
+
+    def on_reply(self, peer: Contact, reply: Message) -> None:
+        self.summary = expect(reply, Summary)
+        self._loop.on_summary(self)
+
+    def on_timeout(self, peer: Contact) -> None:
+        self._loop.on_silence(self)
+
+
+def _staying(neighbours: Iterable[Neighbour]) -> list[Neighbour]:
+    return [each for each in neighbours if each.is_staying]
+
+
+class AntiEntropy:
+    def __init__(
+        self,
+        membership: Membership,
+        store: Store,
+        neighbours: Neighbours,
+        inheritance: Inheritance,
+    ) -> None:
+        self._membership = membership
+        self._endpoint = endpoint = membership.endpoint
+        self._runtime = runtime = membership.runtime
+        self._random = runtime.stream("dht")
+        self._store = store
+        self._neighbours = neighbours
+        self._inheritance = inheritance
+        self.absence = Absence(runtime, store)
+        self.on_step: Listeners[[]] = Listeners()
+        self.on_reunion: Listeners[[]] = Listeners()
+        """A silent neighbour has answered again."""
+        self._alarm = Alarm(runtime, self._step)
+        self._spread_alarm = Alarm(runtime, lambda: self._prompt(_staying(neighbours)))
+        self._exchanges: dict[Neighbour, Exchange] = {}
+        self._to_fetch: deque[Exchange] = deque()
+        self._fetches, self._fetches_max = 0, 1
+        """Fetches overlap only while they are small, or each would bring the same entries."""
+        self._prompted: dict[Neighbour, Cause] = {}
+        """Due because of a hint or of routine."""
+        self._served: deque[int] = deque(maxlen=EXCHANGES_MAX)
+        self._repaired = neighbours.wanted
+        self._status = Status.JOINING
+        self._last_tick = self._probe_at = self._confirm_at = self._fetch_at = runtime.now
+        self._routine_at = runtime.now + ROUTINE + self._random.randrange(ROUTINE)
+        self._routines = 0
+        membership.on_tick.append(self._on_tick)
+        membership.on_joined.append(self._step)
+        membership.on_added.append(self._on_added)
+        membership.on_returned.append(self._on_added)
+        membership.on_removed.append(self._on_removed)
+        membership.on_left.append(self._on_left)
+        endpoint.serve(Compare, self._on_compare, Summary)
+        endpoint.serve(Pull, self._on_pull, Pulled)
+        endpoint.serve(Behind, self._on_behind, Verdict)
+        endpoint.serve(Silent, self._on_silent, Verdict)
+        endpoint.serve(Announce, self._on_announce)
+
+    def wake(self) -> None:
+        self._alarm.set_by(self._runtime.now + GATHER)
+
+    def spread(self) -> None:
+        """This node has been given entries that the other replicas may lack."""
+        self._spread_alarm.set_by(self._runtime.now + SPREAD_AFTER)
+
+    def announce(self, status: Status) -> None:
+        self._status = status
+        announcement = Announce(Profile(status, self._neighbours.wanted.counts))
+        for each in self._neighbours:
+            if each.silent_since is None:
+                self._endpoint.send(each.contact, announcement)
+
+    # The loop
+
+    def _on_tick(self) -> None:
+        now, last_tick = self._runtime.now, self._last_tick
+        self._last_tick = now
+        if now - last_tick > LEASE:
+            self.absence.note(now - last_tick)
+            self._served.clear()
+            self._inheritance.lapse()
+        if now >= self._routine_at or not self._inheritance.is_steady:
+            self._step()
+
+    def _step(self) -> None:
+        inheritance, now = self._inheritance, self._runtime.now
+        if not self._membership.joined or self._membership.confined or inheritance.state is LEAVING:
+            return
+        self._alarm.clear()
+        inheritance.review(self._settle_absence())
+        if (status := inheritance.profile.status) is not self._status:
+            self.announce(status)
+            self.absence.inherit(self._served)
+        if now >= self._confirm_at and inheritance.needs_evidence():
+            self._confirm_at = now + PROBE_EVERY
+            inheritance.quorum.confirm().when_done(lambda _: self.wake())
+        self._repair()
+        self._probe()
+        self._keep_routine()
+        self._fetch_next()
+        self._start_exchanges()
+        self.on_step()
+        if inheritance.round_due is not None:
+            self._alarm.set_by(min(inheritance.round_due, self._routine_at))
+
+    def _settle_absence(self) -> bool:
+        """Whether the store holds all that it should offer. After a long absence it must ask."""
+        inheritance = self._inheritance
+        if not self.absence.is_pending:
+            return True
+        awaited = any(map(inheritance.awaits, self._neighbours))
+        if (
+            inheritance.round_began is not None
+            and not awaited
+            and self.absence.settle(self._served)
+        ):
+            inheritance.restart_round()
+        return False
+
+    def _repair(self) -> None:
+        """Copy what a departed replica held. All the nodes of its bucket hold that too."""
+        before, wanted = self._repaired, self._neighbours.wanted
+        self._repaired = wanted
+        if before == wanted or self._inheritance.state is JOINING:
+            return
+        for bucket in range(ID_BITS + 1 - len(before.counts), ID_BITS + 1):
+            if wanted.count(bucket) < before.count(bucket):
+                sources = [
+                    each
+                    for each in self._neighbours
+                    if each.is_staying and self._membership.table.bucket_of(each.id) == bucket
+                ]
+                if len(sources) < SOURCES or before.count(bucket) - wanted.count(bucket) >= SOURCES:
+                    self._inheritance.plan_round()
+                else:
+                    self._prompt(self._random.sample(sources, SOURCES))
+
+    def _probe(self) -> None:
+        now = self._runtime.now
+        unsettled = [
+            each
+            for each in self._neighbours
+            if each.silent_since is not None or each.status is not Status.ADMITTED
+        ]
+        if unsettled and now >= self._probe_at:
+            self._probe_at = now + PROBE_EVERY
+            oldest = min(unsettled, key=lambda each: max(each.tried_at, each.met_at))
+            if now - max(oldest.tried_at, oldest.met_at) >= PROBE_EVERY:
+                self._prompt([oldest])
+        if unsettled:
+            self._alarm.set_by(self._probe_at)
+
+    def _keep_routine(self) -> None:
+        """By turns the next node by id, so that each has a watcher, and the longest unasked."""
+        if self._runtime.now < self._routine_at:
+            return
+        self._routine_at = self._runtime.now + ROUTINE
+        self._routines += 1
+        own_id = self._membership.table.own_key
+        if live := [each for each in self._neighbours if each.silent_since is None]:
+            if self._routines % 2:
+                chosen = min(live, key=lambda each: (each.id - own_id) % (1 << ID_BITS))
+            else:
+                chosen = min(live, key=lambda each: (each.tried_at, each.id ^ own_id))
+            self._prompt([chosen], Cause.ROUTINE)
+
+    def _prompt(self, neighbours: Iterable[Neighbour], cause: Cause = Cause.CHANGE) -> None:
+        for each in neighbours:
+            self._prompted[each] = max(cause, self._prompted.get(each, cause))
+        self.wake()
+
+    def _is_due(self, neighbour: Neighbour) -> bool:
+        inheritance, now = self._inheritance, self._runtime.now
+        if neighbour in self._prompted or inheritance.awaits(neighbour):
+            return True
+        if neighbour.silent_since is not None:
+            when = inheritance.write_off_at(neighbour)
+            return neighbour.tried_at == NEVER or (
+                when is not None and neighbour.tried_at < when <= now
+            )
+        if neighbour.status is Status.LEAVING:
+            return not neighbour.drained
+        if neighbour.tried_at != NEVER or neighbour.has_asked:
+            return False
+        if inheritance.state is JOINING:
+            return self._is_lost
+        if now < neighbour.met_at + GREET_AFTER:
+            self._alarm.set_by(neighbour.met_at + GREET_AFTER)
+            return False
+        return neighbour.is_stranger or neighbour.is_replica
+
+    @property
+    def _is_lost(self) -> bool:
+        """It knows no replica yet. The first will show which nodes are worth asking."""
+        return self._inheritance.state is JOINING and self._neighbours.wanted.size == 1
+
+    def _start_exchanges(self) -> None:
+        neighbours, now = self._neighbours, self._runtime.now
+        if now < self._fetch_at:
+            self._alarm.set_by(self._fetch_at)
+            return
+        room = (SCOUTS if self._is_lost else EXCHANGES_MAX) - len(self._exchanges)
+        for each in neighbours.nearest(self._membership.table.own_key):
+            if room > 0 and each not in self._exchanges and self._is_due(each):
+                room -= 1
+                self._exchanges[each] = exchange = Exchange(
+                    self, each, now, self._prompted.pop(each, Cause.CHANGE)
+                )
+                self._compare(exchange)
+        self._prompted = {
+            each: cause
+            for each, cause in self._prompted.items()
+            if neighbours.by_id.get(each.id) is each
+        }
+
+    # An exchange
+
+    def _compare(self, exchange: Exchange) -> None:
+        exchange.compared = self._neighbours.wanted
+        compare = self._neighbours.compare(self._inheritance.profile)
+        tries = TRIES if exchange.neighbour.silent_since is None else TRIES_IF_SILENT
+        self._endpoint.request(exchange.contact, compare, exchange, tries)
+
+    def on_summary(self, exchange: Exchange) -> None:
+        summary = exchange.summary
+        neighbour = self._hear(exchange.contact, summary.profile)
+        if neighbour and neighbour.silent_since is not None:  # one is back, so others may be too
+            neighbour.silent_since, recent = None, self._runtime.now - PROBE_EVERY
+            silent = (each for each in self._neighbours if each.silent_since is not None)
+            self._prompt(each for each in silent if each.tried_at < recent)
+            self.on_reunion()
+        self._neighbours.learn(summary.introductions, self._inheritance.state is JOINING)
+        self._served.append(summary.served)
+        self._to_fetch.append(exchange)
+        self.wake()
+
+    def _fetch_next(self) -> None:
+        while self._to_fetch and self._fetches < self._fetches_max:
+            exchange = self._to_fetch.popleft()
+            summary = exchange.summary
+            if summary.digest in (0, self._digest(exchange, summary.profile.counts)):
+                self._conclude(exchange)
+            else:
+                self._fetches += 1
+                wanted = exchange.compared & self._neighbours.wanted
+                on_done = partial(self._on_fetched, exchange)
+                Fetch(self._endpoint, self._store, exchange.contact, wanted, on_done)
+
+    def _on_fetched(self, exchange: Exchange, fetch: Fetch) -> None:
+        if fetch.succeeded:
+            if exchange.cause and any(self._inheritance.range.has(*each) for each in fetch.missed):
+                self.spread()
+            self._conclude(exchange)
+        elif fetch.refused:
+            self._fetch_at = self._runtime.now + RETRY_FULL_STORE
+            self._end(exchange, fetched=False)
+        else:
+            self.on_silence(exchange)
+        self._fetches -= 1
+        self._fetches_max = 1 if fetch.was_large or not self._to_fetch else 4 * self._fetches_max
+        self._fetch_next()
+
+    def _conclude(self, exchange: Exchange) -> None:
+        """We have all that the neighbour has, so any difference is what it lacks."""
+        summary = exchange.summary
+        if (
+            self._status is summary.profile.status is Status.ADMITTED
+            and exchange.cause is not Cause.BEHIND
+            and self._digest(exchange, summary.inherited) not in (0, summary.inherited_digest)
+        ):
+            self._endpoint.request(exchange.contact, Behind())
+        self._end(exchange, fetched=True)
+
+    def on_silence(self, exchange: Exchange) -> None:
+        self._end(exchange, fetched=False)
+        if exchange.neighbour.contact[BOOT] == exchange.contact[BOOT]:
+            self._note_silence(exchange.neighbour)
+
+    def _end(self, exchange: Exchange, fetched: bool) -> None:
+        neighbour = exchange.neighbour
+        del self._exchanges[neighbour]
+        if neighbour.contact[BOOT] == exchange.contact[BOOT]:
+            neighbour.tried_at = exchange.began
+            if fetched:
+                neighbour.fetched_at = exchange.began
+                neighbour.drained = exchange.summary.profile.status is Status.LEAVING
+        self.wake()
+
+    def _digest(self, exchange: Exchange, counts: bytes) -> int:
+        """Of what we hold in the range that was compared, and in one of the neighbour's."""
+        theirs = ReplicaRange(exchange.neighbour.id, counts)
+        return digest(theirs.select(exchange.compared.select(self._store)))
+
+    # What neighbours say, and hints
+
+    def _hear(self, contact: Contact, profile: Profile) -> Neighbour | None:
+        before = self._neighbours.by_id.get(id_of(contact))
+        status = before and before.status
+        neighbour = self._neighbours.hear(contact, profile)
+        if status is not (neighbour and neighbour.status):
+            self.wake()
+        if neighbour and neighbour.silent_since is not None and neighbour not in self._exchanges:
+            self._prompt([neighbour])  # only its reply shows that the way works in both directions
+        return neighbour
+
+    def _note_silence(self, neighbour: Neighbour) -> None:
+        """Tell the node nearest to it, which tells the rest."""
+        if neighbour.silent_since is not None:
+            return
+        neighbour.silent_since = self._runtime.now
+        self.wake()
+        if neighbour.status is Status.ADMITTED:
+            others = _staying(self._neighbours.nearest(neighbour.id))
+            own_distance = self._membership.table.own_key ^ neighbour.id
+            if others and others[0].id ^ neighbour.id < own_distance:
+                del others[1:]
+            for each in others:
+                self._endpoint.send(each.contact, Silent(neighbour.id))
+
+    def _on_compare(self, sender: Contact, compare: Compare) -> Summary:
+        if neighbour := self._hear(sender, compare.profile):
+            neighbour.has_asked = True
+        wanted = list(ReplicaRange(id_of(sender), compare.profile.counts).select(self._store))
+        inherited = self._inheritance.range
+        return Summary(
+            self._inheritance.profile,
+            digest(wanted),
+            inherited.counts,
+            digest(inherited.select(wanted)),
+            self._neighbours.introductions(sender, compare),
+            self.absence.served,
+        )
+
+    def _on_pull(self, sender: Contact, pull: Pull) -> Pulled:
+        return answer_pull(self._store, self._runtime.now, sender, pull)
+
+    def _on_behind(self, sender: Contact, _: Behind) -> Verdict:
+        if neighbour := self._neighbours.find(sender):
+            self._prompt([neighbour], Cause.BEHIND)
+        return Verdict(neighbour is not None)
+
+    def _on_silent(self, _: Contact, silent: Silent) -> Verdict:
+        neighbour = self._neighbours.by_id.get(silent.node_id)
+        if neighbour and neighbour.silent_since is None and neighbour not in self._exchanges:
+            self._prompt([neighbour])
+        return Verdict(neighbour is not None)
+
+    def _on_announce(self, sender: Contact, announce: Announce) -> None:
+        if neighbour := self._hear(sender, announce.profile):
+            neighbour.has_asked = True
+
+    def _on_added(self, contact: Contact) -> None:
+        neighbour = self._neighbours.by_id.get(id_of(contact))
+        if neighbour and neighbour.silent_since is not None:
+            self._prompt([neighbour])
+        elif self._membership.table.bucket_of(id_of(contact)) <= self._neighbours.radius:
+            self.wake()
+
+    def _on_removed(self, contact: Contact) -> None:
+        if (neighbour := self._neighbours.find(contact)) and self._endpoint.has_failed(contact):
+            self._note_silence(neighbour)
+
+    def _on_left(self, contact: Contact) -> None:
+        neighbour = self._neighbours.find(contact)
+        if neighbour and self._inheritance.awaits(neighbour):
+            self._inheritance.restart_round()  # what it held is now with those that we have asked
+        if neighbour:
+            self._neighbours.remove(contact)
+            self.wake()

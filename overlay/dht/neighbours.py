@@ -1,0 +1,241 @@
+"""The nodes with which this one shares keys, and the ranges that follow from them.
+
+The routing table cannot serve for this. It holds only a sample of most buckets, and it forgets a
+silent node at once, whereas a silent replica must go on counting against a majority.
+
+The neighbours are every node within the `radius`, which encloses a full set of live replicas, and
+those of any farther bucket that is too small to hold its own keys. They are learned from the
+routing table, from their own requests, and from each other's introductions.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from cachetools import FIFOCache
+
+from overlay.core.contact import BOOT, ID_BITS, Contact, id_of, incarnation_of, is_guest
+from overlay.dht.messages import TAG, Compare, Introduction, Profile, Status
+from overlay.dht.ranges import ReplicaRange
+from overlay.membership.service import Membership
+
+NEVER = -(1 << 62)
+FULL_MIN = 20
+"""Even with fewer replicas, so many neighbours make it unlikely that all of them die at once."""
+NEIGHBOURS_MAX = 512
+DEPARTED_MAX = 512
+_STATUS_BYTES = [bytes([status]) for status in Status]
+
+
+@dataclass(slots=True, eq=False)
+class Neighbour:
+    id: int
+    contact: Contact
+    met_at: int
+    status: Status = Status.JOINING
+    """A node that restarts stays admitted, as it may still hold what it acknowledged."""
+    has_asked: bool = False
+    """It may have inherited from us."""
+    is_introduced: bool = False
+    """Its status is another's word, and not just a guess."""
+    silent_since: int | None = None
+    tried_at: int = NEVER
+    """When the last exchange began."""
+    fetched_at: int = NEVER
+    """When the last exchange that succeeded began."""
+    drained: bool = False
+    """We have fetched from it since it began to leave, and so stopped taking writes."""
+
+    @property
+    def is_staying(self) -> bool:
+        return self.silent_since is None and self.status < Status.LEAVING
+
+    @property
+    def is_stranger(self) -> bool:
+        return self.tried_at == NEVER and not self.has_asked and not self.is_introduced
+
+    @property
+    def is_heard(self) -> bool:
+        return self.silent_since is None and (self.has_asked or self.fetched_at != NEVER)
+
+    @property
+    def is_replica(self) -> bool:
+        """Whether it counts towards majorities. A silent node does, if it possibly could."""
+        if self.silent_since is None:
+            return self.status is Status.ADMITTED
+        return self.has_asked or self.status is not Status.JOINING
+
+    @property
+    def tag(self) -> bytes:
+        return self.contact[TAG] + _STATUS_BYTES[self.status]
+
+
+class Neighbours:
+    def __init__(self, membership: Membership, replicas: int) -> None:
+        self._endpoint = membership.endpoint
+        self._runtime = membership.runtime
+        self._table = membership.table
+        self._own_id = own_id = membership.table.own_key
+        self._full = max(replicas, FULL_MIN)
+        self.by_id: dict[int, Neighbour] = {}
+        self.radius = ID_BITS
+        self._close = 1 << ID_BITS
+        """The distance within which lie the nearest few, be they replicas yet or not."""
+        self.wanted = ReplicaRange(own_id, b"")
+        """What this node should hold: its range among the live replicas."""
+        self.assigned = self.wanted
+        """What it should answer for: its range among all replicas, the silent ones included."""
+        self._crowded: dict[int, bool] = {}
+        """The buckets taken to hold a full set of replicas, and whether there is proof of that."""
+        self._departed: FIFOCache[bytes, None] = FIFOCache(DEPARTED_MAX)
+        """Boots that an introduction must not bring back."""
+
+    def __iter__(self) -> Iterator[Neighbour]:
+        return iter(self.by_id.values())
+
+    def __len__(self) -> int:
+        return len(self.by_id)
+
+    # Keys
+
+    def covers(self, key_id: int) -> bool:
+        """Whether all the replicas of that key are among the neighbours."""
+        return self._table.bucket_of(key_id) not in self._crowded
+
+    def nearest(self, key_id: int) -> list[Neighbour]:
+        return list(map(self.by_id.__getitem__, sorted(self.by_id, key=key_id.__xor__)))
+
+    # Learning
+
+    def hear(self, contact: Contact, profile: Profile) -> Neighbour | None:
+        """Take a node's word for itself. None if it is no neighbour."""
+        node_id, bucket = id_of(contact), self._table.bucket_of(id_of(contact))
+        if profile.status is Status.ADMITTED and bucket > self.radius:
+            if ReplicaRange(node_id, profile.counts).population(bucket) >= self._full:
+                self._crowded[bucket] = True
+            else:
+                self._crowded.pop(bucket, None)
+        if bucket > self.radius and self._crowded.get(bucket):
+            self.by_id.pop(node_id, None)
+            return None
+        if neighbour := self._add(contact):
+            self._rebind(neighbour, contact)
+            neighbour.status = max(neighbour.status, profile.status)
+        return neighbour
+
+    def learn(self, introductions: Iterable[Introduction], is_joining: bool) -> None:
+        """Silent nodes are only believed in where we have no memory of our own."""
+        for each in introductions:
+            is_new_ground = is_joining or not self.covers(id_of(each.contact))
+            if each.silent and not is_new_ground:
+                continue
+            if each.contact[BOOT] in self._departed or not (neighbour := self._add(each.contact)):
+                continue
+            if neighbour.silent_since is not None and not each.silent:
+                self._rebind(neighbour, each.contact)
+            neighbour.is_introduced = True
+            same_boot = neighbour.contact[BOOT] == each.contact[BOOT]
+            limit = Status.LEAVING if same_boot else Status.ADMITTED
+            neighbour.status = max(neighbour.status, min(each.status, limit))
+
+    def recall(self, replicas: Iterable[Contact]) -> None:
+        """Take back those of an earlier boot."""
+        self.learn((Introduction(each, Status.ADMITTED, True) for each in replicas), True)
+
+    def introductions(self, asker: Contact, compare: Compare) -> list[Introduction]:
+        """Those that the asker may share keys with, and does not know as we do.
+
+        Of two nodes that join at once, the second to ask is so introduced to the first.
+        """
+        asker_id, known, crowded = id_of(asker), compare.known, compare.crowded
+        most = 3 * self._full
+        return [
+            Introduction(each.contact, each.status, not each.is_heard)
+            for rank, each in enumerate(self.nearest(asker_id))
+            if (each.status is not Status.JOINING or (each.has_asked and rank < most))
+            and each.id != asker_id
+            and not crowded >> (each.id ^ asker_id).bit_length() - 1 & 1
+            and each.tag not in known
+        ][:most]
+
+    def compare(self, profile: Profile) -> Compare:
+        proven = (each for each, proof in self._crowded.items() if proof and each > self.radius)
+        known = b"".join([each.tag for each in self])
+        return Compare(profile, known, sum(1 << bucket - 1 for bucket in proven))
+
+    def find(self, contact: Contact) -> Neighbour | None:
+        """The neighbour that has this contact's boot."""
+        neighbour = self.by_id.get(id_of(contact))
+        return neighbour if neighbour and neighbour.contact[BOOT] == contact[BOOT] else None
+
+    def remove(self, contact: Contact) -> None:
+        self._departed[contact[BOOT]] = None
+        if neighbour := self.find(contact):
+            del self.by_id[neighbour.id]
+
+    def review(self) -> None:
+        """Work out the radius and the ranges, and take from the routing table what lies within."""
+        live, assigned = [0] * (ID_BITS + 1), [0] * (ID_BITS + 1)
+        unasked = set()
+        for each in self:
+            bucket = (each.id ^ self._own_id).bit_length()
+            if each.is_replica:
+                assigned[bucket] += 1
+                live[bucket] += each.silent_since is None
+            if each.is_stranger:
+                unasked.add(bucket)
+        radius, full = self.radius, self._full
+        for bucket in [each for each in self._crowded if each <= radius or assigned[each]]:
+            # Our own count takes over, once it rests on more than a sample.
+            if bucket not in unasked if bucket <= radius else not self._crowded[bucket]:
+                del self._crowded[bucket]
+        for bucket in self._crowded:
+            live[bucket] = assigned[bucket] = max(assigned[bucket], full)
+        totals = enumerate(accumulate(live))
+        self.radius = radius = next((bucket for bucket, total in totals if total >= full), ID_BITS)
+        for bucket in range(radius + 1, ID_BITS + 1):
+            if bucket not in self._crowded and not (assigned[bucket] and live[bucket] < full):
+                self._crowded[bucket] = bool(assigned[bucket])
+                live[bucket] = assigned[bucket] = full
+        self.wanted = ReplicaRange.of(self._own_id, live, full)
+        self.assigned = ReplicaRange.of(self._own_id, assigned, full)
+        self._prune()
+        self._scan_table()
+        distances = sorted(map(self._own_id.__xor__, self.by_id))
+        self._close = distances[full] if len(distances) > full else 1 << ID_BITS
+
+    def is_close(self, neighbour: Neighbour) -> bool:
+        return neighbour.id ^ self._own_id < self._close
+
+    def _prune(self) -> None:
+        for node_id in [each for each in self.by_id if (each ^ self._own_id) >> self.radius]:
+            if self._table.bucket_of(node_id) in self._crowded:
+                del self.by_id[node_id]
+
+    def _scan_table(self) -> None:
+        table = self._table
+        for node_id in table.subtree(self._own_id, self.radius):
+            contact, neighbour = table.entries[node_id], self.by_id.get(node_id)
+            if neighbour is None:
+                if not self._endpoint.has_failed(contact):
+                    self._add(contact)
+            elif neighbour.contact != contact and (
+                neighbour.silent_since is not None
+                or neighbour.contact[BOOT] == contact[BOOT]
+                or incarnation_of(contact) > incarnation_of(neighbour.contact)
+            ):
+                self._rebind(neighbour, contact)
+
+    def _add(self, contact: Contact) -> Neighbour | None:
+        node_id = id_of(contact)
+        if node_id not in self.by_id:
+            if node_id == self._own_id or is_guest(contact) or len(self) >= NEIGHBOURS_MAX:
+                return None
+            self.by_id[node_id] = Neighbour(node_id, contact, self._runtime.now)
+        return self.by_id[node_id]
+
+    def _rebind(self, neighbour: Neighbour, contact: Contact) -> None:
+        if neighbour.contact[BOOT] != contact[BOOT]:
+            neighbour.status = min(neighbour.status, Status.ADMITTED)
+            neighbour.tried_at, neighbour.drained = NEVER, False
+        neighbour.contact = contact
