@@ -21,11 +21,13 @@ from emulator.fuzz.checkers.jobs import JobIndex
 from emulator.fuzz.checkers.lifetimes import Lifetimes
 from emulator.fuzz.checkers.records import Records
 from emulator.fuzz.checkers.searches import Searches
+from emulator.fuzz.checkers.storms import Storms
 from emulator.fuzz.checkers.unity import Unity
 from emulator.fuzz.checkers.writes import Writes
 from emulator.run import run
 from emulator.scenario import Scenario
 from overlay.core.errors import InputError
+from overlay.core.runtime import SECOND
 
 NODES_MAX = 500
 """The checkers compare every host with every other."""
@@ -103,7 +105,15 @@ class _Trial:
         self._fleet = fleet
         self._stage = stage = Stage(fleet, self._report)
         self._unity, self._writes = Unity(stage), Writes(stage)
-        kinds: list[type[Checker]] = [Records, Lifetimes, Departures, JobIndex, OnePolicy, OneKey]
+        kinds: list[type[Checker]] = [
+            Storms,
+            Records,
+            Lifetimes,
+            Departures,
+            JobIndex,
+            OnePolicy,
+            OneKey,
+        ]
         if Counts.applies(fleet.settings):
             kinds += [Counts, Completeness]
         if Searches.applies(fleet.settings):
@@ -112,7 +122,7 @@ class _Trial:
 
     def _report(self, failure: Failure) -> None:
         self._failures.setdefault(failure.invariant, failure)
-        if failure.invariant == self._until:
+        if failure.invariant in (self._until, "no-storm"):
             raise _Found
 
     def _look(self) -> None:
@@ -142,8 +152,7 @@ class _Trial:
                 for failure in [first, *(() if first.invariant == Unity.goal else shortfalls)]:
                     self._report(failure)
                 return None
-            fleet.run_for(LOOK_EVERY_S)
-            self._look()
+            self._stage.timeline.run_until(fleet.engine.now + LOOK_EVERY_S * SECOND)
 
     def _shortfalls(self, probing: bool) -> Iterator[Failure]:
         groups = self._unity.groups()

@@ -181,6 +181,13 @@ def jobs_are_not_indexed(monkeypatch):
     monkeypatch.setattr(Catalogue, "_hints", lambda *_: [])
 
 
+def every_datagram_is_sent_back_twice(monkeypatch):
+    def reflect(node):
+        node.runtime.deliver = lambda data, source: [node.runtime.send(source, data) for _ in "12"]
+
+    after_start(monkeypatch, 2, reflect)
+
+
 def after_start(monkeypatch, delay_s, act):
     def start(original, node):
         original(node)

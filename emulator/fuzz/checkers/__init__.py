@@ -30,6 +30,7 @@ Invariant = Literal[
     "no-false-conflict",
     "exact-lifetimes",
     "no-false-full",
+    "no-storm",
     "no-exception",
     # after the faults
     "one-overlay",

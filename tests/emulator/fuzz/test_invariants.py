@@ -52,6 +52,7 @@ PLANTED = [
     (bugs.every_condition_fails, "no-false-conflict"),
     (bugs.copies_never_age, "exact-lifetimes"),
     (bugs.an_empty_store_is_full, "no-false-full"),
+    (bugs.every_datagram_is_sent_back_twice, "no-storm"),
     (bugs.a_failure_raises, "no-exception"),
     (bugs.the_failed_are_shunned, "one-overlay"),
     (bugs.silent_slots_stay, "exact-totals"),
