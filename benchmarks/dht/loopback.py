@@ -20,7 +20,7 @@ from overlay.host.keyring import new_key, write_key_file
 from overlay.host.lifecycle import open_agent
 from overlay.host.settings import HTTP_OFF, HostSettings
 
-CALLERS = 8
+CALLERS = 32
 SETTLE_S = 5
 
 

@@ -165,7 +165,7 @@ class Acceptor:
     def _write(self) -> bool:
         if self._unwritten:
             try:
-                self._storage.write(TABLE, self._unwritten)
+                self._storage.write_behind(TABLE, self._unwritten)
             except OverlayError:
                 return False
             self._unwritten = {}

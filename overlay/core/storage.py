@@ -35,6 +35,13 @@ class Storage(ABC):
         A power cut may undo the latest writes, back to the last `sync`. It keeps their order.
         """
 
+    def write_behind(self, table: str, changes: Changes) -> None:
+        """As `write`, but without waiting for the disk, so a failure may show only at a `sync`.
+
+        Until then, even the end of the process may undo it.
+        """
+        self.write(table, changes)
+
     @abstractmethod
     def sync(self, done: Synced) -> None:
         """Call back, perhaps at once, when all writes so far would survive a power cut."""

@@ -49,7 +49,9 @@ class Write(Message, tag=34):
     entry: Entry
     asked: Tags
     blind: bool
-    """The writer's read of the key was incomplete."""
+    """The writer has heard no in-sync replica of the key."""
+    waited: Natural = 0
+    """How long ago the put began."""
 
 
 class Role(Struct, array_like=True, frozen=True, gc=False):
@@ -78,6 +80,8 @@ class Answer(Message, tag=33):
     more: bool = False
     digest: Natural = 0
     """Equal in two answers that have, or would have had, the same entries."""
+    outdated: bool = False
+    """It has held a greater version since before the put began, so the writer's clock lags."""
     trouble: Annotated[str, Meta(max_length=TROUBLE_CHARACTERS_MAX)] = ""
     """Why the host cannot store a write, for the user."""
 

@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 from overlay.core.contact import ID_BITS, Contact, id_of
 from overlay.core.errors import Unreachable
 from overlay.core.procedure import Procedure, Sleep, Steps, result_of
-from overlay.core.runtime import SECOND
+from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.dht.messages import Answer, Read, Scope, Tags
 from overlay.dht.records import Entry, Page, Record, Slot, newest
 from overlay.dht.survey import PATIENCE, RETRY_PAUSE, TIMEOUT, Context, Search, Survey
 
 WIDTH_MIN = 4
 """Even with one replica, a search must be wide enough to get round a dead end."""
+NEARBY = 30 * MILLISECOND
 SLOW_FOR = SECOND
 """How long a read that is not sure waits for replies that are late."""
 
@@ -31,7 +32,7 @@ class Reading(Survey[T]):
         super().__init__(context, slot, replicas)
         self._routes: dict[int, Contact] = {}
         """Nodes on the way to the key, until one of them has named its replicas."""
-        self._is_named = False
+        self._is_named = self._has_topped_up = False
         self._fetched: dict[int, tuple[Answer, int]] = {}
         """By digest, an answer that came with its entries, and when."""
         self._fetching: dict[int, int] = {}
@@ -99,12 +100,17 @@ class Reading(Survey[T]):
             self.finish(self.conclude())
             return
         self._route()
+        self._top_up()
         if self.awaited or (self._search and not self._search.done):
             return
         if not self._search and (self.slow or self.silent or not self._is_named):
             self._seek()
         elif not self.lingers():
             self.finish(self.conclude())
+
+    def is_frugal(self) -> bool:
+        """Far away, it pays to ask all the replicas and go on with the quickest."""
+        return self.endpoint.round_trip(self.asked[min(self.spare)]) < NEARBY
 
     def lingers(self) -> bool:
         """Whether it is worth waiting, though it has heard all that it could expect."""
@@ -133,11 +139,11 @@ class Reading(Survey[T]):
         return [answer for answer, _ in self._fetched.values()]
 
     def _follow(self, contacts: list[Contact]) -> None:
-        """Those that are likely to be replicas are asked at once."""
+        """Those that are likely to be replicas need not wait to be named."""
         fleet_size, key_id = self.context.membership.table.estimate_size(), self.slot[0]
         self._routes.update((id_of(each), each) for each in contacts)
         near = (self.replicas << ID_BITS) // fleet_size
-        self.ask(each for each in contacts if id_of(each) ^ key_id < near)
+        self.enlist(each for each in contacts if id_of(each) ^ key_id < near)
 
     def _route(self) -> None:
         if not self._is_named and not self._search:
@@ -145,7 +151,21 @@ class Reading(Survey[T]):
             routes = self._routes
             live = [each for each in routes if each not in failed and not has_failed(routes[each])]
             nearest = sorted(live, key=self.slot[0].__xor__)[: self.context.parallelism]
-            self.ask(routes[each] for each in nearest)
+            self.enlist(routes[each] for each in nearest)
+            self.ask([each for each in nearest if each in self.spare])
+
+    def _top_up(self) -> None:
+        """At first as few as could make it sure, if that saves more work than it loses time."""
+        if not self.spare:
+            return
+        if self.slow or self.silent or not self.is_frugal():
+            self.ask_spares()
+        elif self._is_named and not self._has_topped_up:
+            self._has_topped_up = True
+            heard, replicas = self.tally()
+            self.ask_spares(max(self.quorum_of(replicas) - heard - len(self.awaited), 1))
+        elif not self.awaited:
+            self.ask_spares()
 
     def _fetch(self) -> None:
         """Ask one node for each set of entries that was left out for its size."""
@@ -174,9 +194,15 @@ class ReadEntry(Reading[Entry | None]):
 
 
 class ReadVersion(ReadEntry):
-    """What a write begins with. It is the write that waits for replicas to settle."""
+    """What a put begins with. One in-sync replica is enough, as the write will hear the rest."""
 
     scope = Scope.VERSION
+
+    def quorum_of(self, replicas: int) -> int:
+        return 1
+
+    def is_frugal(self) -> bool:
+        return True
 
     def lingers(self) -> bool:
         return False

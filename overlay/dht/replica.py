@@ -119,7 +119,8 @@ class Replica:
         return answer
 
     def _on_write(self, _: Contact, write: Write, reply: Reply) -> None:
-        entry, key_id = write.entry, write.entry.slot[0]
+        entry, slot = write.entry, write.entry.slot
+        key_id = slot[0]
         answer = self._describe(key_id, entry.replicas, write.asked)
 
         def respond(error: OverlayError | None) -> None:
@@ -137,6 +138,10 @@ class Replica:
         except StoreFull as error:
             respond(error)
             return
+        answer.outdated = any(
+            held.entry.version > entry.version and self._runtime.now - held.since >= write.waited
+            for held in self._store.find(slot)
+        )
         self._store.sync(respond)
         if not self._neighbours.wanted.has(key_id, entry.replicas):
             self.on_stray()

@@ -98,6 +98,8 @@ class Survey(Operation[T], Caller):
         self.began = self.runtime.now
         self.asked: dict[int, Contact] = {}
         self.answers: dict[int, Answer] = {}
+        self.spare: set[int] = set()
+        """Counted as asked, though their turn has not come."""
         self.awaited: set[int] = set()
         self.slow: set[int] = set()
         """Asked, and past the time when a reply was due."""
@@ -117,9 +119,8 @@ class Survey(Operation[T], Caller):
     def tags(self) -> Tags:
         return b"".join([each[TAG] for each in self.asked.values()])
 
-    def ask(self, contacts: Iterable[Contact]) -> None:
-        """Ask those that have not been asked, or have restarted since they were."""
-        fresh = []
+    def enlist(self, contacts: Iterable[Contact]) -> None:
+        """Take as spares those that have not been asked, or have restarted since they were."""
         for contact in contacts:
             node_id = id_of(contact)
             known = self.asked.get(node_id)
@@ -130,29 +131,34 @@ class Survey(Operation[T], Caller):
                 if self.endpoint.has_failed(contact):
                     self.silent.add(node_id)
                 else:
-                    fresh.append(node_id)
-        self.ask_again(fresh)
+                    self.spare.add(node_id)
+                    self.silent.discard(node_id)
 
-    def ask_again(self, node_ids: list[int]) -> None:
+    def ask(self, node_ids: list[int]) -> None:
         if node_ids:
             question = self.question(self.tags)
             self.awaited.update(node_ids)
-            self.silent.difference_update(node_ids)
+            self.spare.difference_update(node_ids)
             for node_id in node_ids:
                 self.endpoint.request(self.asked[node_id], question, self)
 
+    def ask_spares(self, count: int | None = None) -> None:
+        if self.spare:
+            self.ask(sorted(self.spare, key=self.slot[0].__xor__)[:count])
+
     def take(self, peer: Contact, answer: Answer) -> None:
-        """Note an answer, and ask the replicas that it names."""
+        """Note an answer, and enlist the replicas that it names."""
         node_id = id_of(peer)
         earlier = self.answers.get(node_id)
         self.asked[node_id], self.answers[node_id] = peer, answer
         self.awaited.discard(node_id)
+        self.spare.discard(node_id)
         self.slow.discard(node_id)
         self.silent.discard(node_id)
         if earlier and earlier.role.settling and not answer.role.settling:
-            self.ask_again([each for each in self._settling() if each not in self.awaited])
+            self.ask([each for each in self._settling() if each not in self.awaited])
         if answer.others:
-            self.ask(self.context.membership.table.unpack(answer.others))
+            self.enlist(self.context.membership.table.unpack(answer.others))
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
         if not self.done:
@@ -219,5 +225,5 @@ class Survey(Operation[T], Caller):
     def _on_alarm(self) -> None:
         if not self.awaited and not self.is_sure():
             settling, random = self._settling(), self.runtime.stream("dht")
-            self.ask_again(random.sample(settling, min(len(settling), PROBES)))
+            self.ask(random.sample(settling, min(len(settling), PROBES)))
         self.advance()

@@ -1,13 +1,13 @@
 """Writing a value or a tombstone.
 
-A put reads the key's version, which also brings the writer's clock up to the replicas', and writes
-a later one to every replica that it can reach. One copy is enough for it to succeed, so it works on
-every side of a partition; it is complete if a majority of the in-sync replicas have synced it.
+A put reads the key's version from one replica, which brings the writer's clock up to date, and
+writes a later one to every replica that it can reach. If one of those shows that the clock was
+still behind, it writes once more. One copy is enough to succeed, so it works on every side of a
+partition; it is complete if a majority of the in-sync replicas have synced it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from overlay.core.contact import Contact, id_of
 from overlay.core.errors import Unreachable
 from overlay.core.procedure import Procedure, Steps, result_of
 from overlay.core.runtime import MILLISECOND, SECOND
@@ -34,15 +34,17 @@ class WriteEntry(Survey[Written]):
         self._blind = not read.complete
         self._confirming_since: int | None = None
         self._was_whole = not read.slow and not read.silent
-        self.ask(read.targets())
+        self.enlist(read.targets())
+        self.ask_spares()
         self.slow |= self.awaited & read.slow
         self.awaited -= read.slow
-        self._missed(read.asked[each] for each in read.nearest(read.asked) if each in read.silent)
+        self._passed_over = [each for each in read.nearest(read.asked) if each in read.silent]
         self.advance()
 
     def question(self, asked: Tags) -> Write:
         assert self._entry
-        return Write(self._entry.aged(self.runtime.now - self.began), asked, self._blind)
+        now = self.runtime.now
+        return Write(self._entry.aged(now - self.began), asked, self._blind, now - self._read_at)
 
     def quorum_of(self, replicas: int) -> int:
         return replicas // 2 + 1
@@ -50,8 +52,15 @@ class WriteEntry(Survey[Written]):
     def counts(self, answer: Answer) -> bool:
         return not answer.role.leaving and not answer.trouble
 
+    @property
+    def was_outdated(self) -> bool:
+        return any(answer.outdated for answer in self.answers.values())
+
     def advance(self) -> None:
-        if self.done or self.awaited:
+        if self.done:
+            return
+        self.ask_spares()
+        if self.awaited:
             return
         if self.is_sure():
             self._finish_if_confirmed()
@@ -70,7 +79,7 @@ class WriteEntry(Survey[Written]):
     def on_end(self) -> None:
         super().on_end()
         self._entry = None
-        self._missed(self.asked[each] for each in sorted(self.slow | self.silent))
+        self._report_missed(sorted({*self.slow, *self.silent, *self._passed_over}))
 
     def _finish_if_confirmed(self) -> None:
         """If some replicas are silent, they may be with the quorum, which would write us off."""
@@ -92,10 +101,10 @@ class WriteEntry(Survey[Written]):
         elif now >= self._confirming_since + CONFIRM_FOR:
             self.on_deadline()
 
-    def _missed(self, replicas: Iterable[Contact]) -> None:
+    def _report_missed(self, node_ids: list[int]) -> None:
         """Have a node that took the write look after each that did not."""
         takers = [each for each, answer in self.answers.items() if self.counts(answer)]
-        for node_id in map(id_of, replicas) if takers else ():
+        for node_id in node_ids if takers else ():
             self.endpoint.request(self.asked[min(takers, key=node_id.__xor__)], Silent(node_id))
 
 
@@ -116,7 +125,12 @@ class Put(Procedure[Written]):
         began = runtime.now
         read.start()
         current = yield from result_of(read)
-        entry = make_entry(current.version if current else ABSENT).aged(runtime.now - began)
-        written = yield from result_of(WriteEntry(context, entry, read))
+        base = current.version if current else ABSENT
+        entry = make_entry(base)
+        write = WriteEntry(context, entry.aged(runtime.now - began), read)
+        written = yield from result_of(write)
+        if write.was_outdated and (later := make_entry(base)).version != entry.version:
+            write = WriteEntry(context, later.aged(runtime.now - began), read)
+            written = yield from result_of(write)
         self.complete = written.complete
         return written

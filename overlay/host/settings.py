@@ -52,7 +52,7 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     tls_key: Path | None = None
     dns: str | None = None
     """Where to answer for the zone `overlay.`, over UDP and TCP."""
-    fsync: bool = False
+    fsync: bool = True
     """Wait for the disk before acknowledging a write, so that it survives a power cut."""
     sensor_period: Duration = Duration(5 * SECOND)
     exporters: tuple[ExporterSettings, ...] = ()

@@ -1,9 +1,11 @@
 """One small value that a node keeps on disk, and always replaces whole."""
 
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from msgspec import msgpack
 
+from overlay.core.errors import OverlayError
 from overlay.core.storage import Storage
 
 T = TypeVar("T")
@@ -23,6 +25,12 @@ class Cell(Generic[T]):
         data = self._storage.load(self._table).get(b"")
         return None if data is None else msgpack.decode(data, type=self._kind)
 
-    def save(self, value: T | None) -> None:
-        """None empties it. Raises `StoreFull`."""
-        self._storage.write(self._table, {b"": None if value is None else msgpack.encode(value)})
+    def save(self, value: T) -> None:
+        """Raises `StoreFull`."""
+        self._storage.write(self._table, {b"": msgpack.encode(value)})
+
+    def note(self, value: T | None) -> None:
+        """For what the node can do without: it neither waits nor fails. None empties the cell."""
+        with suppress(OverlayError):
+            data = None if value is None else msgpack.encode(value)
+            self._storage.write_behind(self._table, {b"": data})

@@ -1,11 +1,8 @@
 """Carries the fleet's clock over a restart, so that later writes still win after a power cut."""
 
-from contextlib import suppress
-
 from overlay.core.clock import Clock
 from overlay.core.runtime import SECOND
 from overlay.core.storage import Storage
-from overlay.dht.store import StoreFull
 from overlay.persistence.cell import Cell
 
 UNNOTED_MAX = 120 * SECOND
@@ -27,5 +24,4 @@ class RememberedClock:
         clock.on_first_contact.append(lambda _: self.note())
 
     def note(self) -> None:
-        with suppress(StoreFull):
-            self._cell.save((self._clock.now, self._storage.now))
+        self._cell.note((self._clock.now, self._storage.now))

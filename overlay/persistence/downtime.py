@@ -1,10 +1,7 @@
 """How long a host has been out of service, from a note that its node renews while it runs."""
 
-from contextlib import suppress
-
 from overlay.core.storage import Storage
 from overlay.dht import absence
-from overlay.dht.store import StoreFull
 from overlay.persistence.cell import Cell
 
 
@@ -28,5 +25,4 @@ class Downtime:
     def note(self) -> None:
         now = self._storage.now
         if self._serving_from is not None and now >= self._serving_from:
-            with suppress(StoreFull):
-                self._served_at.save(now)
+            self._served_at.note(now)

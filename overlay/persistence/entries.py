@@ -33,11 +33,11 @@ class EntryJournal:
     def save(self, entries: Sequence[Entry]) -> None:
         now = self._storage.now
         rows = {_encode((each.namespace, each.key, each.sub)): _row(each, now) for each in entries}
-        self._storage.write(TABLE, rows)
+        self._storage.write_behind(TABLE, rows)
 
     def forget(self, slots: Sequence[Slot]) -> None:
         with suppress(StoreFull):
-            self._storage.write(TABLE, {_encode(slot[1:]): None for slot in slots})
+            self._storage.write_behind(TABLE, {_encode(slot[1:]): None for slot in slots})
 
     def sync(self, done: Synced) -> None:
         self._storage.commit(done)

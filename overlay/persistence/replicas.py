@@ -1,11 +1,8 @@
 """Remembers a node's fellow replicas, so that after a restart it knows whom to catch up with."""
 
-from contextlib import suppress
-
 from overlay.core.contact import Contact
 from overlay.core.storage import Storage
 from overlay.dht.service import Dht
-from overlay.dht.store import StoreFull
 from overlay.persistence.cell import Cell
 
 
@@ -27,9 +24,8 @@ class RememberedReplicas:
     def note(self) -> None:
         self._is_stale, contacts = False, self._dht.fellow_replicas()
         if contacts != self.contacts:
-            with suppress(StoreFull):
-                self._cell.save(contacts)
-                self.contacts = contacts
+            self._cell.note(contacts)
+            self.contacts = contacts
 
     def _on_step(self) -> None:
         self._is_stale = True

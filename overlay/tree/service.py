@@ -54,7 +54,7 @@ class Tree:
         self._internal: dict[str, Callable[[Question], Aggregate[Any]]] = {}
         for text in settings.totals:
             self.vertices.keep(compile_question(Question(text)))
-        self.standing = Register(settings.standing)
+        self.standing = Register(settings.standing, membership.endpoint.clock)
         self._anti_entropy = AntiEntropy(membership, self.vertices, self.standing, Offer, Holding)
         self._for_queries: set[int] = set()
         """The keys of the aggregates that are kept for standing queries alone."""

@@ -2,6 +2,7 @@
 
 from functools import partial
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from emulator.fleet import Fleet
 from emulator.network import Network, grid
 from overlay.core import wire
+from overlay.core.clock import Clock
 from overlay.core.errors import InputError, OverlayError
 from overlay.settings import Settings
 from overlay.tree.functions.selection import Question
@@ -23,6 +25,10 @@ SUM = StandingQuery("sum", "sum(x)")
 
 
 settled = partial(fleets.settled, attributes=fleets.in_racks, over_s=2)
+
+
+def still_clock():
+    return Clock(SimpleNamespace(now=0))
 
 
 def register(fleet, host, query):
@@ -176,7 +182,7 @@ def test_the_most_queries_and_removals_still_travel():
 def test_copies_agree_whatever_the_order_of_merging(fields):
     entries, digests = [QueryEntry(*each) for each in fields], set()
     for seed in range(4):
-        copy = Register(())
+        copy = Register((), still_clock())
         for entry in Random(seed).sample(entries * 2, 2 * len(entries)):
             copy.merge([entry])
         digests.add(copy.digest)
@@ -184,7 +190,7 @@ def test_copies_agree_whatever_the_order_of_merging(fields):
 
 
 def test_a_query_from_a_later_release_is_passed_on_and_not_run():
-    copy = Register(())
+    copy = Register((), still_clock())
     copy.merge([QueryEntry(1, "new", wire.encode({"name": "new", "expr": "mode(x)"}))])
     assert (list(copy.held), copy.running) == (["new"], {})
 
@@ -193,7 +199,7 @@ def test_refusals_change_nothing():
     def full_disk(_):
         raise OverlayError("the disk is full")
 
-    copy = Register([SUM])
+    copy = Register([SUM], still_clock())
     with pytest.raises(InputError, match="in the settings"):
         copy.remove("sum")
     with pytest.raises(InputError, match="2,048 bytes"):

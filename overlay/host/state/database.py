@@ -1,15 +1,21 @@
 """The `Storage` of a real node, in SQLite. It also keeps the host's attributes and policies.
 
-A write is committed before it returns, so killing the process loses nothing. A write that fails is
-rolled back and refused; what was stored before stays readable.
+Writes made behind wait in a queue, and a thread commits all that have gathered as one transaction,
+so many share one sync and the node's loop waits for none. If that fails, they stay in the queue,
+and every further write is refused until it can be committed. What was stored before stays readable.
 """
 
 import logging
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any, Self
+
+import trio
 
 from overlay.core.attributes import Value
 from overlay.core.storage import Changes, Storage, Synced
@@ -22,15 +28,21 @@ log = logging.getLogger(__name__)
 
 
 class State(Storage):
-    """One state directory, locked until `close`. With `fsync`, every write is synced."""
+    """One state directory, locked until `close`. With `fsync`, every commit is synced."""
 
     def __init__(
-        self, directory: Path, fsync: bool = False, clock: Callable[[], HostTime] = host_time
+        self, directory: Path, fsync: bool = True, clock: Callable[[], HostTime] = host_time
     ) -> None:
         self.path = directory / statefile.STATE_FILE
+        self.on_loop: Callable[[Callable[[], object]], object] | None = None
+        """Runs a callback on the node's loop, from any thread. Without it, nothing is queued."""
         self._clock = clock
         self._fsync = fsync
-        self._failing = False
+        self._failing = self._is_closed = self._is_committing = self._must_sync = False
+        self._queue: deque[tuple[str, Changes]] = deque()
+        self._waiters: list[Synced] = []
+        self._lock = Lock()
+        """Guards the connection, and taking from the queue."""
         with ExitStack() as stack:
             stack.enter_context(statefile.lock_directory(directory))
             self._database = stack.enter_context(statefile.open_database(self.path))
@@ -40,7 +52,7 @@ class State(Storage):
                 self.policies: dict[str, bytes] = dict(self._read("policies"))
                 """Signed releases and their texts, as they were when the node last stopped."""
             self._resources = stack.pop_all()
-        self.sync(lambda _: None)  # a node that was killed may have left writes unsynced
+        self._flush(synced=True)  # a node that was killed may have left writes unsynced
 
     def __enter__(self) -> Self:
         return self
@@ -49,15 +61,17 @@ class State(Storage):
         self.close()
 
     def close(self) -> None:
-        with self._resources:
-            self.sync(lambda _: None)
+        self._flush(synced=True)
+        with self._lock:
+            self._is_closed = True
+            self._resources.close()
 
     @property
     def now(self) -> int:
         return self._opened_at + self._clock().uptime_us - self._opened_uptime
 
     def load(self, table: str) -> Mapping[bytes, bytes]:
-        with statefile.explaining(self.path):
+        with self._lock, statefile.explaining(self.path):
             query = "SELECT key, value FROM rows WHERE name = ?"
             return dict(self._database.execute(query, (table,)))
 
@@ -65,12 +79,23 @@ class State(Storage):
         with self._transaction(self._fsync) as database:
             put_rows(database, table, changes)
 
+    def write_behind(self, table: str, changes: Changes) -> None:
+        if self._failing or not self.on_loop:
+            self.write(table, changes)
+        else:
+            self._queue.append((table, dict(changes)))
+            self._start_commit()
+
     def sync(self, done: Synced) -> None:
-        try:
-            with self._transaction(synced=True):
-                pass  # syncing one commit syncs the whole log
-        except StoreFull as error:
-            done(error)
+        self._must_sync = True
+        self.commit(done)
+
+    def commit(self, done: Synced) -> None:
+        if not self.on_loop:
+            done(self._flush(self._fsync or self._must_sync))
+        elif self._queue or self._is_committing or (self._must_sync and not self._fsync):
+            self._waiters.append(done)
+            self._start_commit()
         else:
             done(None)
 
@@ -106,20 +131,61 @@ class State(Storage):
     def _read(self, table: str) -> list[Any]:
         return self._database.execute(f"SELECT * FROM {table}").fetchall()
 
+    def _start_commit(self) -> None:
+        """The caller goes on first, so that the rest of its batch of datagrams joins in."""
+        if self.on_loop and not self._is_committing:
+            self._is_committing = True
+            self.on_loop(self._commit_off_loop)
+
+    def _commit_off_loop(self) -> None:
+        on_loop = self.on_loop
+        assert on_loop
+        waiters, self._waiters = self._waiters, []
+        synced, self._must_sync = self._fsync or self._must_sync, False
+        trio.lowlevel.start_thread_soon(
+            partial(self._flush, synced),
+            lambda outcome: on_loop(lambda: self._on_committed(waiters, outcome.unwrap())),
+        )
+
+    def _on_committed(self, waiters: list[Synced], error: StoreFull | None) -> None:
+        self._is_committing = False
+        if not self._queue and (self._fsync or not self._must_sync):
+            waiters, self._waiters = waiters + self._waiters, []  # nothing was written since
+        if self._waiters or (self._queue and not error):
+            self._start_commit()
+        for done in waiters:
+            done(error)
+
+    def _flush(self, synced: bool) -> StoreFull | None:
+        try:
+            with self._transaction(synced):
+                return None  # syncing one commit syncs the whole log
+        except StoreFull as error:
+            return error
+
     @contextmanager
     def _transaction(self, synced: bool) -> Iterator[sqlite3.Connection]:
-        """Each notes the time too, or a wall clock stepped since would cut lifetimes short."""
-        try:
-            self._database.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-            with self._database as database:
-                yield database
-                time = self.now, *self._clock()
-                database.execute("REPLACE INTO clock VALUES (1, ?, ?, ?, ?)", time)
-        except sqlite3.DatabaseError as error:
-            if not self._failing:
-                log.error("%s: %s; writes are refused until that is mended", self.path, error)
-            self._failing = True
-            with suppress(sqlite3.DatabaseError):  # the log may hold room that can be reused
-                self._database.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            raise StoreFull(f"cannot write {self.path}: {error}; check that disk") from None
-        self._failing = False
+        """It begins with the queued writes, and notes the time so that lifetimes stay true."""
+        with self._lock:
+            if self._is_closed:
+                raise StoreFull("the node has stopped")
+            database, queued = self._database, self._queue.copy()
+            level = "FULL" if synced and self.durable else "NORMAL"
+            try:
+                database.execute(f"PRAGMA synchronous = {level}")
+                with database:
+                    for table, changes in queued:
+                        put_rows(database, table, changes)
+                    yield database
+                    time = self.now, *self._clock()
+                    database.execute("REPLACE INTO clock VALUES (1, ?, ?, ?, ?)", time)
+            except sqlite3.DatabaseError as error:
+                if not self._failing:
+                    log.error("%s: %s; writes are refused until that is mended", self.path, error)
+                self._failing = True
+                with suppress(sqlite3.DatabaseError):  # the log may hold room that can be reused
+                    database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                raise StoreFull(f"cannot write {self.path}: {error}; check that disk") from None
+            self._failing = False
+            for _ in queued:
+                self._queue.popleft()

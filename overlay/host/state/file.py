@@ -56,7 +56,7 @@ def open_database(path: Path) -> Iterator[sqlite3.Connection]:
     with explaining(path):
         os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))  # SQLite's own mode is 0644
         found = _inspect(path)
-        database = sqlite3.connect(path)
+        database = sqlite3.connect(path, check_same_thread=False)
     with closing(database):
         with explaining(path):
             database.execute("PRAGMA journal_mode = WAL")

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from overlay.core import wire
+from overlay.core.clock import Clock
 from overlay.core.errors import InputError
 from overlay.core.wording import quote
 from overlay.replication.anti_entropy import Sync
@@ -59,7 +60,7 @@ class StandingQuery(Goal, frozen=True, omit_defaults=True, forbid_unknown_fields
 
 class QueryEntry(Struct, array_like=True, frozen=True, order=True):
     counter: Annotated[int, Meta(ge=1, lt=2**62)]
-    """Greater than any that its writer had seen."""
+    """A reading of the fleet's clock, so the later write wins."""
     name: Annotated[str, Meta(max_length=NAME_CHARACTERS_MAX)]
     query: Annotated[bytes, Meta(max_length=QUERY_BYTES_MAX)]
 
@@ -76,8 +77,11 @@ class Holding(Sync, tag=23):
 
 
 class Register(ReplicatedMap[str, QueryEntry, QueryEntry]):
-    def __init__(self, listed: Sequence[StandingQuery]) -> None:
+    def __init__(self, listed: Sequence[StandingQuery], clock: Clock) -> None:
         super().__init__()
+        self._clock = clock
+        self._written_alone: list[QueryEntry] = []
+        clock.on_first_contact.append(self._restamp)
         self.listed = {query.name: query for query in listed}
         """From this host's settings. They stay here, and hide registered ones of their names."""
         self.running = dict(self.listed)
@@ -134,8 +138,18 @@ class Register(ReplicatedMap[str, QueryEntry, QueryEntry]):
             raise InputError(f"{quote(name)} is in the settings, as tree.standing; change it there")
 
     def _write(self, name: str, query: bytes) -> None:
-        counter = max((entry.counter for entry in self.held.values()), default=0) + 1
-        self.write(QueryEntry(counter, name, query))
+        newest = max((entry.counter for entry in self.held.values()), default=0)
+        self.write(entry := QueryEntry(self._clock.tick(after=newest), name, query))
+        if not self._clock.has_met:
+            self._written_alone = [
+                *(each for each in self._written_alone if each.name != name),
+                entry,
+            ]
+
+    def _restamp(self, leap: int) -> None:
+        """What was written before the fleet's clock was heard takes its true place."""
+        alone, self._written_alone = self._written_alone, []
+        self.merge(QueryEntry(each.counter + leap, each.name, each.query) for each in alone)
 
     def _decode_queries(self, _: list[QueryEntry]) -> None:
         self.running, self.waiting = dict(self.listed), {}
