@@ -53,7 +53,7 @@ class Keyrings:
         sealer = _LabellingRuntime(host, ring.keys)
         holder = KeyHolder(node.endpoint, ring, sealer, partial(self.stored.__setitem__, host))
         node.add("keys", partial(Keys, holder=holder))
-        node.endpoint.runtime = sealer
+        node.endpoint.runtime = node.endpoint.paths.runtime = sealer
         host.machine.deliver = partial(self._open, host, holder, node.receive)
 
     def _open(

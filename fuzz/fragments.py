@@ -23,7 +23,9 @@ def check(data: bytes) -> None:
     machine = engine.add_machine()
     machine.boot()
     delivered: list[bytes] = []
-    fragments = Fragments(machine, RoundTrips(), _check_sent, delivered.append)
+    fragments = Fragments(
+        machine, RoundTrips(), _check_sent, lambda frame, _: delivered.append(frame)
+    )
     for verb, transfer, index, size in zip(*[iter(data)] * 4, strict=False):
         peer, total = PEERS[transfer % 2], TOTALS[size % 4]
         match verb % 8:

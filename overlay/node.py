@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from overlay.consensus.service import Consensus
 from overlay.core.attributes import Attributes, Value
-from overlay.core.contact import BOOT_BYTES, WILL_NOT_LEAD, Address, Contact, hash_id, make_contact
+from overlay.core.contact import BOOT_BYTES, WILL_NOT_LEAD, Address, hash_id, make_contact
 from overlay.core.endpoint import Endpoint
 from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
@@ -20,6 +20,7 @@ from overlay.core.runtime import SECOND, Runtime
 from overlay.core.storage import NoStorage, Storage
 from overlay.dht.service import Dht
 from overlay.discovery.service import Discovery
+from overlay.membership.hints import Hints
 from overlay.membership.service import Membership
 from overlay.persistence.service import Persistence
 from overlay.policy.fleet.service import Policies
@@ -67,6 +68,7 @@ class Node:
         neighbours = max(settings.dht.replicas, NEIGHBOURS_MIN)
         confined = bool(settings.tree.neighbours)
         self.membership = Membership(self.endpoint, seeds, neighbours, confined)
+        Hints(self.membership)
         self.on_start: Listeners[[]] = Listeners()
         """It is about to join; `membership.on_joined` tells when it has."""
         self.on_leave: Listeners[[]] = Listeners()
@@ -88,6 +90,9 @@ class Node:
         """The host's way to run commands. With none, it refuses every order."""
         self._booted_at = runtime.now
         self.tree.offer_family(".exec", lambda question: self.execution.resolve(question))
+        self.membership.partners.append(lambda: (each.contact for each in self.dht.neighbours))
+        self.membership.majority.cut_off = lambda: self.cut_off
+        self.membership.majority.quorum = None if confined else self.quorum
         for service_name, service in services.items():
             self.add(service_name, service)
 
@@ -122,13 +127,9 @@ class Node:
         duties = self.consensus.resign(), self.dht.hand_over()
         timeout = max(duty.timeout for duty in duties) + SECOND
         leaving = Procedure(self.runtime, timeout, _discharge(*duties))
-        leaving.when_done(lambda _: self.membership.say_goodbye(self._acquaintances()))
+        leaving.when_done(lambda _: self.membership.say_goodbye())
         leaving.when_done(lambda _: self.on_goodbye())
         return leaving
-
-    def _acquaintances(self) -> list[Contact]:
-        """The nodes that rely on this one, though its routing table may not hold them."""
-        return [*self.tree.vertices.relatives(), *(each.contact for each in self.dht.neighbours)]
 
     def forget_failed(self) -> Operation[list[str]]:
         """Take the hosts that are out of reach for dead, restore the quorum, and name them."""
@@ -174,7 +175,6 @@ def _discovery(node: Node) -> Discovery:
     else:
         load_baselines()
     node.on_leave.append(withdraw)
-    node.on_goodbye.append(discovery.say_goodbye)
     return discovery
 
 
@@ -198,5 +198,5 @@ def _persistence(node: Node) -> Persistence:
 def _roster(node: Node) -> Roster:
     roster = Roster(node.name, node.membership, node.dht, node.tree)
     if node.settings.roster and not node.membership.confined:
-        roster.start()
+        roster.start(enlists=node.storage.durable)
     return roster

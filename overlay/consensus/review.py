@@ -24,6 +24,8 @@ UNHURRIED = 10 * SECOND
 """Between reviews otherwise, and before a healthy voter gives way to a nearer host."""
 GAP_PER_VOTER = 30 * MILLISECOND
 """Between reviews that are urgent. A small group is cheap to review, and bears few failures."""
+STARTING = 3 * SECOND
+"""For so long after its own start, a voter takes absent ones to be starting too."""
 TURN = 300 * MILLISECOND
 NEIGHBOURS = 20
 WIDTHS = 20, 80, 320
@@ -38,6 +40,7 @@ class Reviews:
         self._group = group
         self._quorum = quorum
         self._runtime = group.runtime
+        self._started_at = self._runtime.now
         self._reviewing = False
         self._alarm = Alarm(self._runtime, self._on_due)
         self._last_at = self._runtime.now - AT_REST
@@ -115,6 +118,9 @@ class Reviews:
         self._quorum.note_roll_call(view, present, began)
         if present < view.majority:
             self.irreplaceable = True
+            return
+        if present < len(view.voters) and began - self._started_at < STARTING:
+            self.hasten(STARTING)
             return
         canvass = _Canvass(group, view, replies)
         yield from canvass.run()

@@ -23,7 +23,7 @@ from overlay.consensus.review import UNHURRIED, Reviews
 from overlay.consensus.transfer import Transfer
 from overlay.consensus.view import Fitness, Stamp, View
 from overlay.consensus.writes import ConditionalWrite, Context, Rescues
-from overlay.core.contact import Contact, id_of
+from overlay.core.contact import Contact, id_of, is_dialable
 from overlay.core.errors import Unreachable
 from overlay.core.operation import Operation
 from overlay.core.procedure import Procedure, Sleep, Steps, result_of
@@ -211,4 +211,4 @@ class Consensus:
             return Fitness.UNFIT
         if not self._storage.durable:
             return Fitness.TRANSIENT
-        return Fitness.DIALABLE
+        return Fitness.DIALABLE if is_dialable(self._membership.endpoint.me) else Fitness.BEHIND_NAT

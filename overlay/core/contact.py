@@ -3,8 +3,9 @@
     id (8) | incarnation (4) | boot (8) | flags (1) | IPv6 or mapped IPv4 address (16) | port (2)
 
 The id is the hash of the node's name, and the boot is drawn afresh at each start. Of two contacts
-with one id, the greater bytes are the newer. Incarnation 0 marks a guest: a node that is still
-checking whether its name is free, and that nobody may put in a table.
+with one id, the greater bytes are the newer: a boot raises its incarnation whenever its flags or
+its address change. Incarnation 0 marks a guest: a node that is still checking whether its name is
+free, and that nobody may put in a table.
 """
 
 from collections.abc import Callable
@@ -31,6 +32,10 @@ ADDRESS = slice(21, CONTACT_BYTES)
 
 WILL_NOT_LEAD = 0x01
 """Among the flags: the host has set `tree.lead` to false."""
+UNDIALABLE = 0x02
+"""The address is that of the host's home, which passes datagrams on to it."""
+UNWELL = 0x04
+"""The host loses many datagrams, or is short of CPU."""
 
 Contact: TypeAlias = Annotated[bytes, Meta(min_length=CONTACT_BYTES, max_length=CONTACT_BYTES)]
 Address: TypeAlias = bytes
@@ -70,7 +75,11 @@ def is_guest(contact: Contact) -> bool:
 
 
 def leads_willingly(contact: Contact) -> bool:
-    return not contact[FLAGS] & WILL_NOT_LEAD
+    return not contact[FLAGS] & (WILL_NOT_LEAD | UNDIALABLE | UNWELL)
+
+
+def is_dialable(contact: Contact) -> bool:
+    return not contact[FLAGS] & UNDIALABLE
 
 
 def pack_address(host: str, port: int) -> Address:

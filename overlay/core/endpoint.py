@@ -2,8 +2,9 @@
 
 Every datagram names the boot that it is meant for. One that names another boot is never acted on,
 and is answered with a `Welcome`, from which the sender learns the present boot. Replies go to the
-address that the sender advertises, never to where the datagram came from.
+sender's contact, never to where the datagram came from.
 
+A request that goes unanswered twice makes its peer a suspect, and waits for the failure detector.
 Requests are retried, so a handler may see one twice and must be idempotent.
 """
 
@@ -17,28 +18,37 @@ from msgspec import Struct
 
 from overlay.core import wire
 from overlay.core.clock import Clock
-from overlay.core.contact import ADDRESS, BOOT, Address, Contact
-from overlay.core.fragments import Fragments
+from overlay.core.contact import ADDRESS, BOOT, ID, Address, Contact, is_dialable, is_guest
 from overlay.core.listeners import Listeners
-from overlay.core.messages import Fragment, Hello, Resend, Welcome
+from overlay.core.messages import (
+    Fragment,
+    Hello,
+    MtuProbe,
+    Narrow,
+    PathTest,
+    Relayed,
+    Resend,
+    Welcome,
+)
+from overlay.core.paths import Paths
 from overlay.core.round_trips import RoundTrips
 from overlay.core.runtime import MILLISECOND, SECOND, Runtime
 from overlay.core.wire import FRAME_BYTES_MAX, VERSION, Frame, Malformed, Message, encode
 
-TRIES = 4
-TRIES_MAX = 8
-"""For a peer that keeps showing signs of life, such as the fragments of a long reply."""
+TRIES = 8
+"""The most that a peer gets while it shows signs of life. The wait doubles after every two."""
+GREETINGS = 4
 PATIENCE = 1200 * MILLISECOND
-"""No peer is declared failed after a shorter silence, however fast the network."""
+"""No peer is given up after a shorter silence, however fast the network."""
 STALL = 250 * MILLISECOND
 """A timer that is this late means that we were not running, so the silence was our own."""
 FAILURE_MEMORY = 10 * SECOND
-DOUBTED_MAX = 256
+FAILURES_MAX = 256
 _STAMP_MASK = 2**32 - 1
 _NO_STAMP = _STAMP_MASK + 1
 """Replaces the stamp of a datagram that waited through a stall, and so measures nothing."""
 _ANY_BOOT = bytes(ADDRESS.start)
-"""Before an address, it makes a contact that no node has, so whoever is there sends a welcome."""
+"""Before an address, it makes a contact that no node has."""
 
 M = TypeVar("M", bound=Message)
 Reply = Callable[[Message], None]
@@ -56,7 +66,7 @@ class Caller:
         """The first try got no reply in time."""
 
     def on_timeout(self, peer: Contact) -> None:
-        """Every try failed, or that boot is gone."""
+        """No reply came. The peer may still be alive: `Endpoint.has_failed` tells."""
 
 
 NOBODY = Caller()
@@ -71,14 +81,16 @@ class _Request(Struct, eq=False):
     message: Message
     caller: Caller
     tries: int
+    hold: int
     sent: int = 0
+    first_stamp: int = 0
     due: int = 0
-    answered: bool = False
+    ended: bool = False
     stalled: bool = False
     """Its last try does not count, as we were not running to hear the reply."""
 
     def on_timer(self) -> None:
-        if not self.answered:
+        if not self.ended:
             self.endpoint.retry(self)
 
 
@@ -88,24 +100,30 @@ class Endpoint:
         "_boot",
         "_decoder",
         "_deferred",
-        "_doubted",
         "_exchanges",
-        "_fragments",
+        "_failures",
         "_handlers",
         "_on_demand",
         "clock",
         "dropped",
         "heard_lately",
+        "intercept",
         "kinds",
         "me",
         "on_failed",
         "on_heard",
         "on_lookup",
+        "on_other_version",
+        "on_retried",
+        "on_suspect",
+        "paths",
         "pending",
         "received_by_kind",
+        "replies",
         "round_trips",
         "runtime",
         "sent_by_kind",
+        "suspects",
     )
 
     def __init__(self, runtime: Runtime, me: Contact) -> None:
@@ -113,29 +131,43 @@ class Endpoint:
         self.me = me
         self.clock = Clock(runtime)
         self.round_trips = RoundTrips()
+        self.paths = paths = Paths(runtime, self.round_trips, self.frame, self._receive_inner)
         self.pending: dict[int, _Request] = {}
+        self.suspects: dict[bytes, list[_Request]] = {}
+        """By boot, the peers under suspicion, and the requests that wait for the verdict."""
         self.dropped: Counter[str] = Counter()
         self.sent_by_kind: defaultdict[type[Message], int] = defaultdict(int)
         self.received_by_kind: defaultdict[type[Message], int] = defaultdict(int)
+        self.replies = 0
+        self.on_retried: Listeners[[Contact]] = Listeners()
+        """One of those replies came only after the request had been sent again."""
+        self.on_other_version: Listeners[[Address]] = Listeners()
         self.on_lookup: Listeners[[int]] = Listeners()
         """Told how long each lookup took."""
         self.heard_lately: set[Contact] = set()
         self.on_heard: Callable[[Contact], None] = lambda _: None
         """Told of a sender that is not in `heard_lately`, which the listener empties at times."""
+        self.on_suspect: Callable[[Contact], None] = self.declare_failed
+        """The failure detector, which must see to it that the peer is acquitted or failed."""
         self.on_failed: Listeners[[Contact]] = Listeners()
+        self.intercept: Callable[[Frame[Any], bytes, Address], bool] = lambda *_: False
+        """Offered each datagram that is not for this boot, and its source. True takes it."""
         self._boot = me[BOOT]
         self._exchanges = 0
         self._backlog_until: int | None = None
-        self._doubted: FIFOCache[Contact, int | None] = FIFOCache(DOUBTED_MAX)
-        """Peers not heard since they missed a reply, and when they failed, if they did."""
+        self._failures: FIFOCache[Contact, int] = FIFOCache(FAILURES_MAX)
         self._handlers: dict[type[Message], Callable[[Contact, Any], Message | None]] = {}
         self._deferred: dict[type[Message], Callable[[Contact, Any, Reply], object]] = {}
         self._on_demand: dict[range, Callable[[], object]] = {}
-        self.kinds: tuple[type[Message], ...] = (Hello, Welcome)
+        self.kinds: tuple[type[Message], ...] = ()
         """The messages that it decodes."""
-        self._fragments = Fragments(runtime, self.round_trips, self.send, self.receive)
-        self.serve(Fragment, self._fragments.on_fragment)
-        self.serve(Resend, self._fragments.on_resend)
+        self.serve(Hello, lambda _sender, _hello: Welcome(), Welcome)
+        self.serve(Fragment, paths.fragments.on_fragment)
+        self.serve(Resend, paths.fragments.on_resend)
+        self.serve(Relayed, paths.on_relayed)
+        self.serve(PathTest, paths.on_test)
+        self.serve(MtuProbe, paths.on_mtu_probe)
+        self.serve(Narrow, paths.on_narrow)
 
     def serve(
         self,
@@ -144,58 +176,106 @@ class Endpoint:
         *replies: type[Message],
     ) -> None:
         """Handle one kind of message. `replies` are the kinds that the handler may return."""
-        self._decode_too(kind, *replies)
+        self.decode_too(kind, *replies)
         self._handlers[kind] = handler
 
     def serve_later(
         self, kind: type[M], handler: Callable[[Contact, M, Reply], object], *replies: type[Message]
     ) -> None:
         """As `serve`, for a handler that calls its last argument when it has the reply."""
-        self._decode_too(kind, *replies)
+        self.decode_too(kind, *replies)
         self._deferred[kind] = handler
 
     def serve_on_demand(self, tags: range, load: Callable[[], object]) -> None:
         """Call `load`, which must `serve` these kinds, when the first of them arrives."""
         self._on_demand[tags] = load
 
+    def decode_too(self, *more: type[Message]) -> None:
+        kinds = tuple(dict.fromkeys((*self.kinds, *more)))
+        self._decoder, self.kinds = wire.frame_decoder(kinds), kinds
+
+    # Sending
+
     def send(self, peer: Contact, message: Message) -> None:
         """Send once, with no reply."""
         self._transmit(peer, 0, 0, message)
 
     def request(
-        self, peer: Contact, message: Message, caller: Caller = NOBODY, tries: int = TRIES
+        self,
+        peer: Contact,
+        message: Message,
+        caller: Caller = NOBODY,
+        tries: int = TRIES,
+        hold: int = 0,
     ) -> None:
         """Send until answered. The caller never hears back before this returns.
 
-        A single try accuses nobody when it fails.
+        A single try casts no suspicion. `hold` is how long the peer may keep its reply back.
         """
         self._exchanges = exchange = self._exchanges + 1
-        self.pending[exchange] = request = _Request(self, exchange, peer, message, caller, tries)
+        request = _Request(self, exchange, peer, message, caller, tries, hold)
+        self.pending[exchange] = request
         self._try(request)
 
-    def hello(self, address: Address, caller: Caller = NOBODY, tries: int = TRIES) -> None:
-        """Find out who is at an address. `on_reply` gets that node's contact."""
-        self.request(_ANY_BOOT + address, Hello(), caller, tries)
+    def greet(self, peer: Contact, caller: Caller = NOBODY, tries: int = GREETINGS) -> None:
+        """Find out who answers for a contact, which `on_reply` is told. It casts no suspicion."""
+        self.request(peer, Hello(), caller, tries)
+
+    def hello(self, address: Address, caller: Caller = NOBODY, tries: int = GREETINGS) -> None:
+        """Greet whoever is at an address."""
+        self.greet(_ANY_BOOT + address, caller, tries)
+
+    def frame(self, boot: bytes, message: Message, exchange: int = 0, stamp: int = 0) -> bytes:
+        """Encode a message that is about to be sent to that boot."""
+        self.sent_by_kind[type(message)] += 1
+        return encode((VERSION, self.me, boot, exchange, stamp, self.clock.now, message))
 
     def round_trip(self, peer: Contact) -> int:
         """How long a reply from the peer should take."""
-        return 0 if peer == self.me else self.round_trips.expected(peer)
+        return 0 if peer[BOOT] == self._boot else self.round_trips.expected(peer)
+
+    # Verdicts
+
+    def suspect(self, peer: Contact, *waiting: _Request) -> None:
+        """Have the failure detector look into a peer, unless it is doing so."""
+        if peer[BOOT] in self.suspects:
+            self.suspects[peer[BOOT]] += waiting
+        else:
+            self.suspects[peer[BOOT]] = list(waiting)
+            self.on_suspect(peer)
+
+    def acquit(self, peer: Contact) -> None:
+        """The peer is alive, so the requests that waited for that news are sent again."""
+        for request in self.suspects.pop(peer[BOOT], ()):
+            if not request.ended:
+                if request.sent > 2:  # it lives and still does not answer, so size may be the cause
+                    self.paths.probe_mtu(peer)
+                self._try(request)
+
+    def declare_failed(self, peer: Contact) -> None:
+        waiting = self.suspects.pop(peer[BOOT], ())
+        latest = self.paths.forget(peer)
+        for contact in dict.fromkeys((peer, latest, *(request.peer for request in waiting))):
+            self._failures[contact] = self.runtime.now
+            self.heard_lately.discard(contact)
+            self.on_failed(contact)
+        for request in waiting:
+            if not request.ended:
+                self._give_up(request)
 
     def has_failed(self, peer: Contact) -> bool:
         """Whether the peer failed lately, and has not been heard since."""
-        failed_at = self._doubted.get(peer)
-        return failed_at is not None and self.runtime.now - failed_at < FAILURE_MEMORY
-
-    def declare_failed(self, peer: Contact) -> None:
-        self._doubted[peer] = self.runtime.now
-        self.on_failed(peer)
+        failures = self._failures
+        return peer in failures and self.runtime.now - failures[peer] < FAILURE_MEMORY
 
     def note_stall(self) -> None:
         """We were not running, so the datagrams that waited for us measure no round trip."""
         self._backlog_until = self.runtime.now + STALL
 
+    # Receiving
+
     def receive(self, datagram: bytes, source: Address = b"") -> None:
-        """`source` is where the socket saw it come from: behind NAT, the sender's mapping."""
+        """Take a datagram. `source` is where it came from, which anybody on the way can forge."""
         try:
             frame = self._decoder.decode(datagram)
         except wire.DECODE_ERRORS:
@@ -209,19 +289,30 @@ class Endpoint:
             else:
                 self._backlog_until = None
         if frame.receiver_boot != self._boot:
-            if frame.exchange >= 0 and type(frame.body) is not Welcome:
+            answerable = frame.exchange >= 0 and type(frame.body) is not Welcome
+            if not self.intercept(frame, datagram, source) and answerable:
                 self._transmit(sender, -frame.exchange, frame.stamp, Welcome())
             return
         self.clock.hear(frame.clock)
-        if sender in self._doubted:
-            del self._doubted[sender]
-        if sender not in self.heard_lately:
+        if sender not in self.heard_lately and type(frame.body) is not Hello:
             self.heard_lately.add(sender)
+            if sender in self._failures:
+                del self._failures[sender]
             self.on_heard(sender)
         if frame.exchange < 0:
-            self._on_reply(frame)
+            self._on_reply(frame, source)
         else:
             self._on_request(frame)
+        if self.suspects and type(frame.body) is not Hello:
+            self.acquit(sender)
+
+    def _receive_inner(self, frame: bytes, timely: bool) -> None:
+        """A frame whose pieces had to be fetched again measures no round trip (Karn's rule)."""
+        backlog_until = self._backlog_until
+        if not timely:
+            self._backlog_until = self.runtime.now + STALL
+        self.receive(frame)
+        self._backlog_until = backlog_until
 
     def retry(self, request: _Request) -> None:
         """Act on a request whose timer ran out."""
@@ -233,96 +324,121 @@ class Endpoint:
             request.stalled = False
             request.sent -= 1
             self._try(request)
-        elif request.sent < request.tries:
+        elif request.sent == request.tries:
+            self._give_up(request)
+        elif request.sent % 2 or type(request.message) is Hello or self._is_own(request.peer):
             self._try(request)
             if request.sent == 2:
-                self._doubted[request.peer] = self._doubted.get(request.peer)
                 request.caller.on_slow(request.peer)
-        elif 1 < request.tries < TRIES_MAX and request.peer not in self._doubted:
-            request.tries += 1  # it was heard since the last try, so it lives
-            self._doubted[request.peer] = None
-            self._try(request)
         else:
-            del self.pending[request.exchange]
-            accused = request.tries > 1 and type(request.message) is not Hello
-            if accused and request.peer in self._doubted:
-                self.declare_failed(request.peer)
-            request.caller.on_timeout(request.peer)
+            self.suspect(request.peer, request)
 
-    def _decode_too(self, *more: type[Message]) -> None:
-        kinds = tuple(dict.fromkeys((*self.kinds, *more)))
-        self._decoder, self.kinds = wire.frame_decoder(kinds), kinds
+    def _is_own(self, contact: Contact) -> bool:
+        return contact[BOOT] == self._boot
+
+    def _give_up(self, request: _Request) -> None:
+        del self.pending[request.exchange]
+        request.ended = True
+        request.caller.on_timeout(request.peer)
 
     def _on_undecodable(self, datagram: bytes, source: Address) -> None:
         fault = wire.diagnose(datagram, self.kinds)
-        for tags in self._on_demand:
-            if isinstance(fault, wire.UnknownKind) and fault.tag in tags:
-                self._on_demand.pop(tags)()
-                self.receive(datagram, source)
+        if isinstance(fault, wire.UnknownKind):
+            frame = wire.peek(datagram)
+            if frame.receiver_boot != self._boot and self.intercept(frame, datagram, source):
                 return
+            for tags in self._on_demand:
+                if fault.tag in tags:
+                    self._on_demand.pop(tags)()
+                    self.receive(datagram, source)
+                    return
+        elif isinstance(fault, wire.UnknownVersion):
+            self.on_other_version(source)
         self.dropped[fault.reason] += 1
 
     def _try(self, request: _Request) -> None:
         runtime, peer = self.runtime, request.peer
         now, wait = runtime.now, self.round_trips.timeout(peer)
-        request.sent = sent = request.sent + 1
-        if sent == request.tries:
-            wait = max(wait, PATIENCE - wait * (sent - 1))
+        stamp, sent = now & _STAMP_MASK, request.sent
+        if not sent:
+            request.first_stamp = stamp
+            wait += request.hold
+        elif type(request.message) is not Hello:
+            wait <<= sent // 2
+        request.sent = sent + 1
+        if request.sent == request.tries:
+            wait = max(wait, PATIENCE - wait * sent)
         request.due = due = now + wait
         runtime.call_at(due, request.on_timer)
-        self._transmit(peer, request.exchange, now & _STAMP_MASK, request.message)
+        self._transmit(peer, request.exchange, stamp, request.message)
 
     def _transmit(self, peer: Contact, exchange: int, stamp: int, message: Message) -> None:
-        if peer == self.me:
-            self._loop_back(Frame(VERSION, peer, b"", exchange, stamp, 0, message))
+        boot = peer[BOOT]
+        if boot == self._boot:
+            self._loop_back(Frame(VERSION, self.me, b"", exchange, stamp, 0, message))
             return
-        self.sent_by_kind[type(message)] += 1
-        datagram = encode((VERSION, self.me, peer[BOOT], exchange, stamp, self.clock.now, message))
-        if len(datagram) <= FRAME_BYTES_MAX:
+        datagram = self.frame(boot, message, exchange, stamp)
+        if len(datagram) <= FRAME_BYTES_MAX and boot not in self.paths.by_boot:
             self.runtime.send(peer[ADDRESS], datagram)
         else:
-            self._fragments.split(peer, datagram)
+            self.paths.carry(peer, datagram)
 
     def _loop_back(self, frame: Frame[Message]) -> None:
         if frame.exchange < 0:
-            self._on_reply(frame)  # its request has been through the timer already
+            frame.stamp = _NO_STAMP
+            self._on_reply(frame, b"")  # its request has been through the timer already
         else:
             self.runtime.call_at(self.runtime.now, partial(self._on_request, frame))
 
     def _on_request(self, frame: Frame[Message]) -> None:
-        kind, reply = type(frame.body), None
+        kind = type(frame.body)
         try:
             if handler := self._handlers.get(kind):
                 reply = handler(frame.sender, frame.body)
+                if reply is not None and frame.exchange:
+                    self._transmit(frame.sender, -frame.exchange, frame.stamp, reply)
             elif deferred := self._deferred.get(kind):
-                deferred(frame.sender, frame.body, partial(self._reply, frame))
+                deferred(frame.sender, frame.body, partial(self._reply, frame, self.runtime.now))
         except Malformed as error:
             self.dropped[error.reason] += 1
-        if reply is not None:
-            self._reply(frame, reply)
 
-    def _reply(self, frame: Frame[Message], reply: Message) -> None:
+    def _reply(self, frame: Frame[Message], arrived_at: int, reply: Message) -> None:
+        """The time for which the reply was held is no part of the round trip."""
         if frame.exchange:
-            self._transmit(frame.sender, -frame.exchange, frame.stamp, reply)
+            stamp = frame.stamp
+            if stamp != _NO_STAMP:
+                stamp = stamp + self.runtime.now - arrived_at & _STAMP_MASK
+            self._transmit(frame.sender, -frame.exchange, stamp, reply)
 
-    def _on_reply(self, frame: Frame[Message]) -> None:
+    def _on_reply(self, frame: Frame[Message], source: Address) -> None:
         sender, reply = frame.sender, frame.body
-        if frame.stamp != _NO_STAMP and sender != self.me:
+        if frame.stamp != _NO_STAMP:
             self.round_trips.record(sender, (self.runtime.now - frame.stamp) & _STAMP_MASK)
         request = self.pending.get(-frame.exchange)
         if request is None:
             return
-        peer, greeting = request.peer, type(request.message) is Hello
-        if sender != peer and not greeting and sender[ADDRESS] != peer[ADDRESS]:
-            return  # a copy of the request was played to another node, which welcomed it
+        peer = request.peer
+        if sender != peer:
+            if type(request.message) is Hello:
+                dialled = peer == _ANY_BOOT + source and is_dialable(sender)
+                if dialled and source != sender[ADDRESS]:
+                    self.paths.found_at(sender, source)
+                peer = sender
+            elif sender[BOOT] == peer[BOOT]:
+                if not is_guest(peer):
+                    self.paths.follow(peer, sender)
+            else:
+                if sender[ID] == peer[ID]:  # it has restarted; any other node proves nothing
+                    self.suspects.setdefault(peer[BOOT], []).append(request)
+                    self.declare_failed(peer)
+                return
         del self.pending[request.exchange]
-        request.answered = True
-        if type(reply) is Welcome and not greeting:
-            self.declare_failed(peer)
-            request.caller.on_timeout(peer)
-            return
+        request.ended = True
+        self.replies += sender is not self.me
+        if request.sent > 1 and frame.stamp not in (request.first_stamp, _NO_STAMP):
+            self.on_retried(sender)
         try:
-            request.caller.on_reply(sender if greeting else peer, reply)
+            request.caller.on_reply(peer, reply)
         except Malformed as error:
             self.dropped[error.reason] += 1
-            request.caller.on_timeout(peer)
+            request.caller.on_timeout(request.peer)

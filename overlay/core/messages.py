@@ -10,13 +10,17 @@ from overlay.core.wire import Message, Natural
 PAGE_MAX = 24
 """Contacts in one reply: as many as fit in a datagram."""
 FRAGMENT_BYTES = 1024
-FRAGMENTS_MAX = 257
+FRAGMENTS_MAX = 1536
+"""Enough for the largest message, on a path that is both narrow and relayed."""
+RESEND_MAX = 64
+WRAPPER_BYTES = 96
+"""The most that a fragment or a relay adds to the bytes that it carries."""
 
 FragmentIndex = Annotated[int, Meta(ge=0, lt=FRAGMENTS_MAX)]
 
 
 class Hello(Message, tag=0):
-    """Asks who is at an address. It is bound to no boot, so it changes nothing at the receiver."""
+    """Asks who is there. It changes nothing at the receiver, who may be unable to answer."""
 
 
 class Welcome(Message, tag=1):
@@ -68,10 +72,40 @@ class Resend(Message, tag=9):
     """Asks again for the pieces that did not arrive."""
 
     transfer: int
-    indices: Annotated[list[FragmentIndex], Meta(max_length=FRAGMENTS_MAX)]
+    indices: Annotated[list[FragmentIndex], Meta(max_length=RESEND_MAX)]
 
 
 class Rejoin(Message, tag=10):
     """Another overlay has come to light. The receiver should look for its neighbours there."""
 
     guide: Contact
+
+
+class Relay(Message, tag=11):
+    """Asks the receiver to pass a frame on to the boot that it is for."""
+
+    boot: bytes
+    frame: bytes
+
+
+class Relayed(Message, tag=12):
+    """A frame that the sender passes on for another node."""
+
+    frame: bytes
+
+
+class PathTest(Message, tag=13):
+    """Always sent directly. Step 1 answers step 0, and step 2 tells that the answer arrived."""
+
+    step: Annotated[int, Meta(ge=0, le=2)]
+
+
+class MtuProbe(Message, tag=14):
+    """Fills a datagram, as does its answer, to learn whether large ones get through."""
+
+    is_answer: bool
+    padding: bytes
+
+
+class Narrow(Message, tag=15):
+    """Asks for small datagrams only."""

@@ -4,22 +4,9 @@ from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
 from overlay.core.errors import OverlayError, Unreachable
-from overlay.core.runtime import SECOND, Runtime
+from overlay.core.runtime import SECOND, Alarm, Runtime
 
 T = TypeVar("T")
-
-
-class _Deadline:
-    """A timer cannot be withdrawn, so it must not keep an operation, and its data, once ended."""
-
-    __slots__ = ("operation",)
-
-    def __init__(self, operation: "Operation[Any]") -> None:
-        self.operation: Operation[Any] | None = operation
-
-    def __call__(self) -> None:
-        if self.operation is not None:
-            self.operation.on_deadline()
 
 
 class Operation(Generic[T]):
@@ -32,8 +19,8 @@ class Operation(Generic[T]):
         self.error: OverlayError | None = None
         self.timeout = timeout
         self._callbacks: list[Callable[[Any], object]] = []
-        self._timer = _Deadline(self)
-        runtime.call_at(runtime.now + timeout, self._timer)
+        self._timer = Alarm(runtime, self.on_deadline)
+        self._timer.set(runtime.now + timeout)
 
     def result(self) -> T:
         assert self.done
@@ -69,7 +56,7 @@ class Operation(Generic[T]):
 
     def _end(self) -> None:
         self.done = True
-        self._timer.operation = None
+        self._timer.cancel()
         self.on_end()
         while self._callbacks:
             self._callbacks.pop(0)(self)

@@ -7,17 +7,20 @@ PEERS_MAX = 96
 SAMPLE_MAX = 10 * SECOND
 """A slower reply measures a paused host, not the network."""
 SLACK = 100 * MILLISECOND
-"""What a busy host may add to any round trip."""
+"""What a busy host may add to any round trip. More is allowed where queues are seen to be long."""
+JITTER_SAMPLE_MAX = 500 * MILLISECOND
 
 
 class RoundTrips:
-    __slots__ = ("_by_peer", "_deviation", "_mean")
+    __slots__ = ("_by_peer", "_deviation", "_jitter", "_mean")
 
     def __init__(self) -> None:
         self._by_peer: dict[Contact, int] = {}
         """Oldest first. Every request reads it, and a cache class would triple its memory."""
         self._mean = 100 * MILLISECOND
         self._deviation = 50 * MILLISECOND
+        self._jitter = 0
+        """By how much replies exceed their peers' usual round trips."""
 
     def record(self, peer: Contact, sample: int) -> None:
         if sample > SAMPLE_MAX:
@@ -26,6 +29,9 @@ class RoundTrips:
         known = by_peer.pop(peer, None)
         if known is not None:
             by_peer[peer] = sample if sample <= known else (sample + known) // 2
+            if sample > known or self._jitter:
+                excess = min(max(sample - known, 0), JITTER_SAMPLE_MAX)
+                self._jitter += (excess - self._jitter) // 8
             return
         by_peer[shared(peer)] = sample
         if len(by_peer) > PEERS_MAX:
@@ -35,12 +41,22 @@ class RoundTrips:
         self._mean += error // min(len(by_peer), 8)  # the first samples outweigh our guess
         self._deviation += (abs(error) - self._deviation) // 8
 
+    @property
+    def congested(self) -> bool:
+        """Whether replies are waiting in queues, here or at the peers."""
+        return 8 * self._jitter > SLACK
+
+    def forget(self, peer: Contact) -> None:
+        """The way to the peer has changed."""
+        self._by_peer.pop(peer, None)
+
     def expected(self, peer: Contact) -> int:
         return self._by_peer.get(peer, self._mean)
 
     def timeout(self, peer: Contact) -> int:
         """How long to wait for a reply before asking again."""
         measured = self._by_peer.get(peer)
+        slack = SLACK if 8 * self._jitter < SLACK else 8 * self._jitter
         if measured is None:
-            return self._mean + max(4 * self._deviation, SLACK)
-        return measured + (SLACK if measured < 2 * SLACK else measured // 2)
+            return self._mean + max(4 * self._deviation, slack)
+        return measured + (slack if measured < 2 * slack else measured // 2)

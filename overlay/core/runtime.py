@@ -40,12 +40,12 @@ class Runtime(Protocol):
     def call_at(self, when: int, callback: Callable[[], object]) -> None:
         """Call back once. After a pause, overdue timers run before waiting datagrams.
 
-        Timers cannot be cancelled: a callback checks whether it is still wanted.
+        For a timer that may be moved or cancelled, use an `Alarm`.
         """
 
 
 class Alarm:
-    """A timer that can be moved or cleared."""
+    """The one timer that can be moved, cleared and cancelled."""
 
     __slots__ = ("_armed_for", "_callback", "_runtime", "when")
 
@@ -68,6 +68,10 @@ class Alarm:
 
     def clear(self) -> None:
         self.when = None
+
+    def cancel(self) -> None:
+        """Clear it for good, and let go of the callback and all that it holds."""
+        self.when, self._callback = None, bool
 
     def _ring(self) -> None:
         now = self._runtime.now

@@ -21,7 +21,8 @@ class State(Enum):
     ASKED = auto()
     SLOW = auto()
     SILENT = auto()
-    MOVED = auto()
+    GONE = auto()
+    """It has been declared failed, or has moved to another zone."""
     ANSWERED = auto()
 
 
@@ -52,8 +53,8 @@ class Zone:
     @property
     def is_empty(self) -> bool:
         """Whether, with its leads used up, the witness's word shows that nobody is here."""
-        moved = all(lead.state is State.MOVED for lead in self.listed)
-        return moved and len(self.listed) < FEW and not self.doubted
+        gone = all(lead.state is State.GONE for lead in self.listed)
+        return gone and len(self.listed) < FEW and not self.doubted
 
 
 class Frontier:

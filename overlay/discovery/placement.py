@@ -7,8 +7,9 @@ A host with no attribute but its name sleeps until another needs it, so a bare f
 from collections import deque
 
 from overlay.core.attributes import Attributes
+from overlay.core.backoff import Backoff
 from overlay.core.contact import Contact
-from overlay.core.runtime import SECOND, Alarm
+from overlay.core.runtime import SECOND
 from overlay.discovery.round import Round
 from overlay.discovery.space import UNPLACED, Space
 from overlay.discovery.table import AttributeTable
@@ -16,10 +17,12 @@ from overlay.membership.service import Membership
 from overlay.membership.table import Entry
 
 GUIDES = 2
-ROUND_PAUSES = (2 * SECOND, 20 * SECOND, 300 * SECOND)
-GOSSIP_TICKS = 5
+ROUND_PAUSE_MIN = 2 * SECOND
+ROUND_PAUSE_MAX = 300 * SECOND
+ROUND_PAUSE_FACTOR = 12
+SURGE_TICKS = 5
 SURGE_CONTACTS = 12
-"""So many new contacts in the id space between two gossips suggest that two fleets are merging."""
+"""So many new contacts in the id space within that time suggest that two fleets are merging."""
 MOVES_MAX = 3
 MOVES_WINDOW = 60 * SECOND
 """A host that changes cell more often waits where every query looks, until it has been still."""
@@ -28,6 +31,8 @@ MOVES_WINDOW = 60 * SECOND
 class Placement:
     def __init__(self, membership: Membership, attributes: Attributes, space: Space) -> None:
         self.table: AttributeTable | None = None
+        self.settled = False
+        """Whether a round has confirmed our table since there was last reason to doubt it."""
         self._membership = membership
         self._runtime = membership.runtime
         self._attributes = attributes
@@ -36,9 +41,15 @@ class Placement:
         self._former: AttributeTable | None = None
         """The place that we have left. Queries find us through it until the new one is known."""
         self._moves: deque[int] = deque(maxlen=MOVES_MAX)
-        self._next_round = Alarm(self._runtime, self._start_round)
+        self._rounds = Backoff(
+            self._runtime,
+            self._runtime.stream("discovery"),
+            self._start_round,
+            ROUND_PAUSE_MIN,
+            ROUND_PAUSE_MAX,
+            ROUND_PAUSE_FACTOR,
+        )
         self._round: Round | None = None
-        self._quiet_rounds = 0
         self._new_contacts = 0
         self._guide: Contact | None = None
         self._ticks = 0
@@ -46,12 +57,8 @@ class Placement:
         membership.on_joined.append(self._follow_attributes)
         membership.on_added.append(self._on_added)
         membership.on_returned.append(self._unsettle)
+        membership.on_restated.append(self._on_restated)
         membership.on_resumed.append(self._unsettle)
-
-    @property
-    def settled(self) -> bool:
-        """Whether a round has confirmed our table since there was last reason to doubt it."""
-        return self._quiet_rounds > 0
 
     def wake(self) -> None:
         if self.table is None and self._membership.joined:
@@ -77,18 +84,21 @@ class Placement:
         if self.table:
             known = list(self.table.routes.entries.values())
             self.table.retired = True
+            self.table.stop()
+            self._membership.maintainers.remove(self.table)
             if self.table.announced:
                 self._former = self.table
         self.table = AttributeTable(self._membership.endpoint, place)
+        self._membership.maintainers.append(self.table)
         self._round = None
-        self._quiet_rounds = 0
+        self.settled = False
         self._start_round(*known)
 
     def _start_round(self, *known: Entry) -> None:
         if self.table is None or self._round:
             return
         ids = self._membership.table
-        keys = self._runtime.random.sample(ids.keys, min(GUIDES, len(ids)))
+        keys = self._runtime.stream("discovery").sample(ids.keys, min(GUIDES, len(ids)))
         guides = [self._guide] if self._guide else [ids.entries[key] for key in keys]
         self._guide = None
         self._round = Round(self.table, self._on_round_end)
@@ -103,18 +113,21 @@ class Placement:
         if self._former:
             self._former.withdraw()
             self._former = None
-        self._quiet_rounds = min(self._quiet_rounds + 1, len(ROUND_PAUSES) - 1) if quiet else 0
-        self._schedule(ROUND_PAUSES[self._quiet_rounds])
+        self.settled = quiet
+        if quiet:
+            self._rounds.wait()
+        else:
+            self._rounds.hasten()
 
-    def _schedule(self, pause: int) -> None:
-        runtime = self._runtime
-        self._next_round.set_by(runtime.now + runtime.random.randrange(pause // 2, 3 * pause // 2))
+    def _on_restated(self, _: Contact) -> None:
+        if self.table and self.table.announced:
+            self.table.announce(insists=True)
 
     def _unsettle(self, guide: Contact | None = None) -> None:
         if self.table:
             self._guide = guide
-            self._quiet_rounds = 0
-            self._schedule(ROUND_PAUSES[0])
+            self.settled = False
+            self._rounds.hasten()
 
     def _on_added(self, contact: Contact) -> None:
         self._new_contacts += 1
@@ -130,11 +143,6 @@ class Placement:
             return
         if self.settled and table.has_gaps:
             self._unsettle()
-        table.catch_up()
         self._ticks += 1
-        if self._ticks % GOSSIP_TICKS == 0:
+        if self._ticks % SURGE_TICKS == 0:
             self._new_contacts = 0
-            if self._ticks % (2 * GOSSIP_TICKS):
-                table.shuffle()
-            else:
-                table.watch()

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from overlay.core.attributes import Value
-from overlay.core.endpoint import Endpoint
 from overlay.core.errors import InputError
 from overlay.core.operation import Operation
 from overlay.core.wire import Malformed
+from overlay.membership.service import Membership
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +30,12 @@ def check_limit(limit: int | None) -> None:
 class Query(Operation[Found]):
     """Gathers matches, each host once. At its deadline it gives those that it has."""
 
-    def __init__(self, endpoint: Endpoint, limit: int | None, timeout: int) -> None:
+    def __init__(self, membership: Membership, limit: int | None, timeout: int) -> None:
+        endpoint = membership.endpoint
         super().__init__(endpoint.runtime, timeout)
         self.runtime = endpoint.runtime
-        self.query_id = endpoint.runtime.random.getrandbits(63)
+        self.query_id = endpoint.runtime.stream("discovery").getrandbits(63)
+        self._assure = membership.majority.assurance()
         self.limit = limit
         self.started = False
         self.hosts: dict[str, Host] = {}
@@ -47,6 +49,12 @@ class Query(Operation[Found]):
             self.conclude(complete=True)
 
     def conclude(self, complete: bool) -> None:
+        if complete and len(self.hosts) != self.limit:
+            self._assure(self._deliver, False)
+        else:
+            self._deliver(complete)
+
+    def _deliver(self, complete: bool) -> None:
         self.finish(Found([self.hosts[name] for name in sorted(self.hosts)], complete))
 
     def on_deadline(self) -> None:

@@ -7,7 +7,6 @@ from overlay.core.attributes import Attributes
 from overlay.core.contact import ID_BITS, ID_BYTES, Contact, id_of
 from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
-from overlay.core.messages import Goodbye, Ping
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.discovery.messages import (
@@ -25,10 +24,9 @@ from overlay.discovery.query import Found, Host, Query, check_limit
 from overlay.discovery.settings import DiscoverySettings
 from overlay.discovery.space import Region, Strangers, id_region, space_of
 from overlay.discovery.walk import Walk
-from overlay.discovery.witness import Witness, contact_of
+from overlay.discovery.witness import Witness
 from overlay.expr import EVERY_HOST, Expression, parse
 from overlay.membership.messages import Suspect
-from overlay.membership.notices import Notices
 from overlay.membership.service import Membership
 
 __all__ = ["Discovery", "Found", "Host", "Query"]
@@ -52,14 +50,12 @@ class Discovery:
         self._space = space_of(settings)
         self._waiting: dict[Query, Expression] = {}
         self._ids = Witness(endpoint, membership.table)
-        self._notices = Notices(membership)
         self.placement = Placement(membership, attributes, self._space)
         membership.on_joined.append(self._on_joined)
         membership.on_removed.append(self._ids.on_removed)
-        endpoint.on_failed.append(self._on_failed)
+        membership.on_advice.append(self._on_advice)
         endpoint.serve(Ask, self._on_ask, Answer, Refusal)
         endpoint.serve(Find, self._on_find, Entries)
-        endpoint.serve(Suspect, self._on_suspect)
         endpoint.serve(Meet, self._on_upkeep)
         endpoint.serve(Copy, self._on_upkeep)
         endpoint.serve(Introduce, self._on_upkeep)
@@ -73,7 +69,7 @@ class Discovery:
         """Find the hosts that match, or any `limit` of them. A joining node first joins."""
         self._membership.require_routing("listing hosts")
         check_limit(limit)
-        query = Query(self._endpoint, limit, timeout)
+        query = Query(self._membership, limit, timeout)
         if self._membership.joined:
             self.method(query, expression)
         else:
@@ -81,15 +77,9 @@ class Discovery:
             query.when_done(self._waiting.pop)
         return query
 
-    def say_goodbye(self) -> None:
-        """Tell the hosts that list this one that it is leaving."""
-        if table := self.placement.table:
-            for entry in table.neighbourhood():
-                self._endpoint.send(contact_of(entry), Goodbye())
-
     def part_of(self, query: Query, limit: int | None) -> Query:
         """A step of another method's query, under its id. It leaves time for the steps after it."""
-        part = Query(self._endpoint, limit, query.timeout // 2)
+        part = Query(self._membership, limit, query.timeout // 2)
         part.query_id = query.query_id
         query.started = True
         query.when_done(lambda _: part.cancel())
@@ -188,17 +178,9 @@ class Discovery:
             return table.on_meet(sender, request)
         return table.on_copy() if isinstance(request, Copy) else table.on_introduce(request)
 
-    def _on_suspect(self, sender: Contact, suspect: Suspect) -> None:
+    def _on_advice(self, sender: Contact, suspect: Suspect) -> None:
         if suspect.query_id is not None and sender != self._endpoint.me:
             self.on_visit(suspect.query_id)
-        contact, table = suspect.contact, self.placement.table
-        if suspect.notice:
-            self._notices.on_heard(contact)
-        if table and (entries := table.entries_of(contact)):
-            for entry in entries:
-                table.meet(entry)
-        elif self._membership.table.entries.get(id_of(contact)) == contact:
-            self._endpoint.request(contact, Ping())
 
     def _on_joined(self) -> None:
         # Ids are uniform, so a bucket beyond many neighbours is unfilled, not empty. Half the
@@ -210,8 +192,3 @@ class Discovery:
             self._ids.doubt(*(i for i in range(reach + 1, ID_BITS + 1) if not ids.sizes[i]))
         for query, expression in list(self._waiting.items()):
             self.method(query, expression)
-
-    def _on_failed(self, contact: Contact) -> None:
-        if table := self.placement.table:
-            for entry in table.entries_of(contact):
-                table.evict(entry)

@@ -7,39 +7,43 @@ Full buckets are reshuffled all the time, or the oldest hosts would be everybody
 
 from overlay.core.contact import ID, ID_BYTES, Contact
 from overlay.core.endpoint import Caller, Endpoint
+from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.discovery.messages import Entries, Introduce, Meet
 from overlay.discovery.search import Search, read_entries
 from overlay.discovery.space import PLACE_BYTES
 from overlay.discovery.witness import FEW, Witness, contact_of, filled_buckets, place_of
+from overlay.membership.maintainer import Maintainer
 from overlay.membership.messages import Suspect
 from overlay.membership.table import BUCKET_SIZE, Entry, RoutingTable
 
+GOSSIP_EVERY = 5 * SECOND
 SAMPLES = 6
 REFILL_WIDTH = 3
 DRIFT = 1.4
 """A zone that has grown or shrunk by this factor shows that all our samples are out of date."""
 
 
-class AttributeTable:
+class AttributeTable(Maintainer):
     """The table of a host at one place. A host that moves starts another."""
 
     def __init__(self, endpoint: Endpoint, place: bytes) -> None:
-        self.endpoint = endpoint
         self.place = place
         key = place + endpoint.me[ID]
-        self.routes = RoutingTable(int.from_bytes(key), PLACE_BYTES + ID_BYTES, neighbours=FEW)
+        table = RoutingTable(int.from_bytes(key), PLACE_BYTES + ID_BYTES, neighbours=FEW)
+        super().__init__(endpoint, table, GOSSIP_EVERY, endpoint.runtime.stream("discovery"))
         self.witness = Witness(endpoint, self.routes)
         self.announced = False
         self.retired = False
         self.has_gaps = True
         """Until we next copy a table: we found a zone for ourselves, so there may be more."""
-        self._random = endpoint.runtime.random
         self._meeting: set[Entry] = set()
         self._told_up_to = 0
         self._steady: set[int] = set()
         self._drifted = False
         self._stale: list[int] = []
+        self._steps = 0
+        self.on_evicted.append(self._on_evicted)
 
     @property
     def public_place(self) -> bytes:
@@ -53,18 +57,20 @@ class AttributeTable:
     def announce(self, insists: bool) -> None:
         """Make ourselves known to every host whose bucket for us is not yet a mere sample.
 
-        Unless we insist, the word goes no farther than the hosts that already know us.
+        A host that knows us already passes the news on only if `insists` is set.
         """
-        self.announced = True
+        if not self.announced:
+            self.announced = True
+            self.start()
         self._told_up_to = self.routes.radius
         self._spread(self._entry, self.routes.radius, insists)
 
     def withdraw(self) -> None:
         """Have our neighbours find out that we are no longer here."""
-        for entry in self.neighbourhood():
+        for entry in self.acquaintances():
             self.endpoint.send(contact_of(entry), Suspect(self.endpoint.me))
 
-    def neighbourhood(self) -> list[Entry]:
+    def acquaintances(self) -> list[Entry]:
         return self.routes.nearest(self.routes.own_key, BUCKET_SIZE)
 
     def consider(self, entry: Entry) -> bool:
@@ -86,7 +92,30 @@ class AttributeTable:
             request = Meet(self.place, bytes(filled_buckets(self.routes)), samples)
             self.endpoint.request(contact_of(entry), request, _Meeting(self, entry, samples))
 
-    def watch(self) -> None:
+    def check(self, entry: Entry) -> None:
+        self.meet(entry)
+
+    def check_around(self, evicted: Entry) -> None:
+        if self.announced:
+            self._watch()
+
+    def reconcile(self) -> None:
+        """Do what a change in the fleet has left, or else check a host or renew a sample."""
+        if self._drifted and not self._stale:
+            self._drifted, self._stale = False, self._samples()
+        # With our neighbours dead, farther hosts' samples of our zone may be all dead too.
+        if self.routes.radius > self._told_up_to:
+            self._tell_farther()
+        self._steps += 1
+        if self._stale:
+            self._renew(self._stale.pop(0))
+            self.hasten()
+        elif self._steps % 2:
+            self._watch()
+        elif buckets := self._samples():
+            self._renew(self._random.choice(buckets))
+
+    def _watch(self) -> None:
         """Check on a host, in each farther bucket half as often.
 
         The chances add up to a constant over any side of a split, however many hosts are on it.
@@ -95,21 +124,6 @@ class AttributeTable:
             if self._random.getrandbits(1):
                 self.meet(self.pick(index))
                 return
-
-    def shuffle(self) -> None:
-        """Renew the sample in one bucket."""
-        if buckets := self._samples():
-            self._renew(self._random.choice(buckets))
-
-    def catch_up(self) -> None:
-        """Take one step of the work that a change in the fleet has left."""
-        if self._stale:
-            self._renew(self._stale.pop(0))
-        elif self._drifted:
-            self._drifted, self._stale = False, self._samples()
-        # With our neighbours dead, farther hosts' samples of our zone may be all dead too.
-        if self.routes.radius > self._told_up_to:
-            self._tell_farther()
 
     def _samples(self) -> list[int]:
         return [i for i in filled_buckets(self.routes) if self.witness.population(i) >= FEW]
@@ -131,15 +145,13 @@ class AttributeTable:
     def pick(self, index: int) -> Entry:
         return self.routes.entries[self._random.choice(self.routes.bucket(index))]
 
-    def entries_of(self, contact: Contact) -> list[Entry]:
-        return [entry for entry in self.routes.entries.values() if entry.endswith(contact)]
-
     def evict(self, entry: Entry) -> None:
-        """Drop a host that failed or moved. Each loss prompts checks, so many prompt many."""
+        if not self.retired:
+            super().evict(entry)
+
+    def _on_evicted(self, entry: Entry) -> None:
+        """The host failed or moved. Look for another in its bucket."""
         key = self.routes.key_of(entry)
-        if self.routes.entries.get(key) != entry or self.retired:
-            return
-        self.routes.remove(key)
         self.witness.on_removed(entry)
         if not self.announced:
             return
@@ -148,7 +160,8 @@ class AttributeTable:
             self.meet(self.pick(index), SAMPLES if size < FEW else 0)
         elif index in self.witness.doubted(index):
             Search(self.endpoint, self.routes, key, REFILL_WIDTH, self.consider).start()
-        self.watch()
+        if self.routes.radius > self._told_up_to:
+            self.hasten()
 
     def on_meet(self, sender: Contact, request: Meet) -> Entries:
         routes = self.routes
@@ -207,6 +220,7 @@ class AttributeTable:
         else:
             self._steady.discard(index)
             self._drifted = True
+            self.hasten()
         self.witness.populations[index] = population
 
     def _trade(self, partner: Entry, offered: list[Entry]) -> list[Entry]:
@@ -257,35 +271,36 @@ class AttributeTable:
 
 class _Meeting(Caller):
     def __init__(self, table: AttributeTable, entry: Entry, samples: int) -> None:
-        self._table = table
+        self._owner = table
         self._entry = entry
         self._samples = samples
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
-        self._table.on_met(self._entry, read_entries(reply), self._samples)
+        self._owner.on_met(self._entry, read_entries(reply), self._samples)
 
     def on_timeout(self, peer: Contact) -> None:
-        self._table.on_met(self._entry, None, self._samples)
+        self._owner.on_met(self._entry, None, self._samples)
 
 
 class _Introduction(Caller):
     """Tries the hosts of one bucket in turn, until one takes the entry to the rest of its zone."""
 
     def __init__(self, table: AttributeTable, index: int, request: Introduce) -> None:
-        self._table = table
+        self._owner = table
         self._request = request
         bucket = map(table.routes.entries.__getitem__, table.routes.bucket(index))
         self._carriers = [carrier for carrier in bucket if carrier != request.entry]
-        table.endpoint.runtime.random.shuffle(self._carriers)
+        table.endpoint.runtime.stream("discovery").shuffle(self._carriers)
 
     def send(self) -> None:
         if self._carriers:
-            self._table.endpoint.request(contact_of(self._carriers[-1]), self._request, self)
+            self._owner.endpoint.request(contact_of(self._carriers[-1]), self._request, self)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
         if read_entries(reply).place != place_of(self._carriers[-1]):
+            self._owner.evict(self._carriers[-1])
             self.on_timeout(peer)
 
     def on_timeout(self, peer: Contact) -> None:
-        self._table.evict(self._carriers.pop())
+        self._carriers.pop()
         self.send()

@@ -4,8 +4,8 @@ Every zone that overlaps the query is opened through one of its hosts, until onl
 remain. Each host judges the whole expression on its present values. A query with a limit goes to
 the likeliest matches first, and to no more at a time than it still needs.
 
-The answer is complete if it reached its limit, or if every zone either answered or is empty on its
-witness's word.
+The answer is complete if it reached its limit, or if every zone either answered or, on its
+witness's word, holds only hosts that have been declared failed.
 """
 
 from collections import Counter
@@ -80,7 +80,8 @@ class Walk:
 
     def on_silence(self, lead: Lead) -> None:
         if not self._query.done:
-            self._give_up_on(lead, State.SILENT)
+            failed = self._endpoint.has_failed(contact_of(lead.entry))
+            self._give_up_on(lead, State.GONE if failed else State.SILENT)
             self._on_ended()
 
     def _take(self, lead: Lead, answer: Answer) -> None:
@@ -93,7 +94,7 @@ class Walk:
         self._answers += 1
         self._shaky_answers += moved or not answer.settled
         if moved:
-            self._give_up_on(lead, State.MOVED)
+            self._give_up_on(lead, State.GONE)
             return
         self._land(lead, State.ANSWERED)
         for zone in self._frontier.split(lead, entries, answer.doubted):
@@ -105,7 +106,7 @@ class Walk:
         """Every host's first lead is a fair draw, so all of those come before any second."""
         if lead.zone and lead.state in (State.NEW, State.QUEUED):
             lead.state = State.QUEUED
-            order = rank + self._endpoint.runtime.random.random()
+            order = rank + self._endpoint.runtime.stream("discovery").random()
             heappush(self._queue, (-lead.promise, order, self._serial(), lead))
 
     def _land(self, lead: Lead, state: State) -> None:
@@ -138,7 +139,7 @@ class Walk:
         search = Search(
             self._endpoint,
             self._table,
-            zone.low | self._endpoint.runtime.random.getrandbits(zone.free_bits),
+            zone.low | self._endpoint.runtime.stream("discovery").getrandbits(zone.free_bits),
             DETOUR_WIDTH,
             partial(self._on_detour_entry, zone),
             lambda _: self._on_ended(),

@@ -66,7 +66,7 @@ class Witness:
             self.doubt(index)
         # The hosts on our side have the same bucket, and would go on listing the dead.
         for nearer in filled_buckets(table, index):
-            neighbour = table.entries[runtime.random.choice(table.bucket(nearer))]
+            neighbour = table.entries[runtime.stream("discovery").choice(table.bucket(nearer))]
             self._endpoint.send(contact_of(neighbour), Suspect(contact_of(entry)))
 
     def entries(self, region: Region, free_bits: int) -> Iterator[Entry]:
@@ -97,7 +97,7 @@ class Witness:
 
         Otherwise a host in a small zone, which all its neighbours hold, would always come first.
         """
-        table, random = self.table, self._endpoint.runtime.random
+        table, random = self.table, self._endpoint.runtime.stream("discovery")
 
         def turn(key: int) -> float:
             index = table.bucket_of(key)

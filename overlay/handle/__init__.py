@@ -30,6 +30,7 @@ from overlay.handle.locks import Lease, Locks
 from overlay.handle.namespaces import Deferred, Namespaces
 from overlay.handle.publishing import Publisher
 from overlay.handle.snapshots import Snapshots
+from overlay.roster.connectivity import Connectivity, connectivity
 from overlay.roster.service import LISTED_MAX, UP, Absences, Absentee
 from overlay.tree.functions.selection import Question
 from overlay.tree.outline import Outline
@@ -74,6 +75,7 @@ class Status:
     fleet_nodes: int | None
     is_root: bool
     contacts: int
+    connectivity: Connectivity
 
 
 @dataclass(frozen=True, slots=True)
@@ -256,7 +258,10 @@ class Handle(Namespace):
         node = await self._driver.node()
         membership, tree = node.membership, node.tree
         contacts = len(membership.table)
-        return Status(node.name, membership.joined, tree.fleet_size(), tree.is_root, contacts)
+        links = connectivity(membership, node.roster)
+        return Status(
+            node.name, membership.joined, tree.fleet_size(), tree.is_root, contacts, links
+        )
 
     async def leave(self) -> None:
         """Hand records over, say goodbye and stop."""

@@ -19,6 +19,7 @@ from overlay.directory.offers import stored_offers
 from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.attributes.sources import Source, Sources
 from overlay.host.keyring import KEYRING_FILE, create_keyring, load_keyring, save_keyring
+from overlay.host.monitoring.membership import MembershipNews
 from overlay.host.monitoring.news import FleetNews
 from overlay.host.monitoring.store_news import StoreNews
 from overlay.host.monitoring.voters import VoterNews
@@ -27,6 +28,7 @@ from overlay.host.network.addresses import (
     reach_of,
 )
 from overlay.host.network.delays import DelayMeter
+from overlay.host.network.own_address import OwnAddress
 from overlay.host.network.sealing import Sealer
 from overlay.host.network.seeds import Seeds
 from overlay.host.network.udp import UdpRuntime
@@ -55,8 +57,6 @@ class Agent(Driver):
         services = load_services(settings.overlay.services)
         self.settings = settings
         self.state = state
-        self.address = format_address(address)
-        """What other nodes give to `--join`."""
         self.keyring_path = settings.state_dir / KEYRING_FILE
         self.made_key = self._make_key_if_first()
         ring = self._load_keys(settings)
@@ -72,6 +72,7 @@ class Agent(Driver):
             raise
         self.local = node
         self.runtime.receive = node.receive
+        self.runtime.answers_at_source = node.membership.reachability.crossed_nat
         self.foreign: dict[str, KeySpace] = {}
         """By name, the namespaces that live in another network."""
         self.handle = Handle(self, self.foreign)
@@ -82,7 +83,10 @@ class Agent(Driver):
         self.keys = Keys(node, holder)
         self.seeds = Seeds(node, reach_of(udp), [parse_host_port(each) for each in settings.seeds])
         self.sources = Sources(node.attributes, state)
-        self.sources.update(Source.SENSORS, {"address": parse_host_port(self.address).host})
+        self._adopt_address(address)
+        self._own_address = OwnAddress(
+            udp, settings.advertise, node.membership, self._adopt_address
+        )
         self.joined = trio.Event()
         self.stopped = trio.Event()
         self.failure: OverlayError | None = None
@@ -90,10 +94,16 @@ class Agent(Driver):
         self._leaving: Operation[None] | None = None
         FleetNews(node.tree)
         self._store_news = StoreNews(self.runtime, node.dht)
+        MembershipNews(node)
         self.voter_news = VoterNews(node.consensus)
         DelayMeter(node.endpoint)
         node.membership.on_joined.append(self.joined.set)
         node.membership.joining.name.on_lost.append(self.stop)
+
+    @property
+    def address(self) -> str:
+        """What other nodes give to `--join`."""
+        return format_address(self.runtime.address)
 
     async def node(self) -> Node:
         await trio.lowlevel.checkpoint()
@@ -164,7 +174,12 @@ class Agent(Driver):
         settings, nursery = self.settings, self.nursery
         self.seeds.start(self.local.persistence.contacts.addresses, listening=settings.mdns)
         nursery.start_soon(self.seeds.run)
+        nursery.start_soon(self._own_address.follow)
         nursery.start_soon(self.sources.follow, settings)
+
+    def _adopt_address(self, address: Address) -> None:
+        self.runtime.sealer.address = address
+        self.sources.update(Source.SENSORS, {"address": parse_host_port(self.address).host})
 
     def _make_key_if_first(self) -> bool:
         if self.settings.key_file or self.keyring_path.exists():

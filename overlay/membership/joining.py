@@ -10,10 +10,11 @@ long partition.
 from collections.abc import Callable, Sequence
 
 from overlay.core import contact as contacts
+from overlay.core.backoff import Backoff
 from overlay.core.contact import BOOT, ID, Address, Contact, is_guest
 from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.messages import Rejoin
-from overlay.core.runtime import SECOND, Alarm
+from overlay.core.listeners import Listeners
+from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.membership.lookup import Lookup
 from overlay.membership.name import Name
@@ -23,10 +24,8 @@ RETRY_MAX = 3 * SECOND
 RECHECK_EVERY = 20 * SECOND
 RECHECKS = 4
 """However large the fleet, about this many of its nodes ask a seed each time."""
-REJOIN_EVERY = 3 * SECOND
+SEEDS_AT_ONCE = 3
 SCOUT_WIDTH = 2
-STRANGERS_OF_A_MERGE = 3
-"""So many unknown close neighbours mean another overlay. Both sides are told, near and far."""
 
 
 class SelfLookup(Lookup):
@@ -62,24 +61,29 @@ class Joining(Caller):
         """A host may replace these at any time, as names resolve."""
         self.expects_seeds = bool(seeds)
         self.name = Name(endpoint, self._on_name_settled)
+        self.on_unanswered: Listeners[[Address]] = Listeners()
+        """No seed has answered yet. Told of one of them."""
+        self.on_strangers: Listeners[[list[Contact]]] = Listeners()
+        """A repeated lookup found close neighbours that we did not know."""
         self._endpoint = endpoint
         self._table = table
         self._on_announced = on_announced
-        self._alarm = Alarm(endpoint.runtime, self._on_alarm)
+        self._random = endpoint.runtime.stream("membership")
+        self._retries = Backoff(
+            endpoint.runtime, self._random, self._call_seeds, SECOND // 2, RETRY_MAX
+        )
         self._greetings = 0
-        self._rejoin_after = endpoint.runtime.now
         self._seed_answered = False
         self._is_seed = False
         self._announced = False
         self._lookup: Lookup | None = None
         self._guides: list[Contact] = []
         self._known_neighbours: list[Contact] = []
-        endpoint.serve(Rejoin, self._on_rejoin)
 
     def start(self) -> None:
-        self._endpoint.runtime.random.shuffle(self.seeds)
+        self._random.shuffle(self.seeds)
         if self.expects_seeds:
-            self._on_alarm()
+            self._call_seeds()
         else:
             self._found()
 
@@ -97,15 +101,6 @@ class Joining(Caller):
             self._look(SCOUT_WIDTH, self._on_scouted)
         else:
             self._look(self._table.neighbours, self._on_neighbours)
-
-    def met(self, strangers: list[Contact]) -> None:
-        """We have learned at one go of these neighbours that we did not know."""
-        if len(strangers) >= STRANGERS_OF_A_MERGE:
-            for stranger in strangers:
-                self._endpoint.send(stranger, Rejoin(self._endpoint.me))
-                if self._table:
-                    anyone = self._endpoint.runtime.random.choice(self._table.keys)
-                    self._endpoint.send(self._table.entries[anyone], Rejoin(stranger))
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
         if peer[BOOT] == self._endpoint.me[BOOT]:
@@ -127,30 +122,27 @@ class Joining(Caller):
     def _settled(self) -> bool:
         return self._seed_answered and bool(self._table) and not is_guest(self._endpoint.me)
 
-    def _on_alarm(self) -> None:
-        runtime = self._endpoint.runtime
+    def _call_seeds(self) -> None:
         if self._settled:
-            wait = RECHECK_EVERY
-            if runtime.random.randrange(self._table.estimate_size()) < RECHECKS:
+            self._retries.pause = RECHECK_EVERY
+            if self._random.randrange(self._table.estimate_size()) < RECHECKS:
                 self._greet_seed()
-        else:
-            rounds = self._greetings // max(len(self.seeds), 1)
-            wait = min((rounds + 1) * SECOND // 2, RETRY_MAX)
-            if self._is_seed and rounds and is_guest(self._endpoint.me):
-                self._found()  # one of the seeds has to be the first
+        elif not self._greetings:
             self._greet_seed()
-        self._alarm.set(runtime.now + runtime.random.randrange(wait // 2, 3 * wait // 2))
+        else:
+            all_greeted = self._greetings >= len(self.seeds)
+            if self._is_seed and all_greeted and is_guest(self._endpoint.me):
+                self._found()  # one of the seeds has to be the first
+            for _ in range(min(len(self.seeds), SEEDS_AT_ONCE)):
+                self._greet_seed()
+            if self.seeds and not self._table:
+                self.on_unanswered(self._random.choice(self.seeds))
+        self._retries.wait()
 
     def _greet_seed(self) -> None:
         self._greetings += 1
         if self.seeds:
             self._endpoint.hello(self.seeds[self._greetings % len(self.seeds)], self, tries=1)
-
-    def _on_rejoin(self, _: Contact, rejoin: Rejoin) -> None:
-        now = self._endpoint.runtime.now
-        if now >= self._rejoin_after:
-            self._rejoin_after = now + REJOIN_EVERY
-            self.enter(rejoin.guide)
 
     def _on_rechecked(self, nearest: list[Entry]) -> None:
         if nearest and nearest[0] not in self._known_neighbours:
@@ -184,7 +176,7 @@ class Joining(Caller):
     def _on_neighbours(self, neighbours: list[Entry]) -> None:
         closest = neighbours[: self._table.neighbours // 2]
         if self._announced:
-            self.met([contact for contact in closest if contact not in self._known_neighbours])
+            self.on_strangers([each for each in closest if each not in self._known_neighbours])
         self._announce()
 
     def _announce(self) -> None:

@@ -8,6 +8,7 @@ the lookup ends only when its nearest informants have told all they know nearer 
 from bisect import insort
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -35,7 +36,7 @@ class State(Enum):
 NEW, ASKED, SLOW, ANSWERED = State
 
 
-class Candidate(Struct, order=True, gc=False):
+class Candidate(Struct, gc=False):
     distance: int
     entry: Entry
     state: State = NEW
@@ -44,6 +45,9 @@ class Candidate(Struct, order=True, gc=False):
     """How many entries it has given, which its next page skips."""
     horizon: int | None = None
     """The distance beyond which it knows more than it has told."""
+
+
+_DISTANCE = attrgetter("distance")
 
 
 class Lookup(Caller):
@@ -108,6 +112,8 @@ class Lookup(Caller):
         if self.done:
             return
         candidate = self._asked[peer]
+        if (latest := self.endpoint.paths.latest(peer)) is not peer:
+            candidate.entry = candidate.entry[:-CONTACT_BYTES] + latest
         entries = self.table.unpack(self.read(candidate.entry, reply))
         del self._asked[peer]
         self._move(candidate, ANSWERED)
@@ -136,7 +142,7 @@ class Lookup(Caller):
             if entry not in seen:
                 seen.add(entry)
                 if accepts(entry):
-                    insort(ranking, Candidate(key_of(entry) ^ target, entry))
+                    insort(ranking, Candidate(key_of(entry) ^ target, entry), key=_DISTANCE)
 
     def _move(self, candidate: Candidate, state: State) -> None:
         self._in_flight += (state is ASKED) - (candidate.state is ASKED)
@@ -209,6 +215,6 @@ class Lookup(Caller):
         self.stop()
         self._seen.clear()  # our owner may keep us for long
         self._ranking.clear()
-        # A node that raised its incarnation may have answered under both; the later is greater.
+        # A node that raised its incarnation may have been asked under both contacts.
         found = {self.table.key_of(each.entry): each.entry for each in answered}
         self._on_done([entry for entry in found.values() if not is_guest(entry[-CONTACT_BYTES:])])

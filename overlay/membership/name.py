@@ -7,7 +7,7 @@ finds its rival gone takes an incarnation above the rival's.
 from collections.abc import Callable
 
 from overlay.core import contact as contacts
-from overlay.core.contact import ADDRESS, BOOT, FLAGS, ID, Contact, is_guest
+from overlay.core.contact import ADDRESS, BOOT, FLAGS, ID, Address, Contact, is_dialable, is_guest
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.errors import Conflict
 from overlay.core.listeners import Listeners
@@ -38,18 +38,20 @@ class Name(Caller):
         if rival[BOOT] == me[BOOT] or rival < me or self.disputed:
             return
         self._rival = rival
-        if rival[ADDRESS] == me[ADDRESS]:
+        if rival[ADDRESS] == me[ADDRESS] and is_dialable(me) and is_dialable(rival):
             self._outlive_rival()  # we have its address, so it is gone
         else:
-            self._endpoint.hello(rival[ADDRESS], self)
+            self._endpoint.greet(rival, self)
 
     def claim(self) -> None:
         """Take an incarnation above every earlier boot that we have heard of."""
         me = self._endpoint.me
-        incarnation = min(self._highest + 1, contacts.INCARNATION_MAX)
-        self._endpoint.me = contacts.make_contact(
-            contacts.id_of(me), incarnation, me[BOOT], me[ADDRESS], me[FLAGS]
-        )
+        self._take_contact(self._next_incarnation(), me[ADDRESS], me[FLAGS])
+
+    def restate(self, address: Address, flags: int) -> None:
+        """Take a contact that replaces our present one."""
+        incarnation = 0 if is_guest(self._endpoint.me) else self._next_incarnation()
+        self._take_contact(incarnation, address, flags)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
         me = self._endpoint.me
@@ -64,6 +66,16 @@ class Name(Caller):
 
     def on_timeout(self, peer: Contact) -> None:
         self._outlive_rival()
+
+    def _next_incarnation(self) -> int:
+        highest = max(self._highest, contacts.incarnation_of(self._endpoint.me))
+        return min(highest + 1, contacts.INCARNATION_MAX)
+
+    def _take_contact(self, incarnation: int, address: Address, flags: int) -> None:
+        me = self._endpoint.me
+        self._endpoint.me = contacts.make_contact(
+            contacts.id_of(me), incarnation, me[BOOT], address, flags
+        )
 
     def _outlive_rival(self) -> None:
         assert self._rival

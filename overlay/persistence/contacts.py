@@ -28,7 +28,8 @@ class RememberedContacts:
         self._alarm = Alarm(membership.runtime, self.note)
         self.addresses = self._cell.load() or []
         """Where other nodes were when this one last knew any."""
-        membership.on_added.append(self._on_added)
+        membership.on_added.append(self._on_news)
+        membership.on_moved.append(self._on_news)
 
     def note(self) -> None:
         table = self._membership.table
@@ -39,7 +40,7 @@ class RememberedContacts:
                 self._cell.save(addresses)
                 self.addresses = addresses
 
-    def _on_added(self, _: Contact) -> None:
+    def _on_news(self, _: Contact) -> None:
         if len(self._membership.table) <= FIRST_CONTACTS:
             self.note()
         else:

@@ -6,20 +6,23 @@ of a missing host: it notes how the host went, and counts it in the totals. A no
 of its lifetime that has run out, so no clocks are compared.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
 from cachetools import FIFOCache
 from msgspec import Meta
+from msgspec.structs import replace
 
 from overlay.core.attributes import Value
 from overlay.core.contact import Contact, hash_id, id_of
-from overlay.core.messages import Ping, Pong
+from overlay.core.listeners import Listeners
+from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm
-from overlay.core.wire import Message
-from overlay.dht.records import HOSTS, LIFETIME_MAX, Entry, Slot, make_slot
+from overlay.dht.records import HOSTS, LIFETIME_MAX, Entry, Slot, Version, make_slot
 from overlay.dht.service import Dht
+from overlay.membership.lookup import Lookup
 from overlay.membership.service import Membership
 from overlay.tree.functions.base import Aggregate, Headcount, Summary
 from overlay.tree.service import Tree
@@ -27,6 +30,7 @@ from overlay.tree.service import Tree
 UP, LEFT, FAILED = b"up", b"left", b"failed"
 UNSEEN = b"unseen"
 """It failed while no live node was watching, so nobody knows when."""
+_NEWS = {UP: "joined", LEFT: "left", FAILED: "failed", UNSEEN: "failed"}
 LISTED_MAX = 700
 """With the longest names, this many still fit in one message."""
 NAMED_MAX = 10
@@ -35,12 +39,6 @@ GATHER_CHANGES = 50 * MILLISECOND
 RECHECK = 5 * SECOND
 
 State = Literal["left", "failed"]
-
-
-class Departed(Message, tag=64):
-    """Tells a host's heir, which might otherwise take a minute to notice."""
-
-    contact: Contact
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,17 +64,22 @@ class Roster:
         self._runtime = membership.runtime
         self._dht = dht
         self._tree = tree
-        self._held: dict[str, None] = {}
+        self.on_news: Listeners[[str, str]] = Listeners()
+        """A host whose record is held here has "joined", "left" or "failed"."""
+        self._held: dict[str, bytes | None] = {}
         self._wards: dict[str, State] = {}
         self._departures: FIFOCache[int, tuple[bytes, int]] = FIFOCache(DEPARTURES_MAX)
         """How and when contacts went, until that is noted."""
         self._writing: set[str] = set()
+        self._seeking: set[int] = set()
+        self._enlists = False
         self._review_alarm = Alarm(self._runtime, self._review)
         self._counter = _Absences(".absences", self, listed=0)
         self.question = tree.offer(_Absences(".absentees", self, LISTED_MAX))
-        membership.endpoint.serve(Departed, self._on_departed, Pong)
 
-    def start(self) -> None:
+    def start(self, enlists: bool) -> None:
+        """A node that does not enlist is never listed as missing, but still lists others."""
+        self._enlists = enlists
         membership = self._membership
         self._tree.vertices.keep(self._counter)
         self._dht.store.on_change.append(self._on_record)
@@ -97,6 +100,13 @@ class Roster:
         summary = self._tree.totals.summary(self._counter)
         return summary.first_failed if isinstance(summary, Absences) else []
 
+    def holds(self, name: str) -> bool:
+        return name in self._held
+
+    def names_by_id(self) -> dict[int, str]:
+        """Of the hosts whose records are held here, which are this node's neighbours."""
+        return {hash_id(name): name for name in self._held}
+
     def wards(self) -> list[Absentee]:
         """The missing hosts of which this one is the heir."""
         return [Absentee(name, state, self._age_s(name)) for name, state in self._wards.items()]
@@ -114,7 +124,10 @@ class Roster:
     def _on_record(self, slot: Slot) -> None:
         _, namespace, name, _ = slot
         if namespace == HOSTS.name and name:  # a record with no name could not be written back
-            self._held[name] = None
+            entry = self._entry(name)
+            before, self._held[name] = self._held.get(name), entry.value if entry else None
+            if entry and entry.value in _NEWS and entry.value != before:
+                self.on_news(name, _NEWS[entry.value])
             self._review_soon()
 
     def _on_added(self, contact: Contact) -> None:
@@ -123,18 +136,12 @@ class Roster:
             self._review_soon()
 
     def _on_removed(self, contact: Contact) -> None:
-        self._note_departure(contact, FAILED)
-        if heir := self._heir(id_of(contact)):
-            self._membership.endpoint.request(heir, Departed(contact))
+        if id_of(contact) not in self._departures:
+            self._note_departure(contact, FAILED)
 
     def _note_departure(self, contact: Contact, how: bytes) -> None:
         self._departures[id_of(contact)] = how, self._runtime.now
         self._review_soon()
-
-    def _on_departed(self, _: Contact, departed: Departed) -> Pong:
-        if self._membership.table.entries.get(id_of(departed.contact)) == departed.contact:
-            self._membership.endpoint.request(departed.contact, Ping())
-        return Pong()
 
     def _heir(self, place: int) -> Contact | None:
         """The contact nearest to a place, or None if this node is nearer."""
@@ -149,32 +156,63 @@ class Roster:
         if not self._membership.joined:
             return
         own = self._entry(self._name)
-        if own is None or own.value != UP:
-            self._write(self._name, UP, None)
+        if (self._enlists or own) and (own is None or own.value != UP):
+            self._write(self._name, partial(self._dht.put, self._name, UP, namespace=HOSTS))
         wards: dict[str, State] = {}
         for name in list(self._held):
             entry = self._entry(name)
             if entry is None:
                 del self._held[name]
-            elif name != self._name and self._heir(entry.slot[0]) is None:
-                wards[name] = "left" if self._attest(name, entry) == LEFT else "failed"
+            elif self._is_ward(name, entry) and (how := self._attest(name, entry)):
+                wards[name] = "left" if how == LEFT else "failed"
         if wards != self._wards:
             self._wards = wards
-            self._tree.vertices.resample(urgent=True)
+            self._tree.vertices.resample(urgent=False)
+
+    def _is_ward(self, name: str, entry: Entry) -> bool:
+        return name != self._name and self._heir(entry.slot[0]) is None
 
     def _attest(self, name: str, entry: Entry) -> bytes | None:
-        """Note a departure in the host's record, unless it is there already."""
+        """Note a departure in the host's record, unless it is there. None while it is unsure."""
         if entry.value != UP:
             return entry.value
-        how, when = self._departures.get(hash_id(name), (UNSEEN, self._runtime.now))
-        self._write(name, how, LIFETIME_MAX - (self._runtime.now - when))
+        if hash_id(name) not in self._departures:
+            self._seek(hash_id(name))
+            return None
+        how, when = self._departures[hash_id(name)]
+        ttl = LIFETIME_MAX - (self._runtime.now - when)
+        if how == LEFT:
+            self._write(name, partial(self._dht.put, name, how, ttl, namespace=HOSTS))
+        else:
+            # It outranks the record that it replaces and no other, so a goodbye that was heard
+            # beyond a partition, or a later start, stands.
+            writer = self._dht.next_version(entry.version).writer
+            version = Version(entry.version.counter + 1, writer)
+            note = replace(
+                entry, version=version, value=how, ttl=ttl, follows=entry.version.counter
+            )
+            self._write(name, partial(self._dht.write, note))
         return how
 
-    def _write(self, name: str, state: bytes, ttl: int | None) -> None:
+    def _seek(self, host_id: int) -> None:
+        """A host that we do not know may just be one that we have yet to meet."""
+
+        def on_done(nearest: list[Contact]) -> None:
+            self._seeking.remove(host_id)
+            if nearest and id_of(nearest[0]) == host_id:
+                self._review_alarm.set_by(self._runtime.now + RECHECK)
+            else:
+                self._departures.setdefault(host_id, (UNSEEN, self._runtime.now))
+                self._review_soon()
+
+        if host_id not in self._seeking:
+            self._seeking.add(host_id)
+            Lookup(self._membership.endpoint, self._membership.table, host_id, 2, on_done).start()
+
+    def _write(self, name: str, begin: Callable[[], Operation[Any]]) -> None:
         if name not in self._writing:
             self._writing.add(name)
-            put = self._dht.put(name, state, ttl, namespace=HOSTS)
-            put.when_done(lambda _: self._on_written(name))
+            begin().when_done(lambda _: self._on_written(name))
 
     def _on_written(self, name: str) -> None:
         self._writing.remove(name)

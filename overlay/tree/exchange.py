@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from overlay.core.contact import BOOT, Contact
-from overlay.core.endpoint import Endpoint
+from overlay.core.endpoint import Endpoint, Reply
 from overlay.tree.messages import Ack, Redirect, Report, Retime, Totals
 from overlay.tree.reporter import Reporter
 from overlay.tree.schedule import GRACE
@@ -51,7 +51,7 @@ class Exchange:
         vertices.on_opened.append(self._on_opened)
         vertices.on_attached.append(lambda vertex: self.reporters[vertex].on_attached())
         vertices.on_urgent.append(lambda vertex: self.reporters[vertex].on_urgent())
-        endpoint.serve(Report, self.on_report, Ack, Redirect)
+        endpoint.serve_later(Report, self.receive_report, Ack, Redirect)
         endpoint.serve(Redirect, self.on_redirect)
         endpoint.serve(Totals, self.on_totals)
         endpoint.serve(Retime, self._on_retime)
@@ -67,25 +67,33 @@ class Exchange:
             return self.reporters[vertex]
         return None
 
-    def on_report(self, child: Contact, report: Report) -> Ack | Redirect:
+    def receive_report(self, child: Contact, report: Report, reply: Reply) -> None:
         admitted = self.shape.admit(child, report.place)
         if admitted is None:
-            return Redirect(report.place, None)
+            reply(Redirect(report.place, None))
+            return
         vertex, slot = admitted
         now, rival = self.endpoint.runtime.now, None
         if slot.child != child:
-            if slot.child and slot.heard_at >= now - self.settings.period:
+            if slot.child[BOOT] == child[BOOT]:
+                self.vertices.follow(child)
+            elif slot.child and slot.heard_at >= now - self.settings.period:
                 rival = slot.child
             slot.child = child
+        repeated = report.serial <= slot.serial and slot.reporter == child
         urgent = self.vertices.fill(vertex, slot, report, now)
         if vertex.warming:
             self.shape.filled(vertex)
         elif urgent:
-            self.vertices.hurry(vertex)
+            vertex.urgent |= report.urgent
+            self.vertices.recount(vertex)
         reporter = self.reporters[vertex]
-        if slot in reporter.awaited and report.serial:
-            reporter.on_arrival(slot, routine=bool(report.base) and not urgent)
-        return self.acknowledge(reporter, slot, report, rival)
+        if report.hold and not (repeated or rival):
+            reporter.hold(slot, report, reply)
+        else:
+            reply(self.acknowledge(reporter, slot, report, rival))
+        if slot in reporter.awaited and report.serial and not (repeated and report.hold):
+            reporter.on_arrival(slot, routine=report.punctual and not urgent)
 
     def acknowledge(
         self, reporter: Reporter, slot: Slot, report: Report, rival: Contact | None = None
@@ -96,6 +104,7 @@ class Exchange:
             self.totals.news_for(report.root, report.totals_serial),
             rival,
             reporter.ticker.patience if self.automatic else 0,
+            reporter.hold_wanted(),
         )
 
     def on_redirect(self, sender: Contact, redirect: Redirect) -> None:

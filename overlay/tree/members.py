@@ -1,6 +1,6 @@
 """Finds a live host in a range of ids, or finds that there is none."""
 
-from overlay.core.contact import id_of
+from overlay.core.contact import Contact, id_of
 from overlay.core.wire import Message
 from overlay.membership.lookup import Lookup
 from overlay.membership.service import Membership
@@ -11,7 +11,7 @@ from overlay.tree.shape import OnHost
 class MemberSearch(Lookup):
     """The range holds the ids that differ from `key` in its last `free_bits` bits at most.
 
-    It takes two outsiders to say that the range is empty.
+    It is empty if two outsiders know of nobody in it but hosts that have been declared failed.
     """
 
     def __init__(self, membership: Membership, key: int, free_bits: int, on_found: OnHost) -> None:
@@ -21,7 +21,15 @@ class MemberSearch(Lookup):
 
     def read(self, entry: Entry, reply: Message) -> bytes:
         entries = super().read(entry, reply)
-        if not (id_of(entry) ^ self.target) >> self._free_bits:
-            self.stop()
-            self._on_found(entry)
+        self._note_alive(entry)
         return entries
+
+    def on_timeout(self, peer: Contact) -> None:
+        if not self.done and not self.endpoint.has_failed(peer):
+            self._note_alive(peer)
+        super().on_timeout(peer)
+
+    def _note_alive(self, host: Contact) -> None:
+        if not (id_of(host) ^ self.target) >> self._free_bits:
+            self.stop()
+            self._on_found(host)

@@ -33,6 +33,7 @@ class Totals(Message, tag=16):
     """Since the root completed it."""
     lag: Span
     """How old its oldest sample was then."""
+    whole: bool = True
 
 
 class Report(Message, tag=17):
@@ -48,6 +49,12 @@ class Report(Message, tag=17):
     root: bytes
     totals_serial: Natural
     """With `root`, the totals that the sender holds."""
+    hold: Span = 0
+    """How long the leader may keep its acknowledgement back, to wait for this wave's totals."""
+    whole: bool = True
+    """False if live hosts below the vertex are not in the summaries."""
+    punctual: bool = False
+    """It was meant to arrive at the leader's tick, so any lateness measures noise."""
 
 
 class Ack(Message, tag=18, omit_defaults=True):
@@ -60,6 +67,10 @@ class Ack(Message, tag=18, omit_defaults=True):
     """Another node that reports for the same place."""
     patience: Span = 0
     """How long past its tick the leader waits for a straggler."""
+    hold: Span = 0
+    """How long the leader would like to keep its next acknowledgement back."""
+    ends_wave: bool = False
+    """It was kept back, so the receiver's own children need wait no longer."""
 
 
 class Redirect(Message, tag=19):
@@ -101,6 +112,12 @@ class Retime(Message, tag=27):
 
     place: Natural
     due_in: Span
+
+
+class Prompt(Message, tag=64):
+    """The routine report of the vertex at `place` is overdue."""
+
+    place: Natural
 
 
 class Collect(Message, tag=28):

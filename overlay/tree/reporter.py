@@ -9,8 +9,8 @@ from functools import partial
 from typing import Protocol
 
 from overlay.core.contact import BOOT, Contact
-from overlay.core.endpoint import Caller, Endpoint
-from overlay.core.runtime import SECOND
+from overlay.core.endpoint import Caller, Endpoint, Reply
+from overlay.core.runtime import SECOND, Alarm
 from overlay.core.wire import Malformed, Message
 from overlay.tree.messages import Ack, Redirect, Report, Retime, Totals
 from overlay.tree.schedule import Ticker, TokenBucket
@@ -38,7 +38,7 @@ class ExchangeView(Protocol):
     sleep: int | None
     sends_unasked: bool
 
-    def on_report(self, child: Contact, report: Report) -> Ack | Redirect: ...
+    def receive_report(self, child: Contact, report: Report, reply: Reply) -> None: ...
 
     def acknowledge(self, reporter: "Reporter", slot: Slot, report: Report) -> Ack: ...
 
@@ -58,7 +58,7 @@ class Reporter(Caller, ABC):
         "_retimes",
         "_runtime",
         "_urgent",
-        "_waiting_until",
+        "_wait",
         "awaited",
         "ticker",
         "vertex",
@@ -73,10 +73,10 @@ class Reporter(Caller, ABC):
         self._urgent = False
         self.awaited = _NO_SLOTS
         self._expected_at = 0
-        self._waiting_until: int | None = None
+        self._wait = Alarm(runtime, self._stop_waiting)
         period = exchange.settings.period
         retimes = exchange.sends_unasked and period >= RETIME_PERIOD_MIN
-        self._retimes = TokenBucket(runtime, period) if retimes else None
+        self._retimes = TokenBucket(runtime, period, self._retime_children) if retimes else None
         self.ticker = Ticker(runtime, period, self._on_tick)
         if vertex.warming:
             self._inspect_later(runtime.now)
@@ -107,16 +107,22 @@ class Reporter(Caller, ABC):
     def on_urgent(self) -> None:
         """Override to pass urgent news on before the next round."""
 
+    def hold_wanted(self) -> int:
+        """Override, with `hold`, to keep the acknowledgements of routine reports back."""
+        return 0
+
+    def hold(self, slot: Slot, report: Report, reply: Reply) -> None:
+        reply(self._exchange.acknowledge(self, slot, report))
+
     # Rounds
 
     def wait_for(self, slots: set[Slot], expected_at: int, until: int) -> None:
         """Close the round when these have reported, or at `until`. Late ones are still timed."""
         self.awaited, self._expected_at = slots, expected_at
         if slots and until > self._runtime.now:
-            self._waiting_until = until
-            self._runtime.call_at(until, partial(self._stop_waiting, until))
+            self._wait.set(until)
         else:
-            self._waiting_until = None
+            self._wait.clear()
             self.close_round()
 
     def on_arrival(self, slot: Slot, routine: bool) -> None:
@@ -127,14 +133,17 @@ class Reporter(Caller, ABC):
 
     def give_up_on(self, slot: Slot) -> None:
         self.awaited.discard(slot)
-        if not self.awaited and self._waiting_until is not None:
-            self._stop_waiting(self._waiting_until)
+        if not self.awaited and self.waiting:
+            self._stop_waiting()
 
-    def _stop_waiting(self, until: int) -> None:
-        if until == self._waiting_until:
-            self._waiting_until = None
-            if not self.vertex.closed:
-                self.close_round()
+    @property
+    def waiting(self) -> bool:
+        return self._wait.when is not None
+
+    def _stop_waiting(self) -> None:
+        self._wait.clear()
+        if not self.vertex.closed:
+            self.close_round()
 
     def _on_tick(self) -> None:
         exchange, vertex = self._exchange, self.vertex
@@ -181,15 +190,15 @@ class Reporter(Caller, ABC):
             exchange.spread_totals()
         vertex.urgent = False
 
-    def report(self) -> None:
+    def report(self, hold: int = 0) -> None:
         """Sum, and send the sum to the leader."""
         parent = self.vertex.parent
         if parent or self.vertex.is_root:
             self.sum()
         if parent:
-            self.send(parent, self.compose(parent))
+            self.send(parent, self.compose(parent, hold))
 
-    def compose(self, leader: Contact) -> Report:
+    def compose(self, leader: Contact, hold: int = 0) -> Report:
         """The latest sum, less what the leader holds."""
         vertex, totals = self.vertex, self._exchange.totals
         if vertex.warming or not vertex.serial:
@@ -198,8 +207,20 @@ class Reporter(Caller, ABC):
         transit = self._endpoint.round_trip(leader) // 2
         lag = self._runtime.now - vertex.sampled_at + transit
         urgent, self._urgent = self._urgent, False
+        # Time spent in waiting for a dead child is not noise, and must not make others wait.
+        punctual = bool(base) and self.ticker.settled and not (urgent or self.awaited)
         return Report(
-            vertex.place, vertex.serial, base, summaries, lag, urgent, totals.root, totals.serial
+            vertex.place,
+            vertex.serial,
+            base,
+            summaries,
+            lag,
+            urgent,
+            totals.root,
+            totals.serial,
+            hold,
+            vertex.whole,
+            punctual,
         )
 
     def greeting(self) -> Report:
@@ -210,9 +231,9 @@ class Reporter(Caller, ABC):
     def send(self, leader: Contact, report: Report) -> None:
         endpoint = self._endpoint
         if leader == endpoint.me:
-            self.on_reply(leader, self._exchange.on_report(leader, report))
+            self._exchange.receive_report(leader, report, partial(self.on_reply, leader))
         else:
-            endpoint.request(leader, report, self)
+            endpoint.request(leader, report, self, hold=report.hold)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
         if isinstance(reply, Ack):
@@ -259,7 +280,7 @@ class Reporter(Caller, ABC):
         if not self._retimes or not self.vertex.slots:
             return
         now = self._runtime.now
-        if self._retimes.spend(self._retime_children, now + self._exchange.settings.period):
+        if self._retimes.spend(now + self._exchange.settings.period):
             for slot in self.vertex.slots.values():
                 if slot.last:
                     retime = Retime(slot.last.place, self.ticker.due_in(now))

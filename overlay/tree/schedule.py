@@ -7,7 +7,7 @@ down the tree as durations, and no two clocks are ever compared.
 
 from collections.abc import Callable
 
-from overlay.core.runtime import MILLISECOND, SECOND, Runtime
+from overlay.core.runtime import MILLISECOND, SECOND, Alarm, Runtime
 
 MARGIN = 10 * MILLISECOND
 """How long before it is needed a child's sum should be ready, under automatic phasing."""
@@ -20,14 +20,13 @@ MEMORY_TICKS = 64
 URGENT_BURST = 4
 URGENT_EVERY = 2 * SECOND
 """Or two periods, if that is less."""
-_NEVER = 2**63
 
 
 class Ticker:
     """The ticks of one vertex, and how late it has seen things happen."""
 
     __slots__ = (
-        "_armed_for",
+        "_alarm",
         "_lateness",
         "_leaders_patience",
         "_on_tick",
@@ -52,12 +51,18 @@ class Ticker:
         self.leapt_at = self.ticked_at = runtime.now
         """When the latest tick was due, however late it came."""
         self.due = runtime.now + runtime.stream("tree").randrange(period)
-        self._arm()
+        self._alarm = Alarm(runtime, self._ring)
+        self._alarm.set(self.due)
 
     @property
     def grace(self) -> int:
         """Other hosts are taken to oversleep as this one does."""
         return GRACE + 2 * self._oversleep
+
+    @property
+    def settled(self) -> bool:
+        """Whether it has kept its phase for a whole period."""
+        return self.leapt_at < self.ticked_at - self._period
 
     def due_in(self, now: int) -> int:
         left = self.due - now
@@ -65,8 +70,7 @@ class Ticker:
 
     def note_lateness(self, lateness: int) -> None:
         """A child was this late. That says nothing of noise if we have only just moved."""
-        settled = self.leapt_at < self.ticked_at - self._period
-        if settled and self._lateness < lateness <= self._period // 2:
+        if self.settled and self._lateness < lateness <= self._period // 2:
             self._lateness = lateness
             self._reckon_patience()
 
@@ -89,34 +93,24 @@ class Ticker:
             self.leapt_at = now
         due = self.due + shift
         self.due = due if due >= now else now + (due - now) % period
-        if self.due < self._armed_for:
-            self._arm()
+        self._alarm.set(self.due)
         return due < now
 
     def stop(self) -> None:
-        self._armed_for = _NEVER
-
-    def _arm(self) -> None:
-        self._armed_for = self.due
-        self._runtime.call_at(self.due, self._ring)
+        self._alarm.cancel()
 
     def _ring(self) -> None:
         now = self._runtime.now
-        if now < self._armed_for:
-            return  # superseded by an earlier timer
         overslept = now - self.due
-        if overslept < 0:
-            self._arm()  # the tick has been put off
-            return
         if overslept or self._lateness or self._oversleep:
             self._note_oversleep(overslept)
             now -= overslept % self._period
         self.ticked_at, self.due = now, now + self._period
-        self._arm()
+        self._alarm.set(self.due)
         self._on_tick()
 
     def _note_oversleep(self, overslept: int) -> None:
-        self._lateness, self._oversleep = _faded(self._lateness), _faded(self._oversleep)
+        self._lateness, self._oversleep = faded(self._lateness), faded(self._oversleep)
         if self._oversleep < overslept <= self._period // 2:  # any more is a pause
             self._oversleep = overslept
         self._reckon_patience()
@@ -126,7 +120,7 @@ class Ticker:
         self.patience = min(patience, self._period // 2) if patience > MARGIN else 0
 
 
-def _faded(delay: int) -> int:
+def faded(delay: int) -> int:
     """A tick later. It is rounded down, so that it reaches zero."""
     return delay * (MEMORY_TICKS - 1) // MEMORY_TICKS
 
@@ -134,21 +128,21 @@ def _faded(delay: int) -> int:
 class TokenBucket:
     """Allows a burst of messages between the ticks, and then a slow trickle."""
 
-    __slots__ = ("_deferred_to", "_full_at", "_price", "_runtime")
+    __slots__ = ("_full_at", "_price", "_retry", "_runtime")
 
-    def __init__(self, runtime: Runtime, period: int) -> None:
+    def __init__(self, runtime: Runtime, period: int, try_again: Callable[[], object]) -> None:
         self._runtime = runtime
         self._price = min(2 * period, URGENT_EVERY)
-        self._deferred_to = self._full_at = runtime.now
+        self._full_at = runtime.now
+        self._retry = Alarm(runtime, try_again)
 
-    def spend(self, try_again: Callable[[], object], needless_from: int) -> bool:
+    def spend(self, needless_from: int) -> bool:
         """Pay for one message, or else call `try_again` when that can be done, if not too late."""
         now = self._runtime.now
         affordable_at = self._full_at - (URGENT_BURST - 1) * self._price
         if affordable_at <= now:
             self._full_at = max(self._full_at, now) + self._price
             return True
-        if self._deferred_to < affordable_at < needless_from:
-            self._deferred_to = affordable_at
-            self._runtime.call_at(affordable_at, try_again)
+        if affordable_at < needless_from:
+            self._retry.set(affordable_at)
         return False

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from overlay.tree.alternatives.gossip import Gossip
 
 STALE_PERIODS = 20
-"""Totals descend a level a period, so older ones than this have lost their root."""
+"""Where totals descend a level a period, older ones than this have lost their root."""
 WATCH_PAUSE_MAX = 10 * SECOND
 JOIN_POLL = 100 * MILLISECOND
 
@@ -49,6 +49,8 @@ class Tree:
         self.settings = settings
         self.membership = membership
         self.vertices = Vertices(membership.runtime, attributes)
+        membership.partners.append(self.vertices.relatives)
+        membership.on_moved.append(self.vertices.follow)
         self.on_summary = self.vertices.on_summary
         self.totals = HeldTotals(membership.runtime)
         self._internal: dict[str, Callable[[Question], Aggregate[Any]]] = {}
@@ -109,14 +111,20 @@ class Tree:
         if isinstance(aggregate, str):
             aggregate = self._named(Question(aggregate))[1]
         if self._gossip:
-            return self._gossip.answer(aggregate)
+            answer = self._gossip.answer(aggregate)
+            return (
+                replace(answer, complete=False)
+                if answer and self.membership.majority.cut_off()
+                else answer
+            )
         summary = self.totals.summary(aggregate)
         if summary is None:
             return None
         age = self.totals.age
         rooted = self.settings.shape != "zones"  # of any depth, and drops the totals of a lost root
         fresh = rooted or age < STALE_PERIODS * max(self.settings.period, SECOND)
-        complete = fresh and summary.hosts == self.fleet_size()
+        whole = self.totals.whole and summary.hosts == self.fleet_size()
+        complete = fresh and whole and not self.membership.majority.cut_off()
         try:
             return _answer(aggregate, summary, age, complete, standing=True)
         except InputError:
@@ -247,7 +255,14 @@ class _Asking(Operation[Answer]):
         self._serial = serial
         self._deadline = self._runtime.now + timeout
         self._visit: Visit | None = None
+        self._answer: Answer | None = None
         self._begin()
+
+    def on_deadline(self) -> None:
+        if self._answer:
+            self._conclude(complete=False)
+        else:
+            super().on_deadline()
 
     def on_end(self) -> None:
         if self._visit:
@@ -258,6 +273,7 @@ class _Asking(Operation[Answer]):
         if self.done:
             return
         if self._tree.membership.joined:
+            self._assure = self._tree.membership.majority.assurance()
             budget = max(self._deadline - now - MILLISECOND, 0)
             self._visit = self._tree.echoes.ask(self._question, budget, self._serial)
             self._visit.when_done(self._on_gathered)
@@ -268,9 +284,19 @@ class _Asking(Operation[Answer]):
         try:
             summary, complete = visit.result()
             age = self._runtime.now - self._began
-            self.finish(_answer(visit.aggregate, summary, age, complete))
+            self._answer = answer = _answer(visit.aggregate, summary, age, complete)
         except OverlayError as error:
             self.fail(error)
+            return
+        if answer.complete:
+            short_of_the_count = summary.hosts < (self._tree.fleet_size() or 0)
+            self._assure(self._conclude, short_of_the_count)
+        else:
+            self.finish(answer)
+
+    def _conclude(self, complete: bool) -> None:
+        assert self._answer
+        self.finish(replace(self._answer, complete=complete))
 
 
 def _make_shape(

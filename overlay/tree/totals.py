@@ -45,11 +45,13 @@ class HeldTotals:
         "on_newer",
         "root",
         "serial",
+        "whole",
     )
 
     def __init__(self, runtime: Runtime) -> None:
         self.root = b""
         self.serial = 0
+        self.whole = True
         self.on_newer: Listeners[[bool]] = Listeners()
         """Told whether they are urgent."""
         self._runtime = runtime
@@ -84,7 +86,7 @@ class HeldTotals:
             self._ledger.record(vertex.serial, vertex.ledger.summaries)
         else:
             self._ledger.reset(vertex.serial, vertex.ledger.summaries)
-        self.root, self.serial = boot, vertex.serial
+        self.root, self.serial, self.whole = boot, vertex.serial, vertex.whole
         self._completed_at = self._runtime.now
         self._lag = self._completed_at - vertex.sampled_at
         if urgent:
@@ -109,7 +111,7 @@ class HeldTotals:
             self._ledger.amend(totals.serial, totals.summaries)
         urgent = not same_root or totals.epoch != self._epoch
         self.root, self.serial, self._epoch = totals.root, totals.serial, totals.epoch
-        self._completed_at, self._lag = completed_at, totals.lag
+        self._completed_at, self._lag, self.whole = completed_at, totals.lag, totals.whole
         if self.on_newer:
             self.on_newer(urgent)
         return urgent
@@ -122,4 +124,6 @@ class HeldTotals:
             return None
         base, summaries = self._ledger.since(serial)
         age = self._runtime.now - self._completed_at
-        return Totals(self.root, self.serial, base, summaries, self._epoch, age, self._lag)
+        return Totals(
+            self.root, self.serial, base, summaries, self._epoch, age, self._lag, self.whole
+        )

@@ -10,7 +10,7 @@ from typing import Any
 
 from overlay.core import wire
 from overlay.core.attributes import Attributes
-from overlay.core.contact import Contact
+from overlay.core.contact import BOOT, Contact
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import Runtime
 from overlay.tree.functions.base import COUNT, Aggregate, Summary
@@ -26,6 +26,7 @@ class Slot:
 
     __slots__ = (
         "child",
+        "filled_at",
         "heard_at",
         "last",
         "reporter",
@@ -33,6 +34,7 @@ class Slot:
         "serial",
         "summaries",
         "unread",
+        "whole",
     )
 
     def __init__(self, now: int) -> None:
@@ -40,6 +42,8 @@ class Slot:
         """Who last spoke for this slot, if only to say that it is warming up."""
         self.last: Report | None = None
         self.heard_at = now
+        self.filled_at = now
+        """When a report last brought a new sum, rather than repeat one."""
         self.reporter: Contact = NOBODY
         """Whose summaries are held. They outlive that node until its successor is ready."""
         self.serial = 0
@@ -47,11 +51,24 @@ class Slot:
         self.summaries: dict[int, Summary] = {}
         self.unread: dict[int, bytes] | None = None
         """Summaries for queries that we have yet to hear of. They will not be sent again."""
+        self.whole = True
+        """False if live hosts in its range are not in the summaries."""
+
+    def write_off(self) -> None:
+        """Its hosts live, and do not report. Their last summaries are too old to keep."""
+        self.child = self.reporter = NOBODY
+        self.last = self.unread = None
+        self.serial, self.summaries, self.whole = 0, {}, False
+
+    @property
+    def accounted_for(self) -> bool:
+        return bool(self.serial) or not self.whole
 
 
 class Vertex:
     __slots__ = (
         "closed",
+        "counted",
         "depth",
         "is_root",
         "ledger",
@@ -64,6 +81,7 @@ class Vertex:
         "slots",
         "urgent",
         "warming",
+        "whole",
     )
 
     def __init__(self, place: int, depth: int, sampled: bool) -> None:
@@ -77,6 +95,9 @@ class Vertex:
         self.closed = False
         self.warming = not sampled
         """It has yet to hear from all its children, so its sum would be too low."""
+        self.counted = 0
+        """How many hosts were in its latest sum."""
+        self.whole = True
         self.outdated = True
         self.urgent = False
         self.serial = 0
@@ -145,12 +166,29 @@ class Vertices(dict[int, Vertex]):
         children = (slot.child for vertex in self.values() for slot in vertex.slots.values())
         return [contact for contact in (*parents, *children) if contact]
 
+    def follow(self, contact: Contact) -> None:
+        """A boot has a later contact."""
+        boot = contact[BOOT]
+        for vertex in self.values():
+            if vertex.parent and vertex.parent[BOOT] == boot:
+                vertex.parent = contact
+            for slot in vertex.slots.values():
+                if slot.child[BOOT] == boot:
+                    slot.child = contact
+                if slot.reporter[BOOT] == boot:
+                    slot.reporter = contact
+
     def hurry(self, vertex: Vertex) -> None:
         vertex.outdated = vertex.urgent = True
         self.on_urgent(vertex)
 
+    def recount(self, vertex: Vertex) -> None:
+        """Hosts have come or gone below the vertex. The pattern decides whether that is urgent."""
+        vertex.outdated = True
+        self.on_urgent(vertex)
+
     def fill(self, vertex: Vertex, slot: Slot, report: Report, now: int) -> bool:
-        """Put the report of `slot.child` in. True if the parent should hear of it at once."""
+        """Put the report of `slot.child` in. True if it is urgent, or changes the count."""
         slot.last, slot.heard_at = report, now
         held = slot.serial if slot.child == slot.reporter else 0
         if report.serial <= held or report.base > held:
@@ -168,20 +206,21 @@ class Vertices(dict[int, Vertex]):
             urgent = urgent or summaries.get(COUNT.key) != slot.summaries.get(COUNT.key)
             slot.summaries = summaries
             vertex.outdated = True
-        slot.reporter, slot.serial = slot.child, report.serial
-        slot.sampled_at = now - report.lag
+        slot.reporter, slot.serial, slot.filled_at = slot.child, report.serial, now
+        slot.sampled_at, slot.whole = now - report.lag, report.whole
         return urgent
 
     def sum(self, vertex: Vertex) -> None:
         """Bring the vertex's ledger up to date, under a new serial."""
         self._serial = vertex.serial = self._serial + 1
-        oldest = self._runtime.now
+        oldest, whole = self._runtime.now, True
         for slot in vertex.slots.values():
             if slot.sampled_at < oldest and slot.serial:
                 oldest = slot.sampled_at
-        vertex.sampled_at = oldest
+            whole &= slot.whole
+        vertex.sampled_at, vertex.whole = oldest, whole
         if vertex.outdated:
-            vertex.outdated = False
+            vertex.outdated, vertex.counted = False, vertex.count_hosts()
             aggregates = self.aggregates.items()
             encoded = {key: wire.encode(self._merge(vertex, each)) for key, each in aggregates}
             make_room(encoded, self.aggregates)

@@ -6,13 +6,14 @@ ranges of ids, so no host is counted twice and no loop forms, even while two nod
 
 Nothing is dropped merely for being late. A silent slot keeps its summaries until a lookup finds no
 live member in its sub-zone, and a new leader gives none until it has accounted for every sub-zone.
-So the total does not dip when leaders die, however many of them die together.
+So the total does not dip when leaders die, however many of them die together. If a sub-zone's hosts
+live and still do not report, the total says that it is not whole.
 """
 
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from overlay.core.contact import ID_BITS, Contact, id_of, leads_willingly
+from overlay.core.contact import BOOT, ID_BITS, Contact, id_of, leads_willingly
 from overlay.membership.service import Membership
 from overlay.membership.table import BUCKET_SIZE, Entry
 from overlay.tree.leaders import LeaderSearch
@@ -78,6 +79,7 @@ class Zones:
     def start(self) -> None:
         self._membership.on_added.append(self._on_added)
         self._membership.on_removed.append(self._on_removed)
+        self._membership.on_moved.append(self._on_moved)
         self._endpoint.on_failed.append(self._on_failed)
         self._place_leaf()
 
@@ -85,7 +87,7 @@ class Zones:
         zone = place >> self._digit_bits
         vertex = self._vertices.get(zone)
         if vertex is None and self._may_lead(zone) and contains(place, id_of(child)):
-            vertex = self._open_zone(zone)
+            vertex = None if self._defers(zone) else self._open_zone(zone)
         if vertex is None or vertex.sampled:
             return None
         slot = vertex.slots.get(place)
@@ -94,9 +96,11 @@ class Zones:
         return vertex, slot
 
     def filled(self, vertex: Vertex) -> None:
-        if vertex not in self._confirming and all(slot.serial for slot in vertex.slots.values()):
+        if vertex not in self._confirming and all(
+            slot.accounted_for for slot in vertex.slots.values()
+        ):
             vertex.warming = False
-            self._vertices.hurry(vertex)
+            self._vertices.recount(vertex)
 
     def redirect(self, vertex: Vertex, leader: Contact | None) -> None:
         vertex.parent = None
@@ -104,12 +108,14 @@ class Zones:
             self._vertices.attach(vertex, leader)
         elif vertex.place == ROOT:
             self._vertices.attach(vertex, None)
+        elif likely := self._likely_leader(vertex.place >> self._digit_bits):
+            self._vertices.attach(vertex, likely)
         elif vertex not in self._seeking:
             self._seeking.add(vertex)
             self._find_leader(vertex.place >> self._digit_bits, partial(self._on_parent, vertex))
 
     def introduce(self, vertex: Vertex, rival: Contact) -> None:
-        self._membership.consider(rival)
+        self._membership.ids.consider(rival)
         if not vertex.sampled:
             self._confirm(vertex, rival)
 
@@ -153,6 +159,16 @@ class Zones:
         leaf, bits = self._leaf, self._digit_bits
         return bool(leaf and zone in (leaf.place >> bits * up for up in range(1, leaf.depth + 1)))
 
+    def _defers(self, zone: int) -> bool:
+        """Whether this host would rather not lead, and knows of a member of the zone that would."""
+        if leads_willingly(self._endpoint.me):
+            return False
+        for key in self._table.subtree(key_of(zone), free_bits_of(zone)):
+            if leads_willingly(member := self._table.entries[key]):
+                self._membership.ids.check(member)  # or a dead one would leave the zone leaderless
+                return True
+        return False
+
     def _place_leaf(self) -> None:
         """Count this host in the largest zone where it is alone."""
         table, bits = self._table, self._digit_bits
@@ -172,7 +188,8 @@ class Zones:
         bits, now = self._digit_bits, self._endpoint.runtime.now
         vertex = self._vertices.open(zone, prefix_bits_of(zone) // bits, sampled=False)
         vertex.slots = {place: Slot(now) for place in self._sub_zones(zone)}
-        self._confirm(vertex)
+        if self._likely_leader(zone) != self._endpoint.me:
+            self._confirm(vertex)
         self.redirect(vertex, None)
         return vertex
 
@@ -183,6 +200,16 @@ class Zones:
         if len(members) >= BUCKET_SIZE:  # a full bucket may have turned some away
             return range(zone << bits, (zone + 1) << bits)
         return [place_of(each, prefix_bits_of(zone) + bits) for each in (table.own_key, *members)]
+
+    def _likely_leader(self, zone: int) -> Contact | None:
+        """The leader of a zone that lies within our neighbourhood, if no member is in doubt."""
+        table, endpoint = self._table, self._endpoint
+        if zone == ROOT or free_bits_of(zone) > table.radius:
+            return None
+        members = [table.entries[key] for key in table.subtree(key_of(zone), free_bits_of(zone))]
+        if any(member[BOOT] in endpoint.suspects for member in members):
+            return None
+        return min(endpoint.me, *members, key=partial(claim_of, zone=zone)) if members else None
 
     def _find_member(self, zone: int, on_found: OnHost, *hints: Contact) -> None:
         search = MemberSearch(self._membership, key_of(zone), free_bits_of(zone), on_found)
@@ -209,14 +236,17 @@ class Zones:
         if vertex.closed or not leaders:
             return
         if id_of(leaders[0]) != self._table.own_key:
-            self._vertices.close(vertex)
-            for place, slot in vertex.slots.items():
-                if slot.child:
-                    self._endpoint.send(slot.child, Redirect(place, leaders[0]))
+            self._step_down(vertex, leaders[0])
         elif overtaken:
             self._confirm(vertex)
         elif vertex.warming:
             self.filled(vertex)
+
+    def _step_down(self, vertex: Vertex, successor: Contact | None) -> None:
+        self._vertices.close(vertex)
+        for place, slot in vertex.slots.items():
+            if slot.child:
+                self._endpoint.send(slot.child, Redirect(place, successor))
 
     def _check_slot(self, vertex: Vertex, place: int, slot: Slot) -> None:
         if slot not in self._inspecting:
@@ -231,16 +261,19 @@ class Zones:
         self._inspecting.remove(slot)
         if vertex.closed or slot.heard_at > began:
             return
-        if member and began - slot.heard_at < self._hold:
+        if member:
             self._confirm(vertex)  # they may be reporting to a better leader
-            return
-        del vertex.slots[place]
-        if not vertex.slots:
+            if began - slot.heard_at < self._hold or not (slot.serial or slot.whole):
+                return
+            slot.write_off()
+        else:
+            del vertex.slots[place]
+        if not any(each.serial or each.whole for each in vertex.slots.values()):
             self._vertices.close(vertex)
         elif vertex.warming:
             self.filled(vertex)
         else:
-            self._vertices.hurry(vertex)
+            self._vertices.recount(vertex)
 
     def _on_added(self, contact: Contact) -> None:
         newcomer, me = id_of(contact), self._endpoint.me
@@ -253,6 +286,15 @@ class Zones:
                 if vertex in self._confirming:
                     self._overtaken.add(vertex)
                 self._confirm(vertex)
+
+    def _on_moved(self, contact: Contact) -> None:
+        """The host may be more willing to lead now, or less."""
+        if contact != self._endpoint.me:
+            self._on_added(contact)
+            return
+        for vertex in list(self._vertices.values()):
+            if not vertex.sampled and self._defers(vertex.place):
+                self._step_down(vertex, None)
 
     def _on_removed(self, contact: Contact) -> None:
         if self._leaf and contains(self._leaf.place >> self._digit_bits or ROOT, id_of(contact)):

@@ -97,7 +97,7 @@ def test_the_last_hosts_may_stop_and_they_resume_as_one_group():
     fleet = settled(5)
     hosts, view = fleet.live, view_of(fleet.live[0])
     fleet.leave(*hosts)
-    run_until(fleet, lambda: all(host.dead for host in hosts), within_s=10)
+    run_until(fleet, lambda: not any(host.machine.running for host in hosts), within_s=10)
     fleet.start(*hosts[::-1])
     fleet.run_for(15)
     assert voters(fleet)

@@ -19,6 +19,8 @@ from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.fragments import MESSAGE_BYTES_MAX
 from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.core.wire import DATAGRAM_BYTES_MAX, ENVELOPE_BYTES, VERSION, Message, encode
+from overlay.membership.detector import FailureDetector
+from overlay.membership.table import RoutingTable
 
 
 class Echo(Message, tag=200):
@@ -50,6 +52,7 @@ class Pair:
         machine.boot()
         me = make_contact(machine.index, 1, machine.random.randbytes(8), machine.address)
         endpoint = Endpoint(machine, me)
+        FailureDetector(endpoint, RoutingTable(machine.index))
         endpoint.serve(Echo, lambda _, echo: self.served.append(echo) or echo)
 
         def deliver(datagram, source):

@@ -154,11 +154,13 @@ def test_a_restless_host_waits_where_every_query_looks():
 
 
 @pytest.mark.parametrize("text", ["true", "cores >= 32"])
-def test_a_silent_host_makes_the_answer_incomplete_until_its_neighbours_give_it_up(text):
+def test_an_answer_waits_until_a_silent_host_is_declared_failed(text):
     lab = Lab(60)
     victim = next(host for host in lab.live[5:] if host.attributes.get("cores") == 64)
     lab.pause(victim)
-    assert lab.find(text) == (lab.matching(text), False)
+    asker = lab.live[0]
+    assert lab.find(text, origin=asker) == (lab.matching(text), True)
+    assert asker.node.endpoint.has_failed(victim.node.endpoint.me)
     lab.run_for(10)
     assert lab.find(text) == (lab.matching(text), True)
     lab.resume(victim)
@@ -203,7 +205,7 @@ def test_recall_ten_seconds_after_a_third_die():
 def test_the_sides_of_a_partition_answer_alone_and_then_together():
     lab = Lab(60)
     lab.partition(*lab.live[::2])
-    assert not lab.find("cores >= 8")[1]
+    assert not all(lab.find("cores >= 8", origin=host)[1] for host in lab.live[:2])
     lab.run_for(90)
     assert lab.find("cores >= 8", origin=lab.live[0])[0] == lab.matching(
         "cores >= 8", lab.live[::2]

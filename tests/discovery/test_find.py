@@ -11,6 +11,7 @@ from lxml import etree
 from emulator.fleet import Fleet
 from overlay.core.errors import InputError
 from overlay.discovery.glue import NAMESPACE, to_glue
+from overlay.discovery.messages import Ask
 from overlay.discovery.order import Order, find_best
 from overlay.discovery.query import Host
 from overlay.expr import parse
@@ -63,7 +64,7 @@ def test_a_bad_order_is_refused(order):
         Order.parse(order)
 
 
-def test_the_best_are_the_best_of_all_matches_and_a_silent_host_makes_them_doubtful():
+def test_the_best_are_the_best_of_all_matches_and_a_host_that_cannot_answer_makes_them_doubtful():
     fleet = Fleet(seed=3)
     hosts = fleet.join(60, over_s=3, attributes=lambda n: {"cores": n % 3, "load": n * 37 % 60})
     fleet.run_for(15)
@@ -74,8 +75,10 @@ def test_the_best_are_the_best_of_all_matches_and_a_silent_host_makes_them_doubt
         return [host.attributes["load"] for host in found.hosts], found.complete
 
     assert ask() == ([1, 2, 4, 5], True)
-    fleet.kill(hosts[13])
+    hosts[13].node.endpoint.serve(Ask, lambda _sender, _ask: None)
     assert ask() == ([2, 4, 5, 7], False)
+    fleet.kill(hosts[13])
+    assert ask() == ([2, 4, 5, 7], True)
 
 
 def test_a_scenario_orders_its_queries(emulate):

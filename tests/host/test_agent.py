@@ -8,9 +8,10 @@ import trio
 from cachetools import FIFOCache
 
 from overlay import __version__
-from overlay.core.contact import ADDRESS, pack_address
+from overlay.core.contact import ADDRESS, BOOT, pack_address
 from overlay.core.errors import Conflict, InputError, Unreachable
 from overlay.core.messages import Ping
+from overlay.core.wire import encode
 from overlay.host import open_node
 from overlay.host.lifecycle import open_agent
 from overlay.host.network import pump, seeds, udp
@@ -97,12 +98,42 @@ async def test_the_advertised_address_may_differ_from_the_bound_one(tmp_path, by
         nursery.cancel_scope.cancel()
 
 
-async def test_an_unreachable_node_says_so(tmp_path, bystander, caplog):
+async def test_a_node_that_advertises_a_wrong_address_joins_and_says_so(
+    tmp_path, bystander, caplog
+):
+    caplog.set_level("INFO")
     async with open_fleet(tmp_path, 1) as fleet:
         wrong = f"127.0.0.1:{bystander.getsockname()[1]}"
         lost = await fleet.start("lost", wait=False, advertise=wrong)
-        await until(lambda: f"unreachable at its advertised address, {wrong}" in caplog.text)
-        assert fleet.agents[0].traffic.sent and not lost.traffic.received
+        await fleet.settled()
+        await until(lambda: f"peers cannot dial this node at {wrong}" in caplog.text)
+        assert (await lost.handle.status()).connectivity.home
+
+
+async def test_an_address_that_is_not_up_yet_is_no_mistake_of_the_users():
+    with pytest.raises(Unreachable, match="cannot listen on UDP"):
+        async with open_node("mine", bind="192.0.2.1:0"):
+            pass
+
+
+async def test_a_short_lived_program_leaves_no_trace(tmp_path):
+    async with open_fleet(tmp_path, 2) as fleet:
+        first = fleet.agents[0]
+        join = {"join": [first.address], "key_file": fleet.key_file, "bind": "127.0.0.1:0"}
+        async with open_node("brief", **join):
+            await until(lambda: first.local.tree.fleet_size() == 3)
+            await trio.sleep(0.3)
+        await fleet.settled()
+        await trio.sleep(0.3)
+        assert (await first.handle.missing()).hosts == []
+
+
+async def test_a_peer_of_another_release_is_ignored_with_the_reason(tmp_path, caplog):
+    async with open_fleet(tmp_path, 2) as fleet:
+        old, new = fleet.agents
+        frame = encode((1, old.local.endpoint.me, new.local.endpoint.me[BOOT], 1, 0, Ping()))
+        old.runtime.send(new.runtime.address, frame)
+        await until(lambda: f"ignoring {old.address}, which does not speak" in caplog.text)
 
 
 async def test_a_restart_on_a_new_address_is_counted_once(tmp_path):

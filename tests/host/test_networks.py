@@ -126,3 +126,61 @@ def test_nodes_find_each_other_by_mdns(network):
     if not find_spec("zeroconf"):
         unavailable("zeroconf is not installed")
     agree([network.host(f"h{n}", f"10.9.0.{n}/24").start_node("--mdns") for n in (1, 2)])
+
+
+def behind_router(network, label, number):
+    """A host on a private network, whose router gives each of its flows a random port."""
+    router, home = (
+        network.host(f"r{label}", f"203.0.113.{number}/24"),
+        network.add_switch(f"s{label}"),
+    )
+    network.plug(router, "eth1", "192.168.1.1/24", home)
+    inside = network.host(label, "192.168.1.2/24", home)
+    inside.ip("route add default via 192.168.1.1")
+    router.run("tee", "/proc/sys/net/ipv4/ip_forward", input="1")
+    router.firewall("""
+        table ip nat {
+            chain outward {
+                type nat hook postrouting priority 100
+                oifname eth0 masquerade fully-random
+            }
+        }""")
+    return inside
+
+
+def test_hosts_behind_nat_need_no_forwarded_port_even_towards_each_other(network):
+    public = network.host("out", "203.0.113.1/24").start_node()
+    hidden = [
+        behind_router(network, label, number).start_node("--join", "203.0.113.1:7400")
+        for label, number in (("a", 2), ("b", 3))
+    ]
+    agree([public, *hidden])
+    assert hidden[0].ask("status")["reached"] == "through out"
+    wait_for(lambda: hidden[0].ask("members").get("complete"))
+    assert len(hidden[0].ask("members")["hosts"]) == 3
+    assert "peers cannot dial this node at 192.168.1.2:7400" in hidden[0].log.read_text()
+
+
+def test_a_broken_link_and_a_new_address_fail_nobody(network):
+    first, second, third = nodes = start_lan(network, 3)
+    agree(nodes)
+    first.host.drop("ip saddr 10.9.0.2")
+    second.host.drop("ip saddr 10.9.0.1")
+    wait_for(lambda: first.ask("members") and first.ask("status")["relayed_peers"] == ["h2"])
+    assert len(first.ask("members")["hosts"]) == 3
+    for node in (first, second):
+        node.host.firewall()
+    third.host.ip("address flush dev eth0", "address add 10.9.0.33/24 dev eth0")
+    wait_for(lambda: first.ask("find", 'address == "10.9.0.33"').get("hosts"))
+    agree(nodes)
+    assert not any("has failed" in node.log.read_text() for node in nodes)
+
+
+def test_a_first_host_is_joined_on_an_interface_that_has_no_default_route(network):
+    first = network.host("a", "10.9.0.1/24")
+    network.plug(first, "eth1", "198.51.100.2/24", network.add_switch("uplink"))
+    first.ip("route add default via 198.51.100.1")
+    founder = first.start_node()
+    wait_for(lambda: founder.ask("status").get("address") == "198.51.100.2:7400")
+    agree([founder, network.host("b", "10.9.0.2/24").start_node("--join", "10.9.0.1")])
+    wait_for(lambda: founder.ask("status")["address"] == "10.9.0.1:7400")

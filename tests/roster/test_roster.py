@@ -70,3 +70,30 @@ def test_a_record_with_no_name_is_no_host():
     store.merge([replace(own, key="")])
     fleet.run_for(2)
     assert host.node.roster.wards() == []
+
+
+@pytest.mark.parametrize("leaver", [2, 5, 8])
+async def test_a_host_that_leaves_during_a_partition_has_left(mock_clock, leaver):
+    async with settled(10) as (fleet, hosts, (node, *_)):
+        fleet.partition(hosts[leaver], *hosts[6:8], hosts[9])
+        fleet.leave(hosts[leaver])
+        await trio.sleep(40)
+        fleet.heal()
+        await trio.sleep(30)
+        assert await states(node) == {hosts[leaver].name: "left"}
+
+
+async def test_a_lone_host_says_that_its_answers_are_incomplete(mock_clock):
+    async with settled(5) as (fleet, hosts, (*_, lone)):
+        fleet.partition(hosts[-1])
+        for _ in range(4):
+            assert not (await lone.find()).complete
+            assert not (await lone.missing()).complete
+            await trio.sleep(5)
+        assert not (await lone.aggregate("count()")).complete
+
+
+async def test_a_founder_that_never_had_peers_is_complete(mock_clock):
+    async with settled(1) as (_, _, (node,)):
+        assert (await node.find()).complete
+        assert (await node.aggregate("count()")).complete

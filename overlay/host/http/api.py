@@ -16,6 +16,7 @@ from overlay.host.http.hosts import Where, Whole
 from overlay.host.http.routing import Routes, about
 from overlay.host.keyring import new_key
 from overlay.keys.service import KeyListing
+from overlay.roster.connectivity import connectivity
 from overlay.tree.settings import EchoOrder
 
 routes = Routes()
@@ -52,6 +53,10 @@ class Status(Struct):
     tree_role: str
     contacts: int
     hand_over: Annotated[HandOver | None, about("Its progress, while the node is leaving.")]
+    reached: Annotated[str, about("`directly`, or `through` the peer that is its home behind NAT.")]
+    relayed_peers: Annotated[list[str], about("Those that it reaches only through a relay.")]
+    narrow_peers: Annotated[list[str], about("Those to which large datagrams get lost.")]
+    ailment: Annotated[str | None, about("Why it has given up leading, if it has.")]
 
 
 class Named(Struct):
@@ -80,6 +85,7 @@ async def status(agent: Agent) -> Status:
     node = agent.local
     missing, group = node.roster.missing_count(), node.consensus.group
     leaving = node.dht.handing_over
+    links = connectivity(node.membership, node.roster)
     return Status(
         name=node.name,
         address=agent.address,
@@ -95,6 +101,10 @@ async def status(agent: Agent) -> Status:
         tree_role=node.tree.role,
         contacts=len(node.membership.table),
         hand_over=HandOver(leaving.total, leaving.remaining, leaving.is_stuck) if leaving else None,
+        reached=links.reached,
+        relayed_peers=links.relayed_peers,
+        narrow_peers=links.narrow_peers,
+        ailment=links.ailment,
     )
 
 

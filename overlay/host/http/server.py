@@ -10,14 +10,20 @@ from functools import partial
 import trio
 
 from overlay import statedir
-from overlay.core.errors import InputError
+from overlay.core.errors import InputError, Unreachable
 from overlay.host.agent import Agent
 from overlay.host.http import api
 from overlay.host.http.access import keep_token, tls_context
 from overlay.host.http.app import build_app
 from overlay.host.http.connections import CONNECTIONS_MAX, Connections
 from overlay.host.monitoring import routes as monitoring
-from overlay.host.network.addresses import HTTP_PORT, HostPort, is_wildcard, parse_host_port
+from overlay.host.network.addresses import (
+    HTTP_PORT,
+    HostPort,
+    is_temporary,
+    is_wildcard,
+    parse_host_port,
+)
 
 HTTPS_PORT = 7402
 _DEFAULT = HostPort("127.0.0.1", HTTP_PORT)
@@ -69,7 +75,8 @@ async def _listen(
                 "%s is in use, so HTTP takes a free port; choose one with --http", host_port
             )
             return await _listen(setting, host_port._replace(port=0), stack)
-        raise InputError(
+        kind = Unreachable if is_temporary(error) else InputError
+        raise kind(
             f"{setting}: cannot listen on {host_port}: {error.strerror}; "
             "choose a free port, on an address of this host"
         ) from None

@@ -17,6 +17,8 @@ from overlay.core.wire import Message, kind_name
 from overlay.dht.inheritance import IN_SYNC
 from overlay.host.agent import Agent
 from overlay.node import Node
+from overlay.roster.connectivity import connectivity
+from overlay.roster.service import NAMED_MAX
 from overlay.tree.functions.base import COUNT
 from overlay.tree.functions.calls import parse_call
 from overlay.tree.service import Tree
@@ -50,6 +52,7 @@ class _Readings(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _own(self._agent.local)
+        yield from _links(self._agent.local)
         yield from _voters(self._agent)
         yield from _traffic(self._agent)
         yield from _fleet(self._agent.local)
@@ -76,6 +79,18 @@ def _own(node: Node) -> Iterator[Metric]:
     yield _family(
         "store_overridden_writes_total", "Writes that lost in a merge here.", store.overridden
     )
+
+
+def _links(node: Node) -> Iterator[Metric]:
+    links = connectivity(node.membership, node.roster)
+    named = _by("peer", dict.fromkeys(links.relayed_peers[:NAMED_MAX], 1))
+    yield _family("reached_directly", "0 if peers reach it through a home.", not links.home)
+    yield _family("relayed_peers", "Peers that need a relay.", len(links.relayed_peers))
+    yield _family("relayed_peer_info", "The first few peers that need a relay.", named)
+    yield _family("narrow_peers", "Peers that get only small datagrams.", len(links.narrow_peers))
+    yield _family("unwell", "1 if it loses many datagrams or is short of CPU.", bool(links.ailment))
+    passed_on = node.membership.relaying.passed_on
+    yield _family("relayed_datagrams_total", "Datagrams sent on others' behalf.", passed_on)
 
 
 def _voters(agent: Agent) -> Iterator[Metric]:

@@ -1,5 +1,6 @@
 """Addresses as users write them, and the choice of the one that a node gives to its peers."""
 
+import errno
 import logging
 import re
 import socket
@@ -13,7 +14,7 @@ import psutil
 import trio
 
 from overlay.core.contact import Address, pack_address, unpack_address
-from overlay.core.errors import InputError
+from overlay.core.errors import Unreachable
 from overlay.core.wording import quote
 
 OVERLAY_PORT = 7400
@@ -92,7 +93,7 @@ async def advertised_address(udp: socket.socket, given: str | None, join: Sequen
         try:
             return (await resolve(parse_host_port(given, port), family))[0]
         except OSError as error:
-            raise InputError(
+            raise Unreachable(  # not the user's mistake, if the network is not up yet
                 f"cannot advertise {given}: {error.strerror}; check --advertise against --bind"
             ) from None
     if not is_wildcard(host):
@@ -102,11 +103,31 @@ async def advertised_address(udp: socket.socket, given: str | None, join: Sequen
         for seed in join:
             with suppress(OSError):
                 seeds += await resolve(parse_host_port(seed), family)
-    towards_seeds = filter(None, map(_source_towards, seeds))
-    ip = choose_ip(towards_seeds, family) or choose_ip(_interface_ips(), family)
+    ip = choose_own_ip(seeds, family)
     if ip is None:
-        log.warning("this host has no address but loopback, so no other host can reach this node")
+        log.warning("this host has no address but loopback, and the node waits for one")
     return pack_address(str(ip or "127.0.0.1"), port)
+
+
+def choose_own_ip(peers: Iterable[Address], family: int, present: Ip | None = None) -> Ip | None:
+    """That by which peers are reached, or else the likeliest. The present one stays if it can."""
+    sources = []
+    for peer in peers:
+        source = _source_towards(peer)
+        if source and str(source) != unpack_address(peer)[0]:  # or it is on this host
+            if source == present:
+                return present
+            sources.append(source)
+    if towards_peers := choose_ip(sources, family):
+        return towards_peers
+    if present and not present.is_loopback and _is_assigned(present):
+        return present
+    return choose_ip(_interface_ips(), family)
+
+
+def is_temporary(error: OSError) -> bool:
+    """Whether an address or a name may only be missing because the network is not up yet."""
+    return isinstance(error, socket.gaierror) or error.errno == errno.EADDRNOTAVAIL
 
 
 def choose_ip(candidates: Iterable[Ip], family: int) -> Ip | None:
@@ -131,6 +152,14 @@ def _source_towards(address: Address) -> Ip | None:
         probe.connect((host, port))  # this consults the routing table, and sends nothing
         return ip_address(probe.getsockname()[0])
     return None
+
+
+def _is_assigned(ip: Ip) -> bool:
+    family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
+    with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.bind((str(ip), 0))
+        return True
+    return False
 
 
 def _interface_ips() -> list[Ip]:

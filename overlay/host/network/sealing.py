@@ -107,14 +107,14 @@ class Sealer:
         header = self._session + sequence.to_bytes(8)
         return header + self._own[self.key].encrypt(header[_NONCE], frame, None)
 
-    def open(self, datagram: bytes) -> tuple[bytes, bytes]:
+    def open(self, datagram: bytes, source: Address = b"") -> tuple[bytes, bytes]:
         """The frame, and the cluster key that it was sealed under. Raises `Refused`."""
         if not ENVELOPE_BYTES < len(datagram) <= DATAGRAM_BYTES_MAX:
             raise Refused("unsealed")
         session = datagram[_SESSION]
         frame, key = self._decrypt(session, datagram[_NONCE], datagram[_HEADER_BYTES:])
         if frame.startswith(_CHALLENGE):
-            self._on_challenge(frame)
+            self._on_challenge(frame, source)
             raise Refused("challenge")
         sequence = int.from_bytes(datagram[_SESSION.stop : _HEADER_BYTES])
         window = self._windows.get(session) or self._new_window(session)
@@ -150,13 +150,14 @@ class Sealer:
         window = self._windows[session] = _Window(self._epochs[session[_GROUP]])
         return window
 
-    def _on_challenge(self, challenge: bytes) -> None:
+    def _on_challenge(self, challenge: bytes, source: Address) -> None:
         """Heed it only if it quotes a header that we sent after that peer's last challenge."""
         header, rest = challenge[1 : 1 + _HEADER_BYTES], challenge[1 + _HEADER_BYTES :]
         epoch, address = int.from_bytes(rest[:2]), rest[2:]
         _, heeded_at = self._challenges.get(address, (0, 0))
         if header[_SESSION] == self._session and int.from_bytes(header) & _COUNTER_MASK > heeded_at:
-            self._challenges[address] = epoch, self._counter
+            for each in filter(None, (address, source)):  # behind NAT, only the source is of use
+                self._challenges[each] = epoch, self._counter
 
 
 def _cipher(key: bytes, session: bytes) -> AESGCM:

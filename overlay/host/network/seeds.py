@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import trio
 
-from overlay.core.contact import ADDRESS, BOOT, Address, Contact, format_address
+from overlay.core.contact import BOOT, Address, Contact, format_address
 from overlay.core.endpoint import Caller
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
@@ -44,7 +44,6 @@ class Seeds(Caller):
         self._joining = node.membership.joining
         self._family = family
         self._join = join
-        self._address = node.endpoint.me[ADDRESS]
         self._by_source: dict[object, Sequence[Address]] = {}
         self._reaches_itself = False
 
@@ -87,6 +86,10 @@ class Seeds(Caller):
         self._reaches_itself = peer[BOOT] == self._node.endpoint.me[BOOT]
 
     @property
+    def _address(self) -> Address:
+        return self._node.runtime.address
+
+    @property
     def _alone(self) -> bool:
         membership = self._node.membership
         return not (membership.table or membership.confined)
@@ -115,16 +118,15 @@ class Seeds(Caller):
                 await trio.sleep(RESOLVE_JOINED_S)
 
     def _complaint(self) -> str | None:
-        address = format_address(self._address)
-        if not self._reaches_itself:
-            return (
-                f"this node is unreachable at its advertised address, {address}: neither a peer "
-                "nor its own probe has arrived there; check --advertise and the firewall"
-            )
         if self._join and not self._node.membership.joined:
             return (
                 f"no answer from {', '.join(map(str, self._join))}; still trying. Check that a "
-                "node runs there with the same key, and that it can reach this one "
-                f"at {address} over UDP (see --advertise)"
+                "node runs there with the same key, and that UDP passes both ways"
+            )
+        if not self._reaches_itself:
+            return (
+                "this node is unreachable at its advertised address, "
+                f"{format_address(self._address)}: neither a peer nor its own probe has arrived "
+                "there; check --advertise and the firewall"
             )
         return None

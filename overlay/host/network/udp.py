@@ -10,12 +10,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from random import Random
+from typing import Any
 
 from overlay.core import wire
 from overlay.core.contact import ADDRESS, Address, pack_address, unpack_address
-from overlay.core.errors import InputError
+from overlay.core.errors import InputError, Unreachable
 from overlay.core.runtime import SECOND
-from overlay.host.network.addresses import HostPort
+from overlay.host.network.addresses import HostPort, is_temporary
 from overlay.host.network.pump import Pump, clock
 from overlay.host.network.sealing import Refused, Sealer, WrongEpoch
 
@@ -53,7 +54,8 @@ def bind_socket(host_port: HostPort) -> socket.socket:
         fix = "choose one of this host's addresses with --bind; use --advertise for any other"
         if error.errno in (errno.EADDRINUSE, errno.EACCES):
             fix = "choose another port with --bind"
-        raise InputError(f"cannot listen on UDP {host_port}: {error.strerror}; {fix}") from None
+        kind = Unreachable if is_temporary(error) else InputError
+        raise kind(f"cannot listen on UDP {host_port}: {error.strerror}; {fix}") from None
     udp.setblocking(False)
     options = [socket.SO_SNDBUF, socket.SO_RCVBUF]
     if sys.platform == "linux":
@@ -73,16 +75,21 @@ class UdpRuntime:
         self.random = Random()
         self.traffic = Traffic()
         self.sealer = sealer
-        self.address = sealer.address
         self.closed = False
         self.receive: Callable[[bytes, Address], object] = lambda _frame, _source: None
         self.on_other_key: Callable[[bytes, bytes], object] = lambda _frame, _key: None
         """Told of a frame that was sealed under a key that we accept, but do not use."""
+        self.answers_at_source: Callable[[wire.Frame[Any], Address], bool] = lambda *_: False
+        """Whether whoever sealed a frame hears only what is sent to where it came from."""
         self._socket = udp
         self._is_ipv6 = udp.family == socket.AF_INET6
         self._log_faults_from = 0
         self._resources = ExitStack()
         self.pump = self._resources.enter_context(Pump.serving(udp, self))
+
+    @property
+    def address(self) -> Address:
+        return self.sealer.address
 
     @property
     def now(self) -> int:
@@ -134,11 +141,13 @@ class UdpRuntime:
         traffic.received += 1
         traffic.received_bytes += len(datagram)
         try:
-            frame, key = self.sealer.open(datagram)
+            frame, key = self.sealer.open(datagram, source)
         except Refused as refusal:
             traffic.dropped[refusal.reason] += 1
             if isinstance(refusal, WrongEpoch):
-                self.send(wire.peek(refusal.frame).sender[ADDRESS], refusal.challenge)
+                inner = wire.peek(refusal.frame)
+                at_source = self.answers_at_source(inner, source)
+                self.send(source if at_source else inner.sender[ADDRESS], refusal.challenge)
             return
         if key != self.sealer.key:
             self.on_other_key(frame, key)

@@ -50,7 +50,7 @@ class Gatherer(Reporter):
         return self._gathering() + MARGIN
 
     def catch_up(self) -> None:
-        if self._waiting_until is None:
+        if not self.waiting:
             self.open_round()
 
     def on_poll(self, leader: Contact, poll: Poll) -> Report | Pong:
@@ -77,7 +77,7 @@ class _Polling(Caller):
         if not isinstance(reply, Report | Redirect):
             raise Malformed("a poll expects a report")
         if isinstance(reply, Report) and not self._gatherer.vertex.closed:
-            self._exchange.on_report(peer, reply)
+            self._exchange.receive_report(peer, reply, lambda _: None)
         self._stop_waiting()
 
     def on_timeout(self, peer: Contact) -> None:
@@ -107,7 +107,7 @@ class Puller(Gatherer):
     def on_poll(self, leader: Contact, poll: Poll) -> Report | Pong:
         self._polled_at = now = self._runtime.now
         self.on_ack(leader, poll.ack)
-        unready = self._waiting_until is not None or self.ticker.due <= now
+        unready = self.waiting or self.ticker.due <= now
         if unready and self._exchange.automatic:
             self._owes_report = True
             return Pong()
