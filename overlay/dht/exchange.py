@@ -14,12 +14,12 @@ from operator import xor
 from overlay.core.contact import Contact, id_of
 from overlay.core.endpoint import Endpoint
 from overlay.core.runtime import SECOND
+from overlay.core.window import Job, Window
 from overlay.core.wire import Malformed, expect
 from overlay.dht.messages import FINGERPRINTS_MAX, Pull, Pulled
 from overlay.dht.ranges import ReplicaRange
 from overlay.dht.records import Slot, take_batch
 from overlay.dht.store import Held, Store, StoreFull
-from overlay.dht.window import Job, Window
 
 WRITE_TIME_MAX = 2 * SECOND
 """A younger entry may still be on its way to the replicas."""

@@ -12,6 +12,7 @@ from overlay.core.contact import ID_BITS, Contact, id_of
 from overlay.core.operation import Operation
 from overlay.core.procedure import Procedure, Sleep, Steps
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm
+from overlay.core.window import Job, Window
 from overlay.core.wire import Malformed, expect
 from overlay.dht.inheritance import JOINING, LEAVING
 from overlay.dht.messages import Answer, Deliver, Offer, Read, Scope, Status, Verdict, Wanted
@@ -19,7 +20,6 @@ from overlay.dht.neighbours import Neighbours
 from overlay.dht.records import Slot, take_batch
 from overlay.dht.store import Held, Store
 from overlay.dht.survey import Context, Search
-from overlay.dht.window import Job, Window
 
 SUCCESSORS = 3
 """Ours may be the last copy, which must not come to hang on one host."""

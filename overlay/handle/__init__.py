@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+from overlay.consensus.lease import LockHeld, LockLost
 from overlay.consensus.quorum import NoQuorum
 from overlay.core.attributes import Value
 from overlay.core.errors import Conflict, InputError, Unreachable
-from overlay.core.lease import LockHeld, LockLost
 from overlay.dht import records
 from overlay.dht.records import ABSENT, Version
 from overlay.directory.services import Services

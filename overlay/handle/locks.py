@@ -13,9 +13,17 @@ from secrets import token_hex
 import msgspec
 import trio
 
+from overlay.consensus.lease import (
+    RENEW_AT,
+    STOP_AT,
+    TTL_MAX_S,
+    TTL_MIN_S,
+    TTL_S,
+    LockHeld,
+    LockLost,
+)
 from overlay.consensus.quorum import NoQuorum
 from overlay.core.errors import Conflict, InputError, OverlayError, Unreachable
-from overlay.core.lease import RENEW_AT, STOP_AT, TTL_MAX_S, TTL_MIN_S, TTL_S, LockHeld, LockLost
 from overlay.core.wording import quote
 from overlay.dht import records
 from overlay.dht.records import ABSENT, Version

@@ -17,8 +17,8 @@ from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from overlay.cli.common import warn
+from overlay.consensus.lease import KILL_AT, RENEW_AT, STOP_AT, LockLost
 from overlay.core.errors import InputError, OverlayError
-from overlay.core.lease import KILL_AT, RENEW_AT, STOP_AT, LockLost
 
 POLL_S = 0.05
 RETRY_S = 0.2

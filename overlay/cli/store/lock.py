@@ -7,8 +7,8 @@ import click
 
 from overlay.cli.common import Output, client_command, read_seconds
 from overlay.client import Client
+from overlay.consensus.lease import TTL_S, LockHeld
 from overlay.core.errors import OverlayError
-from overlay.core.lease import TTL_S, LockHeld
 
 WAIT_SLICE_S = 5
 """The node stops waiting for a command that was interrupted after this long at most."""

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from overlay.core.lease import TTL_S
+from overlay.consensus.lease import TTL_S
 from overlay.handle import Lease
 from overlay.host.agent import Agent
 from overlay.host.http.records import seconds
