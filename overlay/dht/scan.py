@@ -3,7 +3,6 @@
 Keys lie at their hashes, so no host has a range of names, and every host must be asked.
 """
 
-from collections.abc import Callable
 from heapq import nsmallest
 from typing import Annotated, NamedTuple, TypeAlias
 
@@ -15,7 +14,9 @@ from overlay.core.errors import Unreachable
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message, expect
-from overlay.dht.records import Name, Version
+from overlay.dht.inheritance import IN_SYNC, JOINING, LEAVING, Inheritance
+from overlay.dht.neighbours import Neighbours
+from overlay.dht.records import Name, Replicas, Version
 from overlay.dht.store import Store
 
 TIMEOUT = 15 * SECOND
@@ -36,6 +37,8 @@ class Listed(NamedTuple):
 class Scan(Message, tag=95):
     namespace: Name | None
     """None asks for everything. Otherwise, only that namespace's keys, without their sub-keys."""
+    replicas: Replicas
+    """The fewest that any of those keys has."""
     prefix: Name = ""
     after: FullName = ("", "", "")
 
@@ -47,7 +50,9 @@ class Scanned(Message, tag=96):
     """Whether no write can be missing from the hosts that answer, as far as this one can tell."""
 
 
-def serve_scans(endpoint: Endpoint, store: Store, is_sure: Callable[[], bool]) -> None:
+def serve_scans(
+    endpoint: Endpoint, store: Store, neighbours: Neighbours, inheritance: Inheritance
+) -> None:
     def on_scan(_: Contact, scan: Scan) -> Scanned:
         wanted = (held for held in store if _selects(scan, held.slot[1:]))
         first = nsmallest(PAGE_NAMES_MAX, wanted, key=lambda held: held.slot[1:])
@@ -60,9 +65,18 @@ def serve_scans(endpoint: Endpoint, store: Store, is_sure: Callable[[], bool]) -
             if size_bytes >= PAGE_BYTES:
                 break
         more = size_bytes >= PAGE_BYTES or len(listed) == PAGE_NAMES_MAX
-        return Scanned(listed, more, is_sure())
+        return Scanned(listed, more, _is_sure(neighbours, inheritance, scan.replicas))
 
     endpoint.serve(Scan, on_scan, Scanned)
+
+
+def _is_sure(neighbours: Neighbours, inheritance: Inheritance, replicas: int) -> bool:
+    """Whether the live hosts near this one include a majority of every key's replicas."""
+    others = [each for each in neighbours if each.is_replica]
+    silent = sum(each.silent_since is not None for each in others)
+    if inheritance.state in (JOINING, LEAVING):  # the replicas that are in sync speak for it
+        return 2 * silent < min(replicas, len(others))
+    return inheritance.state is IN_SYNC and 2 * silent < min(replicas, len(others) + 1)
 
 
 def _selects(scan: Scan, name: FullName) -> bool:

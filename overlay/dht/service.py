@@ -12,7 +12,7 @@ from overlay.core.errors import InputError
 from overlay.core.operation import Operation
 from overlay.dht.anti_entropy import AntiEntropy
 from overlay.dht.handoff import HandOver, Strays
-from overlay.dht.inheritance import IN_SYNC, JOINING, LEAVING, Inheritance
+from overlay.dht.inheritance import JOINING, LEAVING, Inheritance
 from overlay.dht.messages import Status
 from overlay.dht.neighbours import Neighbours
 from overlay.dht.reads import Get, GetPage, ReadEntry, ReadPage
@@ -64,7 +64,7 @@ class Dht:
         self._context = Context(membership, replica, inheritance, settings.parallelism)
         self._watches = Watches(endpoint)
         Subscriptions(endpoint, store, neighbours)
-        serve_scans(endpoint, store, lambda: inheritance.state is IN_SYNC)
+        serve_scans(endpoint, store, neighbours, inheritance)
         strays = Strays(self._context, neighbours, store)
         replica.on_stray.append(strays.check_soon)
         anti_entropy.on_reunion.append(strays.check_soon)

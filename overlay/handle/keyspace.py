@@ -167,7 +167,9 @@ class Namespace(KeySpace):
         records.check_name("key to begin after", after)
         if limit is not None and not (type(limit) is int and limit > 0):
             raise InputError(f"a limit is a whole number above zero, not {limit!r}")
-        scan = Scan(self._namespace.name, prefix, (self._namespace.name, after, ""))
+        name, replicas = self._namespace.name, self._namespace.replicas
+        replicas = replicas or (await self._driver.node()).settings.dht.replicas
+        scan = Scan(name, replicas, prefix, (name, after, ""))
         names, complete = await list_names(self._driver, scan, limit)
         return Listing((key for _, key, _ in names), complete)
 

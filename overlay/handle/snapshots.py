@@ -89,8 +89,10 @@ class _Lines(AsyncIterator[Line]):
 
     async def _begin(self) -> deque[FullName]:
         self._ready.append(Header(snapshot.VERSION))
-        names, complete = await list_names(self._driver, Scan(namespace=None))
         definitions = await self._namespaces.list()
+        usual = (await self._driver.node()).settings.dht.replicas
+        replicas = min([usual, *(each.replicas for each in definitions if each.replicas)])
+        names, complete = await list_names(self._driver, Scan(None, replicas))
         if not (complete and definitions.complete):
             raise _unsure()
         for each in definitions:

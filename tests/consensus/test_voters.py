@@ -7,6 +7,7 @@ import pytest
 
 from emulator.fleet import Fleet
 from emulator.hosts.disk import Disk
+from emulator.network.nat import Nat
 from overlay.consensus.acceptor import TABLE
 from overlay.consensus.messages import Vote
 from overlay.consensus.quorum import NoQuorum
@@ -248,3 +249,16 @@ async def test_a_program_with_no_state_directory_votes_only_while_nobody_else_ca
             await until(lambda: group.in_sync)
             assert group.view.voters == (group.me,)
             await brief.put("key", "second", expect=version)
+
+
+def test_hosts_behind_nat_vote_only_to_make_up_five():
+    fleet = Fleet()
+    dialable = fleet.join(2)
+    hidden = fleet.join(5, nat=Nat("symmetric"))
+    fleet.run_for(20)
+    assert len(voters(fleet)) == 5
+    assert set(dialable) < set(voters(fleet))
+    assert outcomes(fleet, [take(hidden[0])]) == ["won"]
+    dialable += fleet.join(3)
+    fleet.run_for(15)
+    assert voters(fleet) == dialable

@@ -44,6 +44,26 @@ async def test_a_listing_has_every_live_key_once_and_in_order(mock_clock, monkey
             await node.snapshots.save()
 
 
+async def test_a_listing_is_complete_only_if_no_key_can_have_gone_with_a_host(mock_clock):
+    async with with_handles(5) as (fleet, hosts, (node, *_)):
+        rare = await node.namespaces.create("rare", replicas=1)
+        keys = [f"key{number}" for number in range(10, 30)]
+        for key in keys:
+            await node.put(key, "")
+            await rare.put(key, "")
+        fleet.kill(hosts[-1])
+        fleet.join(1)
+        for _ in range(3):
+            listed, some = await node.list(), await rare.list()
+            assert listed == keys
+            assert len(some) < len(keys)
+            assert not some.complete
+            await trio.sleep(2)
+        assert listed.complete
+        with pytest.raises(Unreachable, match="too few hosts"):
+            await node.snapshots.save()
+
+
 async def test_a_restore_wins_over_what_is_there_in_this_fleet_or_another(mock_clock):
     async with with_handles(3) as (_, _, (node, other, _)):
         leases = await node.namespaces.create("leases", replicas=2, ttl=600)
