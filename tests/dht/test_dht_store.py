@@ -98,3 +98,26 @@ def test_rank_from_bucket_counts_equals_that_of_a_full_sort(nodes, place):
     assert ReplicaRange(owner, bytes(counts)).rank(place) == sorted(nodes, key=place.__xor__).index(
         owner
     )
+
+
+def test_a_full_store_drops_its_oldest_tombstones_first_and_says_how_old_they_were():
+    engine, evictions = Engine(1), []
+    store = make_store(engine)
+    store.on_evicted.append(lambda *eviction: evictions.append(eviction))
+    for hour in range(10):
+        keys = (f"{hour}-{number}" for number in range(190))
+        store.merge(entry(key, value=None, ttl=TOMBSTONE_LIFETIME) for key in keys)
+        engine.run_until((hour + 1) * 3600 * SECOND)
+    store.merge([entry("live", value=bytes(60_000))])
+    ((count, age),) = evictions
+    assert count < 190 and age == 10 * 3600 * SECOND
+    assert sum(held.entry.key.startswith("0-") for held in store) == 190 - count
+
+
+def test_a_store_that_is_full_of_values_keeps_its_tombstones_when_it_refuses_a_write():
+    store = make_store(Engine(1))
+    store.merge([entry("gone", value=None, ttl=TOMBSTONE_LIFETIME)])
+    with pytest.raises(StoreFull):
+        for number in range(20):
+            store.merge([entry(str(number), value=bytes(60_000))])
+    assert store.get(entry("gone").slot)

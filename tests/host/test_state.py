@@ -4,8 +4,10 @@ import os
 import resource
 import sqlite3
 from contextlib import closing, contextmanager
+from threading import get_ident
 
 import pytest
+import trio
 
 from overlay.core.attributes import Attributes
 from overlay.core.contact import pack_address
@@ -22,6 +24,7 @@ from overlay.persistence.contacts import stored_contacts
 from overlay.persistence.downtime import Downtime
 from overlay.persistence.entries import EntryJournal
 from overlay.tree.standing.register import QueryEntry
+from tests.support.hosts import until
 
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
@@ -277,3 +280,36 @@ def test_each_source_of_attributes_overrides_the_last_and_a_users_survives(tmp_p
         attributes = Attributes("n", {"rack": "01"})
         Sources(attributes, state)
         assert attributes.values["rack"] == "07"
+
+
+async def test_writes_that_gather_share_one_commit_which_the_loop_does_not_wait_for(tmp_path):
+    statements, synced = [], []
+    with State(tmp_path) as state:
+        state.on_loop = trio.lowlevel.current_trio_token().run_sync_soon
+        state._database.set_trace_callback(lambda text: statements.append((text, get_ident())))
+        journal = EntryJournal(state)
+        for number in range(50):
+            journal.save([entry(str(number))])
+            journal.sync(lambda error: synced.append((error, len(state.load("entries")))))
+        assert not statements and not synced
+        await until(lambda: len(synced) == 50)
+        assert synced == [(None, 50)] * 50
+        assert statements[0][0] == "PRAGMA synchronous = FULL"
+        (thread,) = (thread for text, thread in statements if text == "COMMIT")
+        assert thread != get_ident()
+
+
+async def test_a_write_that_the_disk_refuses_later_is_not_acknowledged_and_not_lost(tmp_path):
+    errors = []
+    with State(tmp_path) as state:
+        state.on_loop = trio.lowlevel.current_trio_token().run_sync_soon
+        journal = EntryJournal(state)
+        with files_limited_to(0):
+            journal.save([entry("queued")])
+            journal.sync(errors.append)
+            await until(lambda: errors)
+            assert isinstance(errors[0], StoreFull)
+            with pytest.raises(StoreFull):
+                journal.save([entry("refused")])
+        journal.save([entry("later")])
+    assert set(reopened(tmp_path).entries) == {"queued", "later"}
