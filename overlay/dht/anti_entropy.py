@@ -99,6 +99,8 @@ class AntiEntropy:
         self._neighbours = neighbours
         self._inheritance = inheritance
         self.absence = Absence(runtime, store)
+        self.brings_entries = False
+        """It had entries when it started, so even as a newcomer it may hold what others lack."""
         self.on_step: Listeners[[]] = Listeners()
         self.on_reunion: Listeners[[]] = Listeners()
         """A silent neighbour has answered again."""
@@ -336,7 +338,8 @@ class AntiEntropy:
         """We have all that the neighbour has, so any difference is what it lacks."""
         summary = exchange.summary
         if (
-            self._status is summary.profile.status is Status.ADMITTED
+            summary.profile.status is Status.ADMITTED
+            and (self._status is Status.ADMITTED or self.brings_entries)
             and exchange.cause is not Cause.BEHIND
             and self._digest(exchange, summary.inherited) not in (0, summary.inherited_digest)
         ):

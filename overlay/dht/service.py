@@ -12,7 +12,7 @@ from overlay.core.errors import InputError
 from overlay.core.operation import Operation
 from overlay.dht.anti_entropy import AntiEntropy
 from overlay.dht.handoff import HandOver, Strays
-from overlay.dht.inheritance import JOINING, LEAVING, Inheritance
+from overlay.dht.inheritance import JOINING, Inheritance
 from overlay.dht.messages import Status
 from overlay.dht.neighbours import Neighbours
 from overlay.dht.reads import Get, GetPage, ReadEntry, ReadPage
@@ -56,6 +56,7 @@ class Dht:
         self.inheritance = inheritance = Inheritance(runtime, neighbours, settings.replicas)
         self.anti_entropy = anti_entropy = AntiEntropy(membership, store, neighbours, inheritance)
         self.handing_over: HandOver | None = None
+        self._fellows_at_leave: list[Contact] | None = None
         self._membership = membership
         self._replicas = settings.replicas
         self._first_counter = self.clock.now
@@ -157,6 +158,7 @@ class Dht:
     def hand_over(self) -> HandOver:
         """Take no more writes, and give every entry to nodes that are staying."""
         if self.handing_over is None:
+            self._fellows_at_leave = self.fellow_replicas()
             self.inheritance.leave()
             self.anti_entropy.announce(Status.LEAVING)
             self.handing_over = HandOver(self._context, self.neighbours, self.store)
@@ -174,16 +176,22 @@ class Dht:
         self.store.load(entries)
         newest = max((entry.version.counter for entry in entries), default=0)
         self._first_counter = self.clock.tick(after=newest)
+        self.anti_entropy.brings_entries = bool(entries)
         self.anti_entropy.absence.note(downtime)
         if replicas is not None:
             self.neighbours.recall(replicas)
             self.inheritance.resume()
 
     def fellow_replicas(self) -> list[Contact] | None:
-        """The replicas with which it shares keys. None unless it is one itself."""
-        if self.inheritance.state in (JOINING, LEAVING):
+        """The replicas with which it shares keys. None unless it is one itself.
+
+        A node that is leaving stays one until it has handed everything over.
+        """
+        if self.handing_over:
+            return self._fellows_at_leave if self.handing_over.remaining else None
+        if self.inheritance.state is JOINING:
             return None
-        return [each.contact for each in self.neighbours if each.is_replica]
+        return [each.contact for each in self.neighbours if each.status is not Status.JOINING]
 
     def _on_first_contact(self, leap: int) -> None:
         """What it wrote while it was alone takes its true place among the fleet's writes."""

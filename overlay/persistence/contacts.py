@@ -1,11 +1,8 @@
 """The addresses of a node's nearest peers, which are further seeds at its next boot."""
 
-from contextlib import suppress
-
 from overlay.core.contact import ADDRESS, Address, Contact
 from overlay.core.runtime import SECOND, Alarm
 from overlay.core.storage import Storage
-from overlay.dht.store import StoreFull
 from overlay.membership.service import Membership
 from overlay.persistence.cell import Cell
 
@@ -36,9 +33,8 @@ class RememberedContacts:
         live = [contact[ADDRESS] for contact in table.nearest(table.own_key, CONTACTS_MAX)]
         if not set(live) <= set(self.addresses):  # losing contacts forgets none: they may return
             addresses = list(dict.fromkeys(live + self.addresses))[:CONTACTS_MAX]
-            with suppress(StoreFull):
-                self._cell.save(addresses)
-                self.addresses = addresses
+            self._cell.note(addresses)
+            self.addresses = addresses
 
     def _on_news(self, _: Contact) -> None:
         if len(self._membership.table) <= FIRST_CONTACTS:

@@ -4,7 +4,7 @@ import pytest
 
 from overlay.dht.messages import Announce, Behind, Silent, Verdict
 from overlay.dht.records import VALUE_BYTES_MAX, Entry, Version
-from tests.support.dht import by_distance, fill, holders, make_fleet, missing, put, wait_all
+from tests.support.dht import by_distance, fill, get, holders, make_fleet, missing, put, wait_all
 
 
 def test_a_crowd_of_newcomers_denies_nothing_and_loses_no_put():
@@ -37,7 +37,10 @@ def test_the_last_hosts_may_stop_and_keep_their_records():
     assert all(host.dead for host in hosts)
     assert [dht.handing_over.remaining for dht in stores] == [5] * 3
     fleet.start(*hosts)
+    began = fleet.now_s
     assert missing(fleet, keys) == []
+    assert get(fleet, hosts[1], "never") is None
+    assert fleet.now_s - began < 10
 
 
 def test_a_host_that_is_cut_off_leaves_only_once_it_has_been_heard():
