@@ -165,7 +165,7 @@ def _merged(branches: list[_Branch], room: int) -> list[_Branch]:
 def _leaders_on(host: Host) -> list[_Leader] | None:
     return [
         _Leader(
-            vertex.place,
+            vertex.position,
             vertex.depth,
             vertex.count_hosts(),
             vertex.is_root,
@@ -179,4 +179,6 @@ def _leaders_on(host: Host) -> list[_Leader] | None:
 
 def _link(slot: Slot) -> _Link | None:
     summary = slot.summaries.get(COUNT.key)
-    return _Link(slot.reporter, slot.last.place, summary.covered) if summary and slot.last else None
+    return (
+        _Link(slot.reporter, slot.last.position, summary.covered) if summary and slot.last else None
+    )

@@ -137,8 +137,8 @@ class _Judge:
 
     def _on_summary(self, host: Host, sent: dict[int, bytes | None], vertex: Vertex) -> None:
         summary = vertex.ledger.summaries.get(self.aggregate.key)
-        if summary != sent.get(vertex.place):
-            sent[vertex.place] = summary
+        if summary != sent.get(vertex.position):
+            sent[vertex.position] = summary
             leaves_host = vertex.parent not in (None, host.node.endpoint.me)
             self._updates += leaves_host and self._fleet.engine.now in self._window
 

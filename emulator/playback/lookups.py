@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from overlay.core.contact import id_of
+from overlay.core.contact import Contact, id_of
 from overlay.core.errors import Unreachable
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.membership.lookup import Lookup
-from overlay.membership.table import Entry
 from overlay.node import Node
 
 TIMEOUT = 20 * SECOND
@@ -33,7 +32,7 @@ class Routing(Operation[Route]):
     def on_end(self) -> None:
         self._lookup.stop()
 
-    def _on_found(self, nearest: list[Entry]) -> None:
+    def _on_found(self, nearest: list[Contact]) -> None:
         if nearest:
             self.finish(Route(id_of(nearest[0]), self._lookup.hops[nearest[0]]))
         else:
@@ -41,13 +40,13 @@ class Routing(Operation[Route]):
 
 
 class _CountingLookup(Lookup):
-    hops: dict[Entry, int]
+    hops: dict[Contact, int]
 
-    def start_from(self, entries: list[Entry]) -> None:
+    def start_from(self, entries: list[Contact]) -> None:
         self.hops = dict.fromkeys(entries, 1) | self.hops
         super().start_from(entries)
 
-    def read(self, entry: Entry, reply: Message) -> bytes:
+    def read(self, entry: Contact, reply: Message) -> bytes:
         packed = super().read(entry, reply)
         for named in self.table.unpack(packed):
             self.hops.setdefault(named, self.hops[entry] + 1)

@@ -12,7 +12,7 @@ from enum import Enum, auto
 
 from overlay.discovery.space import Region
 from overlay.discovery.witness import FEW, zone_around
-from overlay.membership.table import Entry, RoutingTable
+from overlay.membership.table import Route, RoutingTable
 
 
 class State(Enum):
@@ -28,7 +28,7 @@ class State(Enum):
 
 @dataclass(slots=True, eq=False)
 class Lead:
-    entry: Entry
+    entry: Route
     key: int
     promise: int
     state: State = State.NEW
@@ -41,7 +41,7 @@ class Zone:
     low: int
     free_bits: int
     leads: list[Lead] = field(default_factory=list)
-    witness: Entry = b""
+    witness: Route = b""
     listed: list[Lead] = field(default_factory=list)
     """The leads that the witness itself listed."""
     doubted: bool = False
@@ -63,10 +63,10 @@ class Frontier:
         self._key_of = table.key_of
         self._key_bits = 8 * table.key_bytes
         self._region = region
-        self._leads: dict[Entry, Lead] = {}
+        self._leads: dict[Route, Lead] = {}
         self._answered: list[int] = []
 
-    def add(self, entry: Entry) -> Lead:
+    def add(self, entry: Route) -> Lead:
         lead = self._leads.get(entry)
         if lead is None:
             key = self._key_of(entry)
@@ -74,7 +74,7 @@ class Frontier:
             self._file(lead)
         return lead
 
-    def split(self, host: Lead, entries: list[Entry], doubted: bytes) -> list[Zone]:
+    def split(self, host: Lead, entries: list[Route], doubted: bytes) -> list[Zone]:
         """Take the testimony of a host that has answered. Returns the zones that have changed."""
         parent, leads = host.zone, []
         if parent:

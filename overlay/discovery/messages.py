@@ -1,6 +1,6 @@
 """The messages of discovery. Entries travel laid end to end, and zones as counts of free bits.
 
-A reply's `place` is where its sender now is in the table that was asked about, which exposes
+A reply's `point` is where its sender now is in the table that was asked about, which exposes
 stale entries. It is empty in the id space.
 """
 
@@ -12,11 +12,11 @@ from overlay.core.attributes import ATTRIBUTES_MAX, Value
 from overlay.core.contact import CONTACT_BYTES
 from overlay.core.messages import PAGE_MAX
 from overlay.core.wire import Message, Natural
-from overlay.discovery.space import KEY_BITS, PLACE_BYTES
+from overlay.discovery.space import KEY_BITS, POINT_BYTES
 
-_ENTRY_BYTES = PLACE_BYTES + CONTACT_BYTES
+_ENTRY_BYTES = POINT_BYTES + CONTACT_BYTES
 
-Place = Annotated[bytes, Meta(min_length=PLACE_BYTES, max_length=PLACE_BYTES)]
+Point = Annotated[bytes, Meta(min_length=POINT_BYTES, max_length=POINT_BYTES)]
 Buckets = Annotated[bytes, Meta(max_length=KEY_BITS)]  # a byte for each bucket's number
 Population = Annotated[int, Meta(ge=1, lt=2**32)]
 FreeBits = Annotated[int, Meta(ge=0, le=KEY_BITS)]
@@ -34,7 +34,7 @@ class Ask(Message, tag=48):
 
 
 class Answer(Message, tag=49):
-    place: bytes | None
+    point: bytes | None
     """None while the sender's table is not fit to testify."""
     attributes: Annotated[dict[str, Value], Meta(max_length=ATTRIBUTES_MAX)] | None
     """None unless the sender matches."""
@@ -45,7 +45,7 @@ class Answer(Message, tag=49):
     doubted: Buckets = b""
     """Buckets that are empty although their zones may not be."""
     settled: bool = True
-    """False while the sender has yet to confirm its place in the attribute space."""
+    """False while the sender has yet to confirm its point in the attribute space."""
 
 
 class Refusal(Message, tag=50):
@@ -65,7 +65,7 @@ class Find(Message, tag=51):
 class Meet(Message, tag=52):
     """Gossip. Asks for samples of the receiver's side, and for entries that the sender lacks."""
 
-    place: Place
+    point: Point
     filled: Buckets
     samples: Annotated[int, Meta(ge=0, le=PAGE_MAX)]
 
@@ -86,7 +86,7 @@ class Introduce(Message, tag=54):
 class Entries(Message, tag=55):
     """The reply to `Find`, `Meet`, `Copy` and `Introduce`."""
 
-    place: bytes
+    point: bytes
     """Also empty while the sender has not announced itself."""
     entries: bytes = b""
     populations: Annotated[dict[FreeBits, Population], Meta(max_length=KEY_BITS)] = {}

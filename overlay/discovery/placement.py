@@ -1,6 +1,6 @@
-"""Takes this host's place in the attribute space, and moves it when its cell changes.
+"""Places this host at its point in the attribute space, and moves it when its cell changes.
 
-The round that first places us is repeated, ever more rarely for as long as it finds nothing new.
+The round that first points us is repeated, ever more rarely for as long as it finds nothing new.
 A host with no attribute but its name sleeps until another needs it, so a bare fleet pays nothing.
 """
 
@@ -14,7 +14,7 @@ from overlay.discovery.round import Round
 from overlay.discovery.space import UNPLACED, Space
 from overlay.discovery.table import AttributeTable
 from overlay.membership.service import Membership
-from overlay.membership.table import Entry
+from overlay.membership.table import Route
 
 GUIDES = 2
 ROUND_PAUSE_MIN = 2 * SECOND
@@ -39,7 +39,7 @@ class Placement:
         self._space = space
         self._cell = b""
         self._former: AttributeTable | None = None
-        """The place that we have left. Queries find us through it until the new one is known."""
+        """The point that we have left. Queries find us through it until the new one is known."""
         self._moves: deque[int] = deque(maxlen=MOVES_MAX)
         self._rounds = Backoff(
             self._runtime,
@@ -63,7 +63,7 @@ class Placement:
     def wake(self) -> None:
         if self.table is None and self._membership.joined:
             self._membership.on_tick.append(self._tick)
-            self._cell = self._space.place(self._attributes.values)
+            self._cell = self._space.point(self._attributes.values)
             self._move_to(self._cell)
 
     def _follow_attributes(self) -> None:
@@ -71,15 +71,15 @@ class Placement:
         if self.table is None:
             if len(values) > 1:
                 self.wake()
-        elif not self._space.same_cell(place := self._space.place(values), self._cell):
+        elif not self._space.same_cell(point := self._space.point(values), self._cell):
             now = self._runtime.now
             restless = len(self._moves) == MOVES_MAX and now - self._moves[0] < MOVES_WINDOW
             self._moves.append(now)
-            self._cell = place
-            if self.table.place != UNPLACED:
-                self._move_to(UNPLACED if restless else place)
+            self._cell = point
+            if self.table.point != UNPLACED:
+                self._move_to(UNPLACED if restless else point)
 
-    def _move_to(self, place: bytes) -> None:
+    def _move_to(self, point: bytes) -> None:
         known = []
         if self.table:
             known = list(self.table.routes.entries.values())
@@ -88,13 +88,13 @@ class Placement:
             self._membership.maintainers.remove(self.table)
             if self.table.announced:
                 self._former = self.table
-        self.table = AttributeTable(self._membership.endpoint, place)
+        self.table = AttributeTable(self._membership.endpoint, point)
         self._membership.maintainers.append(self.table)
         self._round = None
         self.settled = False
         self._start_round(*known)
 
-    def _start_round(self, *known: Entry) -> None:
+    def _start_round(self, *known: Route) -> None:
         if self.table is None or self._round:
             return
         ids = self._membership.table
@@ -138,8 +138,8 @@ class Placement:
         table = self.table
         if table is None or not table.announced:
             return
-        if table.place == UNPLACED and self._runtime.now - self._moves[-1] > MOVES_WINDOW:
-            self._move_to(self._space.place(self._attributes.values))
+        if table.point == UNPLACED and self._runtime.now - self._moves[-1] > MOVES_WINDOW:
+            self._move_to(self._space.point(self._attributes.values))
             return
         if self.settled and table.has_gaps:
             self._unsettle()

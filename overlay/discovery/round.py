@@ -12,8 +12,8 @@ from overlay.core.wire import Message
 from overlay.discovery.messages import Copy
 from overlay.discovery.search import Search, read_entries
 from overlay.discovery.table import AttributeTable
-from overlay.discovery.witness import contact_of, filled_buckets, place_of
-from overlay.membership.table import Entry
+from overlay.discovery.witness import contact_of, filled_buckets, point_of
+from overlay.membership.table import Route
 
 LOOKUP_WIDTH = 2
 CLUES = 4
@@ -31,9 +31,9 @@ class Round(Caller):
             table.endpoint, routes, routes.own_key, LOOKUP_WIDTH, table.consider, self._on_nearest
         )
         self._guides: list[Contact] = []
-        self._clues: list[Entry] = []
+        self._clues: list[Route] = []
 
-    def start(self, guides: list[Contact], clues: list[Entry]) -> None:
+    def start(self, guides: list[Contact], clues: list[Route]) -> None:
         self._guides, self._clues = guides, clues
         self._ask_next_guide()
 
@@ -44,8 +44,8 @@ class Round(Caller):
     def on_reply(self, peer: Contact, reply: Message) -> None:
         page = read_entries(reply)
         self._clues += self._table.routes.unpack(page.entries)
-        if page.place:
-            self._search.start_from([*self._clues, page.place + peer])
+        if page.point:
+            self._search.start_from([*self._clues, page.point + peer])
         else:
             self._ask_next_guide()
 
@@ -58,9 +58,9 @@ class Round(Caller):
         else:
             self._search.start_from(self._clues)
 
-    def _on_nearest(self, answered: list[Entry]) -> None:
-        routes, places = self._table.routes, self._search.places
-        nearest = [entry for entry in answered if places[entry] == place_of(entry)]
+    def _on_nearest(self, answered: list[Route]) -> None:
+        routes, points = self._table.routes, self._search.points
+        nearest = [entry for entry in answered if points[entry] == point_of(entry)]
         split = routes.bucket_of(routes.key_of(nearest[0])) if nearest else None
         if split in self._filled and not self._table.has_gaps:
             self.end(confirmed=True)
@@ -72,7 +72,7 @@ class Round(Caller):
 
 
 class _Copying(Caller):
-    def __init__(self, current: Round, table: AttributeTable, neighbour: Entry) -> None:
+    def __init__(self, current: Round, table: AttributeTable, neighbour: Route) -> None:
         self._round = current
         self._table = table
         self._neighbour = neighbour

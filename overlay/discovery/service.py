@@ -43,7 +43,7 @@ class Discovery:
         self.leaving = False
         """A host that is leaving still guides queries, but matches none."""
         self.method: Callable[[Query, Expression], None] = self.walk
-        """Answers this host's queries. A higher layer may put another in the walk's place."""
+        """Answers this host's queries. A higher layer may put another in the walk's stead."""
         self._membership = membership
         self._endpoint = endpoint = membership.endpoint
         self._attributes = attributes
@@ -98,7 +98,7 @@ class Discovery:
         self._walk_index(query, expression, Strangers(self._space.fingerprint))
 
     def can_narrow(self, expression: Expression) -> bool:
-        """Whether the attribute space holds every match, and we are sure of our place in it."""
+        """Whether the attribute space holds every match, and we are sure of our point in it."""
         return self.placement.settled and self._space.narrows(expression)
 
     def _walk_index(self, query: Query, expression: Expression, region: Region) -> None:
@@ -138,14 +138,14 @@ class Discovery:
         match = values if not self.leaving and expression.matches(values) else None
         table = self.placement.table
         if ask.fingerprint is None and self._membership.joined:
-            witness, place = self._ids, b""
+            witness, point = self._ids, b""
         elif ask.fingerprint is not None and table and table.announced:
-            witness, place = table.witness, table.place
+            witness, point = table.witness, table.point
         else:
             return Answer(None, match)
         region = self._region(ask, expression)
         return Answer(
-            place,
+            point,
             match,
             entries=b"".join(witness.entries(region, ask.free_bits)),
             leads=b"".join(witness.leads(region)) if ask.wants_leads else b"",
@@ -168,7 +168,7 @@ class Discovery:
             return Entries(b"", self._membership.table.page(*page))
         self.placement.wake()
         table = self.placement.table
-        return Entries(table.public_place, table.routes.page(*page)) if table else Entries(b"")
+        return Entries(table.public_point, table.routes.page(*page)) if table else Entries(b"")
 
     def _on_upkeep(self, sender: Contact, request: Meet | Copy | Introduce) -> Entries:
         table = self.placement.table

@@ -4,7 +4,7 @@ The nested cells of XtreemOS's Resource Selection Service, as a prefix tree. A h
 
     fingerprint of its index | cell bits, interleaved | hint bits, interleaved | id
 
-and all that precedes the id is its *place*. Hints are set when a host enters its cell and may go
+and all that precedes the id is its *point*. Hints are set when a host enters its cell and may go
 stale, so they only rank hosts. Keys with another fingerprint cannot be read, so every query
 overlaps them: hosts whose settings differ cost visits, and are never missed.
 """
@@ -24,14 +24,14 @@ from overlay.discovery.axis import HINT_BITS, Axis, Span
 from overlay.discovery.settings import DiscoverySettings, Method
 from overlay.expr import And, Calculation, Comparison, Condition, Expression, Not, Or
 
-_LAYOUT_VERSION = 1  # part of the fingerprint; raise it with any change to how places are made
+_LAYOUT_VERSION = 1  # part of the fingerprint; raise it with any change to how ids are made
 _COORDINATE_BITS = 128
 _FINGERPRINT_BYTES = 4
 _REGIONS_KEPT = 64
 _FINGERPRINT_SHIFT = _COORDINATE_BITS + ID_BITS
-PLACE_BYTES = _FINGERPRINT_BYTES + _COORDINATE_BITS // 8
-KEY_BITS = PLACE_BYTES * 8 + ID_BITS
-UNPLACED = bytes(PLACE_BYTES)  # under no index's fingerprint, so every query comes here
+POINT_BYTES = _FINGERPRINT_BYTES + _COORDINATE_BITS // 8
+KEY_BITS = POINT_BYTES * 8 + ID_BITS
+UNPLACED = bytes(POINT_BYTES)  # under no index's fingerprint, so every query comes here
 
 # Three-valued logic: `and` is the minimum, `or` the maximum, and `not` is YES minus the verdict.
 NO, MAYBE, YES = 0, 1, 2
@@ -146,8 +146,8 @@ def _test_id(comparison: Comparison) -> _Test:
     match comparison:
         case Comparison("name", "==", str(name)):
             # A host's id follows from its name as written, which may be in either form.
-            places = sorted({hash_id(name), hash_id(normalize("NFD", name))})
-            return _Test((1 << ID_BITS) - 1, [(place, place) for place in places], [])
+            ids = sorted({hash_id(name), hash_id(normalize("NFD", name))})
+            return _Test((1 << ID_BITS) - 1, [(each, each) for each in ids], [])
     return _UNKNOWN
 
 
@@ -188,19 +188,19 @@ class Space:
         for turn, name in enumerate(turns[:_COORDINATE_BITS], 1):
             self._positions[name].append(_FINGERPRINT_SHIFT - turn)
 
-    def place(self, attributes: Mapping[str, Value]) -> bytes:
+    def point(self, attributes: Mapping[str, Value]) -> bytes:
         key = self.fingerprint << _FINGERPRINT_SHIFT
         for name, axis in self._axes.items():
             positions = self._positions[name]
             code = axis.code(attributes.get(name))
             key |= _spread(code >> (axis.bits - len(positions)), positions)
-        return (key >> ID_BITS).to_bytes(PLACE_BYTES)
+        return (key >> ID_BITS).to_bytes(POINT_BYTES)
 
-    def same_cell(self, place: bytes, other: bytes) -> bool:
-        return not (int.from_bytes(place) ^ int.from_bytes(other)) << ID_BITS >> self._hints_shift
+    def same_cell(self, point: bytes, other: bytes) -> bool:
+        return not (int.from_bytes(point) ^ int.from_bytes(other)) << ID_BITS >> self._hints_shift
 
     def narrows(self, expression: Expression) -> bool:
-        """Whether this space is a better place to look than the id space, and holds every match."""
+        """Whether this space is a better guide than the id space, and holds every match."""
         if not any(name in self._axes for name in expression.names):
             return False
         lists_names = not id_region(expression).overlaps(0, 0)  # an id that no name has

@@ -11,11 +11,11 @@ from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.discovery.messages import Entries, Introduce, Meet
 from overlay.discovery.search import Search, read_entries
-from overlay.discovery.space import PLACE_BYTES
-from overlay.discovery.witness import FEW, Witness, contact_of, filled_buckets, place_of
+from overlay.discovery.space import POINT_BYTES
+from overlay.discovery.witness import FEW, Witness, contact_of, filled_buckets, point_of
 from overlay.membership.maintainer import Maintainer
 from overlay.membership.messages import Suspect
-from overlay.membership.table import BUCKET_SIZE, Entry, RoutingTable
+from overlay.membership.table import BUCKET_SIZE, Route, RoutingTable
 
 GOSSIP_EVERY = 5 * SECOND
 SAMPLES = 6
@@ -25,19 +25,19 @@ DRIFT = 1.4
 
 
 class AttributeTable(Maintainer):
-    """The table of a host at one place. A host that moves starts another."""
+    """The table of a host at one point. A host that moves starts another."""
 
-    def __init__(self, endpoint: Endpoint, place: bytes) -> None:
-        self.place = place
-        key = place + endpoint.me[ID]
-        table = RoutingTable(int.from_bytes(key), PLACE_BYTES + ID_BYTES, neighbours=FEW)
+    def __init__(self, endpoint: Endpoint, point: bytes) -> None:
+        self.point = point
+        key = point + endpoint.me[ID]
+        table = RoutingTable(int.from_bytes(key), POINT_BYTES + ID_BYTES, neighbours=FEW)
         super().__init__(endpoint, table, GOSSIP_EVERY, endpoint.runtime.stream("discovery"))
         self.witness = Witness(endpoint, self.routes)
         self.announced = False
         self.retired = False
         self.has_gaps = True
         """Until we next copy a table: we found a zone for ourselves, so there may be more."""
-        self._meeting: set[Entry] = set()
+        self._meeting: set[Route] = set()
         self._told_up_to = 0
         self._steady: set[int] = set()
         self._drifted = False
@@ -46,13 +46,13 @@ class AttributeTable(Maintainer):
         self.on_evicted.append(self._on_evicted)
 
     @property
-    def public_place(self) -> bytes:
+    def public_point(self) -> bytes:
         """Nobody may rely on our table before we have filled it."""
-        return self.place if self.announced else b""
+        return self.point if self.announced else b""
 
     @property
-    def _entry(self) -> Entry:
-        return self.place + self.endpoint.me
+    def _entry(self) -> Route:
+        return self.point + self.endpoint.me
 
     def announce(self, insists: bool) -> None:
         """Make ourselves known to every host whose bucket for us is not yet a mere sample.
@@ -70,10 +70,10 @@ class AttributeTable(Maintainer):
         for entry in self.acquaintances():
             self.endpoint.send(contact_of(entry), Suspect(self.endpoint.me))
 
-    def acquaintances(self) -> list[Entry]:
+    def acquaintances(self) -> list[Route]:
         return self.routes.nearest(self.routes.own_key, BUCKET_SIZE)
 
-    def consider(self, entry: Entry) -> bool:
+    def consider(self, entry: Route) -> bool:
         """Take an entry on hearsay, if there is room. Returns whether it may be a live peer."""
         if not self._may_live(entry):
             return False
@@ -86,16 +86,16 @@ class AttributeTable(Maintainer):
                 self.routes.put(entry)
         return True
 
-    def meet(self, entry: Entry, samples: int = 0) -> None:
+    def meet(self, entry: Route, samples: int = 0) -> None:
         if entry not in self._meeting and not self.retired:
             self._meeting.add(entry)
-            request = Meet(self.place, bytes(filled_buckets(self.routes)), samples)
+            request = Meet(self.point, bytes(filled_buckets(self.routes)), samples)
             self.endpoint.request(contact_of(entry), request, _Meeting(self, entry, samples))
 
-    def check(self, entry: Entry) -> None:
+    def check(self, entry: Route) -> None:
         self.meet(entry)
 
-    def check_around(self, evicted: Entry) -> None:
+    def check_around(self, evicted: Route) -> None:
         if self.announced:
             self._watch()
 
@@ -142,14 +142,14 @@ class AttributeTable(Maintainer):
         ):
             self.meet(self.pick(index), SAMPLES)
 
-    def pick(self, index: int) -> Entry:
+    def pick(self, index: int) -> Route:
         return self.routes.entries[self._random.choice(self.routes.bucket(index))]
 
-    def evict(self, entry: Entry) -> None:
+    def evict(self, entry: Route) -> None:
         if not self.retired:
             super().evict(entry)
 
-    def _on_evicted(self, entry: Entry) -> None:
+    def _on_evicted(self, entry: Route) -> None:
         """The host failed or moved. Look for another in its bucket."""
         key = self.routes.key_of(entry)
         self.witness.on_removed(entry)
@@ -165,7 +165,7 @@ class AttributeTable(Maintainer):
 
     def on_meet(self, sender: Contact, request: Meet) -> Entries:
         routes = self.routes
-        entry = request.place + sender
+        entry = request.point + sender
         split = routes.bucket_of(routes.key_of(entry))
         if not self.announced or not split:
             return Entries(b"")
@@ -175,14 +175,14 @@ class AttributeTable(Maintainer):
         buckets = filled_buckets(routes)
         entries += [self.pick(i) for i in buckets if i > split and i not in request.filled]
         self._discover(entry)
-        return Entries(self.place, b"".join(entries), {split: self.witness.side(split)})
+        return Entries(self.point, b"".join(entries), {split: self.witness.side(split)})
 
-    def on_met(self, entry: Entry, reply: Entries | None, samples: int) -> None:
+    def on_met(self, entry: Route, reply: Entries | None, samples: int) -> None:
         self._meeting.discard(entry)
         if reply is None or self.retired:
             return
         offered = self.routes.unpack(reply.entries)
-        if reply.place != place_of(entry):
+        if reply.point != point_of(entry):
             self.evict(entry)
             return
         self._discover(entry)
@@ -197,9 +197,9 @@ class AttributeTable(Maintainer):
 
     def on_copy(self) -> Entries:
         entries = b"".join(self.routes.entries.values())
-        return Entries(self.public_place, entries, dict(self.witness.populations))
+        return Entries(self.public_point, entries, dict(self.witness.populations))
 
-    def on_copied(self, neighbour: Entry, copy: Entries) -> None:
+    def on_copied(self, neighbour: Route, copy: Entries) -> None:
         """Our nearest neighbour has the same buckets as we do, beyond the one that it is in."""
         self.has_gaps = False
         for entry in self.routes.unpack(copy.entries):
@@ -211,7 +211,7 @@ class AttributeTable(Maintainer):
     def on_introduce(self, request: Introduce) -> Entries:
         if self._put(request.entry) or request.insists:
             self._spread(request.entry, request.free_bits, request.insists)
-        return Entries(self.public_place)
+        return Entries(self.public_point)
 
     def _note_population(self, index: int, population: int) -> None:
         before = max(self.witness.population(index), BUCKET_SIZE)
@@ -223,7 +223,7 @@ class AttributeTable(Maintainer):
             self.hasten()
         self.witness.populations[index] = population
 
-    def _trade(self, partner: Entry, offered: list[Entry]) -> list[Entry]:
+    def _trade(self, partner: Route, offered: list[Route]) -> list[Route]:
         """Put samples in place of older ones. Returns the entries that were not taken so."""
         routes = self.routes
         key = routes.key_of(partner)
@@ -240,18 +240,18 @@ class AttributeTable(Maintainer):
             self.consider(samples.pop(other))
         return list(samples.values())
 
-    def _may_live(self, entry: Entry) -> bool:
+    def _may_live(self, entry: Route) -> bool:
         contact = contact_of(entry)
         return contact[ID] != self.endpoint.me[ID] and not self.endpoint.has_failed(contact)
 
-    def _discover(self, entry: Entry) -> None:
+    def _discover(self, entry: Route) -> None:
         """Take a host that we have heard ourselves."""
         index = self.routes.bucket_of(self.routes.key_of(entry))
         if self._put(entry) and self.routes.sizes[index] == 1:
             self.has_gaps = True
             self._spread(entry, index - 1)
 
-    def _put(self, entry: Entry) -> bool:
+    def _put(self, entry: Route) -> bool:
         routes = self.routes
         key = routes.key_of(entry)
         known = routes.entries.get(key, b"")
@@ -263,14 +263,14 @@ class AttributeTable(Maintainer):
         routes.put(entry)
         return True
 
-    def _spread(self, entry: Entry, free_bits: int, insists: bool = False) -> None:
+    def _spread(self, entry: Route, free_bits: int, insists: bool = False) -> None:
         """Tell the zone around us of an entry, through one host in each of its buckets."""
         for index in filled_buckets(self.routes, free_bits):
             _Introduction(self, index, Introduce(entry, index - 1, insists)).send()
 
 
 class _Meeting(Caller):
-    def __init__(self, table: AttributeTable, entry: Entry, samples: int) -> None:
+    def __init__(self, table: AttributeTable, entry: Route, samples: int) -> None:
         self._owner = table
         self._entry = entry
         self._samples = samples
@@ -297,7 +297,7 @@ class _Introduction(Caller):
             self._owner.endpoint.request(contact_of(self._carriers[-1]), self._request, self)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
-        if read_entries(reply).place != place_of(self._carriers[-1]):
+        if read_entries(reply).point != point_of(self._carriers[-1]):
             self._owner.evict(self._carriers[-1])
             self.on_timeout(peer)
 

@@ -24,9 +24,9 @@ from overlay.discovery.messages import Answer, Ask
 from overlay.discovery.query import Query
 from overlay.discovery.search import Search
 from overlay.discovery.space import NO, Region
-from overlay.discovery.witness import LEADS_MAX, contact_of, place_of
+from overlay.discovery.witness import LEADS_MAX, contact_of, point_of
 from overlay.membership.messages import Suspect
-from overlay.membership.table import Entry, RoutingTable
+from overlay.membership.table import Route, RoutingTable
 
 IN_FLIGHT_MAX = 256
 DETOUR_WIDTH = 4
@@ -62,9 +62,9 @@ class Walk:
 
     def start(self, own: Answer) -> None:
         """Begin from this host's own answer, for the whole space."""
-        assert own.place is not None
+        assert own.point is not None
         self._query.started = True
-        self._take(self._frontier.add(own.place + self._endpoint.me), own)
+        self._take(self._frontier.add(own.point + self._endpoint.me), own)
         self._advance()
 
     def on_answer(self, lead: Lead, answer: Answer) -> None:
@@ -90,7 +90,7 @@ class Walk:
             self._misses += 1
         else:
             self._query.add(answer.attributes)
-        moved = answer.place != place_of(lead.entry)
+        moved = answer.point != point_of(lead.entry)
         self._answers += 1
         self._shaky_answers += moved or not answer.settled
         if moved:
@@ -103,7 +103,7 @@ class Walk:
             self._enqueue(self._frontier.add(entry), rank)
 
     def _enqueue(self, lead: Lead, rank: int) -> None:
-        """Every host's first lead is a fair draw, so all of those come before any second."""
+        """By likelihood, and then by rank: every host's first lead goes first, to spread load."""
         if lead.zone and lead.state in (State.NEW, State.QUEUED):
             lead.state = State.QUEUED
             order = rank + self._endpoint.runtime.stream("discovery").random()
@@ -148,7 +148,7 @@ class Walk:
         self._query.when_done(lambda _: search.stop())
         search.start(zone.witness)
 
-    def _on_detour_entry(self, zone: Zone, entry: Entry) -> bool:
+    def _on_detour_entry(self, zone: Zone, entry: Route) -> bool:
         if (self._table.key_of(entry) ^ zone.low) >> zone.free_bits:
             return contact_of(entry)[ID] != self._endpoint.me[ID] or entry == zone.witness
         lead = self._frontier.add(entry)

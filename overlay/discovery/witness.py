@@ -12,18 +12,18 @@ from overlay.core.endpoint import Endpoint
 from overlay.core.runtime import SECOND
 from overlay.discovery.space import Region
 from overlay.membership.messages import Suspect
-from overlay.membership.table import Entry, RoutingTable
+from overlay.membership.table import Route, RoutingTable
 
 FEW = 4
 DOUBT = 30 * SECOND
 LEADS_MAX = 6
 
 
-def contact_of(entry: Entry) -> Contact:
+def contact_of(entry: Route) -> Contact:
     return entry[-CONTACT_BYTES:]
 
 
-def place_of(entry: Entry) -> bytes:
+def point_of(entry: Route) -> bytes:
     return entry[:-CONTACT_BYTES]
 
 
@@ -53,7 +53,7 @@ class Witness:
         """For a while, do not take these buckets for empty zones."""
         self._doubted_until |= dict.fromkeys(buckets, self._endpoint.runtime.now + DOUBT)
 
-    def on_removed(self, entry: Entry) -> None:
+    def on_removed(self, entry: Route) -> None:
         table, runtime = self.table, self._endpoint.runtime
         index = table.bucket_of(table.key_of(entry))
         if max(table.sizes[index] + 1, self.populations.get(index, 0)) >= FEW:
@@ -64,12 +64,12 @@ class Witness:
         if index in self._sampled:
             self._sampled.remove(index)
             self.doubt(index)
-        # The hosts on our side have the same bucket, and would go on listing the dead.
+        # Our nearer neighbours probably list the same dead host in the same bucket.
         for nearer in filled_buckets(table, index):
             neighbour = table.entries[runtime.stream("discovery").choice(table.bucket(nearer))]
             self._endpoint.send(contact_of(neighbour), Suspect(contact_of(entry)))
 
-    def entries(self, region: Region, free_bits: int) -> Iterator[Entry]:
+    def entries(self, region: Region, free_bits: int) -> Iterator[Route]:
         """The buckets in the zone around us that overlap the region, each of them whole."""
         table = self.table
         for index in filled_buckets(table, free_bits):
@@ -105,7 +105,7 @@ class Witness:
 
         return sorted(keys, key=turn)
 
-    def leads(self, region: Region) -> list[Entry]:
+    def leads(self, region: Region) -> list[Route]:
         """Likely matches, the likeliest first and otherwise in a fair order."""
         promises = {key: promise for key in self.table.keys if (promise := region.promise(key))}
         keys = sorted(self.draw(promises), key=promises.__getitem__, reverse=True)

@@ -16,7 +16,7 @@ from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.membership.lookup import Lookup
 from overlay.membership.maintainer import Maintainer
-from overlay.membership.table import Entry, RoutingTable
+from overlay.membership.table import Route, RoutingTable
 
 GOSSIP_EVERY = 8 * SECOND
 GOSSIP_CONTACTS = 6
@@ -53,14 +53,14 @@ class IdTable(Maintainer, Caller):
         # A neighbour is needed even through a relay; any other host can stand in for the rest.
         return self.check(contact, TRIES if self._is_neighbour(contact) else 1)
 
-    def check(self, entry: Entry, tries: int = TRIES) -> bool:
+    def check(self, entry: Route, tries: int = TRIES) -> bool:
         if entry in self._checking:
             return False
         self._checking.add(entry)
         self.endpoint.request(entry, Ping(), self, tries)
         return True
 
-    def check_around(self, evicted: Entry) -> None:
+    def check_around(self, evicted: Route) -> None:
         table, now = self.routes, self.endpoint.runtime.now
         self._deaths.append(now)
         if now < self._no_sweep_until:
@@ -76,10 +76,10 @@ class IdTable(Maintainer, Caller):
                 self.check(contact)
         self.on_sweep()
 
-    def acquaintances(self) -> list[Entry]:
+    def acquaintances(self) -> list[Route]:
         return list(self.routes.entries.values())
 
-    def entries_of(self, contact: Contact) -> list[Entry]:
+    def entries_of(self, contact: Contact) -> list[Route]:
         known = self.routes.entries.get(id_of(contact))
         return [known] if known and known[BOOT] == contact[BOOT] else []
 

@@ -18,7 +18,7 @@ from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.membership.lookup import Lookup
 from overlay.membership.name import Name
-from overlay.membership.table import Entry, RoutingTable
+from overlay.membership.table import Route, RoutingTable
 
 RETRY_MAX = 3 * SECOND
 RECHECK_EVERY = 20 * SECOND
@@ -36,13 +36,13 @@ class SelfLookup(Lookup):
         endpoint: Endpoint,
         table: RoutingTable,
         width: int,
-        on_done: Callable[[list[Entry]], object],
+        on_done: Callable[[list[Route]], object],
         on_conflict: Callable[[Contact], object],
     ) -> None:
         super().__init__(endpoint, table, table.own_key, width, on_done, patient=False)
         self._on_conflict = on_conflict
 
-    def accepts(self, entry: Entry) -> bool:
+    def accepts(self, entry: Route) -> bool:
         if contacts.id_of(entry) == self.target:
             self._on_conflict(entry)
             return False
@@ -144,7 +144,7 @@ class Joining(Caller):
         if self.seeds:
             self._endpoint.hello(self.seeds[self._greetings % len(self.seeds)], self, tries=1)
 
-    def _on_rechecked(self, nearest: list[Entry]) -> None:
+    def _on_rechecked(self, nearest: list[Route]) -> None:
         if nearest and nearest[0] not in self._known_neighbours:
             self.enter(*nearest)  # the seed is in another overlay
 
@@ -153,12 +153,12 @@ class Joining(Caller):
             self.name.claim()
             self._announce()
 
-    def _look(self, width: int, on_done: Callable[[list[Entry]], object]) -> None:
+    def _look(self, width: int, on_done: Callable[[list[Route]], object]) -> None:
         self._known_neighbours = self._table.nearest(self._table.own_key, self._table.neighbours)
         self._lookup = SelfLookup(self._endpoint, self._table, width, on_done, self.name.dispute)
         self._lookup.start_from(self._guides)
 
-    def _on_scouted(self, nearest: list[Entry]) -> None:
+    def _on_scouted(self, nearest: list[Route]) -> None:
         self._guides = nearest or self._guides
         self._on_name_settled()
 
@@ -173,7 +173,7 @@ class Joining(Caller):
             self._lookup.stop()  # those whom it has asked know us by our former incarnation
         self.enter(*self._guides, *self._table.entries.values())
 
-    def _on_neighbours(self, neighbours: list[Entry]) -> None:
+    def _on_neighbours(self, neighbours: list[Route]) -> None:
         closest = neighbours[: self._table.neighbours // 2]
         if self._announced:
             self.on_strangers([each for each in closest if each not in self._known_neighbours])

@@ -16,7 +16,7 @@ from overlay.core.contact import CONTACT_BYTES, Contact, is_guest
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.messages import PAGE_MAX, FindNodes, Nodes
 from overlay.core.wire import Message, expect
-from overlay.membership.table import Entry, RoutingTable
+from overlay.membership.table import Route, RoutingTable
 
 PARALLELISM = 3
 FIRST_PAGE = 8
@@ -38,7 +38,7 @@ NEW, ASKED, SLOW, ANSWERED = State
 
 class Candidate(Struct, gc=False):
     distance: int
-    entry: Entry
+    entry: Route
     state: State = NEW
     page: int = FIRST_PAGE
     told: int = 0
@@ -62,7 +62,7 @@ class Lookup(Caller):
         table: RoutingTable,
         target: int,
         width: int,
-        on_done: Callable[[list[Entry]], object] = lambda _: None,
+        on_done: Callable[[list[Route]], object] = lambda _: None,
         *,
         parallelism: int = PARALLELISM,
         patient: bool = True,
@@ -75,18 +75,18 @@ class Lookup(Caller):
         self._on_done = on_done
         self._parallelism = parallelism
         self._patient = patient
-        self._seen: set[Entry] = set()
+        self._seen: set[Route] = set()
         self._ranking: list[Candidate] = []
         self._asked: dict[Contact, Candidate] = {}
         self._in_flight = 0
         self._requests = 0
         self._began = endpoint.runtime.now
 
-    def start(self, *extra: Entry) -> None:
+    def start(self, *extra: Route) -> None:
         """Begin from our own table. Pass our own entry if this node may be among the results."""
         self.start_from([*self.table.nearest(self.target, self.width + 2 * FIRST_PAGE), *extra])
 
-    def start_from(self, entries: list[Entry]) -> None:
+    def start_from(self, entries: list[Route]) -> None:
         self._rank(entries)
         self._advance()
 
@@ -100,11 +100,11 @@ class Lookup(Caller):
         """Override to ask more of each node than its contacts."""
         return FindNodes(self.target, count, skip)
 
-    def read(self, entry: Entry, reply: Message) -> bytes:
+    def read(self, entry: Route, reply: Message) -> bytes:
         """The packed entries in a reply. Override with `question`; it may call `stop`."""
         return expect(reply, Nodes).entries
 
-    def accepts(self, entry: Entry) -> bool:
+    def accepts(self, entry: Route) -> bool:
         """Override to pass over some entries."""
         return not self.endpoint.has_failed(entry[-CONTACT_BYTES:])
 
@@ -135,7 +135,7 @@ class Lookup(Caller):
             self._ranking = [each for each in self._ranking if each is not candidate]
             self._advance()
 
-    def _rank(self, entries: Iterable[Entry]) -> None:
+    def _rank(self, entries: Iterable[Route]) -> None:
         seen, ranking, target = self._seen, self._ranking, self.target
         accepts, key_of = self.accepts, self.table.key_of
         for entry in entries:
@@ -160,23 +160,23 @@ class Lookup(Caller):
     def _advance(self) -> None:
         """Go down the ranking, ask those whose turn has come, and finish if none is awaited.
 
-        Until the nearest has answered, only the first `parallelism` places are worth asking. Once
+        Until the nearest has answered, only the first `parallelism` ranks are worth asking. Once
         it has, we have *arrived*, and all `width` are. A slow candidate takes no place.
         """
         if self.done:
             return
         answered: list[Candidate] = []
         width, parallelism = self.width, self._parallelism
-        places = parallelism
-        place = 0
+        window = parallelism
+        rank = 0
         waiting = False
         reach = 1 << 8 * self.table.key_bytes  # beyond any distance, until `width` have answered
         arrived = False
         for candidate in self._ranking:
             state = candidate.state
             if state is ANSWERED:
-                if not place:  # the nearest has answered: from here on, nobody is asked in vain
-                    arrived, places = True, max(width, parallelism)
+                if not rank:  # the nearest has answered: from here on, nobody is asked in vain
+                    arrived, window = True, max(width, parallelism)
                 answered.append(candidate)
                 if len(answered) == width:
                     reach = candidate.distance
@@ -187,12 +187,12 @@ class Lookup(Caller):
             else:
                 waiting = True
                 if state is NEW and (arrived or self._in_flight < parallelism):
-                    if width > FIRST_PAGE and (arrived or not place):
+                    if width > FIRST_PAGE and (arrived or not rank):
                         # The nearest node can name all the others, who then have little to add.
                         candidate.page = SHORT_PAGE if arrived else PAGE_MAX
                     self._ask(candidate)
-            place += 1
-            if place == places:
+            rank += 1
+            if rank == window:
                 break
         if arrived:
             waiting |= self._turn_pages(answered, reach)

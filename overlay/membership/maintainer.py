@@ -13,7 +13,7 @@ from overlay.core.contact import BOOT, CONTACT_BYTES, Contact
 from overlay.core.endpoint import Endpoint
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import SECOND
-from overlay.membership.table import Entry, RoutingTable
+from overlay.membership.table import Route, RoutingTable
 
 
 class Maintainer(ABC):
@@ -24,7 +24,7 @@ class Maintainer(ABC):
     ) -> None:
         self.endpoint = endpoint
         self.routes = table
-        self.on_evicted: Listeners[[Entry]] = Listeners()
+        self.on_evicted: Listeners[[Route]] = Listeners()
         self._random = random
         self._pace = Backoff(endpoint.runtime, random, self._step, min(SECOND, interval), interval)
         self._running = False
@@ -34,15 +34,15 @@ class Maintainer(ABC):
         """One step of the loop."""
 
     @abstractmethod
-    def check(self, entry: Entry) -> object:
+    def check(self, entry: Route) -> object:
         """Ask a host whether its entry is still true."""
 
     @abstractmethod
-    def check_around(self, evicted: Entry) -> None:
+    def check_around(self, evicted: Route) -> None:
         """Failures come in groups, so look for more of them."""
 
     @abstractmethod
-    def acquaintances(self) -> list[Entry]:
+    def acquaintances(self) -> list[Route]:
         """The hosts that should hear at once when this one leaves or moves."""
 
     def start(self) -> None:
@@ -57,12 +57,12 @@ class Maintainer(ABC):
         if self._running:
             self._pace.hasten()
 
-    def entries_of(self, contact: Contact) -> list[Entry]:
+    def entries_of(self, contact: Contact) -> list[Route]:
         """Those of the contact's boot, at any address."""
         boot = slice(BOOT.start - CONTACT_BYTES, BOOT.stop - CONTACT_BYTES)
         return [entry for entry in self.routes.entries.values() if entry[boot] == contact[BOOT]]
 
-    def evict(self, entry: Entry) -> None:
+    def evict(self, entry: Route) -> None:
         key = self.routes.key_of(entry)
         if self.routes.entries.get(key) == entry:
             self.routes.remove(key)

@@ -32,7 +32,7 @@ from overlay.membership.majority import Majority
 from overlay.membership.messages import Moved, Suspect
 from overlay.membership.reachability import Reachability
 from overlay.membership.relay import Relaying
-from overlay.membership.table import BUCKET_SIZE, Entry, RoutingTable
+from overlay.membership.table import BUCKET_SIZE, Route, RoutingTable
 
 TICK = SECOND
 THIN_BUCKET = BUCKET_SIZE // 2
@@ -65,7 +65,7 @@ class Membership:
         self.on_removed: Listeners[[Contact]] = Listeners()
         """A contact failed, left, or was replaced by a newer boot."""
         self.on_left: Listeners[[Contact]] = Listeners()
-        self.on_lost: Listeners[[Maintainer, Entry]] = Listeners()
+        self.on_lost: Listeners[[Maintainer, Route]] = Listeners()
         """An entry has left a table because its host failed."""
         self.on_returned: Listeners[[Contact]] = Listeners()
         """A boot that had failed is back: a pause or a partition has ended."""

@@ -16,7 +16,8 @@ from typing import TypeAlias
 from overlay.core.contact import CONTACT_BYTES, ID_BYTES, id_of, shared
 from overlay.core.wire import Malformed
 
-Entry: TypeAlias = bytes
+Route: TypeAlias = bytes
+"""An entry of a routing table."""
 
 BUCKET_SIZE = 8
 _SPREAD_BITS = 3
@@ -47,9 +48,9 @@ class RoutingTable:
         self.own_key = own_key
         self.key_bytes = key_bytes
         self.entry_bytes = key_bytes - ID_BYTES + CONTACT_BYTES
-        self.key_of: Callable[[Entry], int] = id_of if key_bytes == ID_BYTES else self._leading_key
+        self.key_of: Callable[[Route], int] = id_of if key_bytes == ID_BYTES else self._leading_key
         self.neighbours = neighbours
-        self.entries: dict[int, Entry] = {}
+        self.entries: dict[int, Route] = {}
         self.keys: list[int] = []
         """Sorted, so that each subtree of the key space is a slice."""
         self.sizes = [0] * (8 * key_bytes + 1)
@@ -62,13 +63,13 @@ class RoutingTable:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def _leading_key(self, entry: Entry) -> int:
+    def _leading_key(self, entry: Route) -> int:
         return int.from_bytes(entry[: self.key_bytes])
 
     def bucket_of(self, key: int) -> int:
         return (key ^ self.own_key).bit_length()
 
-    def unpack(self, packed: bytes) -> list[Entry]:
+    def unpack(self, packed: bytes) -> list[Route]:
         """Split the entries that a peer laid end to end."""
         width = self.entry_bytes
         if len(packed) % width:
@@ -84,7 +85,7 @@ class RoutingTable:
     def bucket(self, index: int) -> list[int]:
         return self.subtree(self.own_key ^ (1 << (index - 1)), index - 1)
 
-    def nearest(self, target: int, count: int) -> list[Entry]:
+    def nearest(self, target: int, count: int) -> list[Route]:
         """The `count` entries nearest to `target`, nearest first."""
         keys = self.keys
         last_start = len(keys) - count
@@ -116,7 +117,7 @@ class RoutingTable:
             return size < BUCKET_SIZE + 3 * self.neighbours
         return not self._eighths[index] & _eighth(key, index)
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: Route) -> None:
         """Add or replace an entry, wanted or not."""
         key = shared(self.key_of(entry))
         assert key != self.own_key
@@ -127,7 +128,7 @@ class RoutingTable:
             self._count(index, +1)
         self.entries[key] = shared(entry)
 
-    def remove(self, key: int) -> Entry:
+    def remove(self, key: int) -> Route:
         index = self.bucket_of(key)
         del self.keys[bisect_left(self.keys, key)]
         if not self.subtree(key, max(index - 1 - _SPREAD_BITS, 0)):
@@ -135,7 +136,7 @@ class RoutingTable:
         self._count(index, -1)
         return self.entries.pop(key)
 
-    def trim(self) -> list[Entry]:
+    def trim(self) -> list[Route]:
         """Remove from each overfull bucket the entries that add least to its spread."""
         removed = []
         for index in range(self.radius + 1, len(self.sizes)):

@@ -1,6 +1,6 @@
 """Remembers which hosts belong to the fleet, so that any node can say which are missing.
 
-Each host keeps a record under its name, at its own place in the id space. While it lives, it is the
+Each host keeps a record under its name, at its own id. While it lives, it is the
 node nearest to that record. So a node that finds itself nearest to another's record is the *heir*
 of a missing host: it notes how the host went, and counts it in the totals. A note's age is the part
 of its lifetime that has run out, so no clocks are compared.
@@ -143,11 +143,13 @@ class Roster:
         self._departures[id_of(contact)] = how, self._runtime.now
         self._review_soon()
 
-    def _heir(self, place: int) -> Contact | None:
-        """The contact nearest to a place, or None if this node is nearer."""
+    def _heir(self, key_id: int) -> Contact | None:
+        """The contact nearest to an id, or None if this node is nearer."""
         table = self._membership.table
-        nearest = table.nearest(place, 1)
-        return nearest[0] if nearest and id_of(nearest[0]) ^ place < table.own_key ^ place else None
+        nearest = table.nearest(key_id, 1)
+        return (
+            nearest[0] if nearest and id_of(nearest[0]) ^ key_id < table.own_key ^ key_id else None
+        )
 
     def _review_soon(self) -> None:
         self._review_alarm.set_by(self._runtime.now + GATHER_CHANGES)

@@ -62,8 +62,10 @@ class Echoes:
         explore = Explore(0, question, self.shape.home, 0, timeout, serial)
         return Visit(self, self._resolve(question), explore)
 
-    def new_leg(self, visit: "Visit", place: int, host: Contact | None, below: int | None) -> "Leg":
-        return Leg(visit, place, host, below)
+    def new_leg(
+        self, visit: "Visit", position: int, host: Contact | None, below: int | None
+    ) -> "Leg":
+        return Leg(visit, position, host, below)
 
     def _on_explore(self, asker: Contact, explore: Explore) -> Echo | Pong:
         key = asker, explore.leg
@@ -106,16 +108,16 @@ class Visit(Operation[Gathered]):
         self.deadline = runtime.now + explore.budget
         self._parts: list[Summary] = []
         self._legs: list[Leg] = []
-        view = echoes.shape.view(explore.place)
+        view = echoes.shape.view(explore.position)
         self._complete = view is not None and view.whole
         if view:
             if view.sampled and not (explore.below and explore.below == view.also_in):
                 self._parts.append(aggregate.sample(echoes.attributes.values))
-            for place, child in view.children.items():
-                if place != explore.below:
-                    self._legs.append(echoes.new_leg(self, place, child, None))
+            for position, child in view.children.items():
+                if position != explore.below:
+                    self._legs.append(echoes.new_leg(self, position, child, None))
             if explore.below is not None and view.parent:
-                self._legs.append(echoes.new_leg(self, *view.parent, explore.place))
+                self._legs.append(echoes.new_leg(self, *view.parent, explore.position))
         if not self._legs:
             echoes.worker.compute(self._conclude)
         for leg in self._legs[: 1 if explore.serial else None]:
@@ -151,10 +153,12 @@ class Visit(Operation[Gathered]):
 class Leg(Caller):
     """Gets the answer for one neighbouring vertex, from whichever host can give it."""
 
-    def __init__(self, visit: Visit, place: int, host: Contact | None, below: int | None) -> None:
+    def __init__(
+        self, visit: Visit, position: int, host: Contact | None, below: int | None
+    ) -> None:
         self._visit = visit
         self._endpoint = visit.echoes.endpoint
-        self._place = place
+        self._position = position
         self._host = host
         self._below = below
         self._stand_ins = 0
@@ -197,7 +201,7 @@ class Leg(Caller):
             endpoint.request(self._host, self._explore(endpoint.round_trip(self._host)), self)
         elif self._stand_ins < STAND_INS_MAX:
             self._stand_ins += 1
-            visit.echoes.shape.stand_in(self._place, self._on_stand_in, self._on_unknown)
+            visit.echoes.shape.stand_in(self._position, self._on_stand_in, self._on_unknown)
         else:
             self._end(None, complete=False)
 
@@ -208,7 +212,9 @@ class Leg(Caller):
     def _explore(self, time_to_return: int) -> Explore:
         asked, now = self._visit.explore, self._endpoint.runtime.now
         budget = max(self._visit.deadline - now - time_to_return - RETURN_MARGIN, 0)
-        return Explore(self._number, asked.question, self._place, self._below, budget, asked.serial)
+        return Explore(
+            self._number, asked.question, self._position, self._below, budget, asked.serial
+        )
 
     def _on_stand_in(self, host: Contact | None) -> None:
         self._host = host

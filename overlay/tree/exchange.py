@@ -60,17 +60,17 @@ class Exchange:
     def serve_more(self) -> None:
         """Override to handle the pattern's own messages."""
 
-    def reporter_to(self, leader: Contact, place: int) -> Reporter | None:
-        """That of the vertex at `place`, if this is its leader."""
-        vertex = self.vertices.get(place)
+    def reporter_to(self, leader: Contact, position: int) -> Reporter | None:
+        """That of the vertex at `position`, if this is its leader."""
+        vertex = self.vertices.get(position)
         if vertex and vertex.parent and vertex.parent[BOOT] == leader[BOOT]:
             return self.reporters[vertex]
         return None
 
     def receive_report(self, child: Contact, report: Report, reply: Reply) -> None:
-        admitted = self.shape.admit(child, report.place)
+        admitted = self.shape.admit(child, report.position)
         if admitted is None:
-            reply(Redirect(report.place, None))
+            reply(Redirect(report.position, None))
             return
         vertex, slot = admitted
         now, rival = self.endpoint.runtime.now, None
@@ -108,7 +108,7 @@ class Exchange:
         )
 
     def on_redirect(self, sender: Contact, redirect: Redirect) -> None:
-        if reporter := self.reporter_to(sender, redirect.place):
+        if reporter := self.reporter_to(sender, redirect.position):
             vertex = reporter.vertex
             if redirect.leader:
                 self.shape.redirect(vertex, redirect.leader)
@@ -134,7 +134,7 @@ class Exchange:
         self.reporters[vertex] = self.reporter_type(self, vertex)
 
     def _on_retime(self, leader: Contact, retime: Retime) -> None:
-        if reporter := self.reporter_to(leader, retime.place):
+        if reporter := self.reporter_to(leader, retime.position):
             reporter.keep_time(leader, retime.due_in)
 
     def _seek_parent(self, vertex: Vertex) -> None:

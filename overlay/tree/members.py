@@ -4,7 +4,7 @@ from overlay.core.contact import Contact, id_of
 from overlay.core.wire import Message
 from overlay.membership.lookup import Lookup
 from overlay.membership.service import Membership
-from overlay.membership.table import Entry
+from overlay.membership.table import Route
 from overlay.tree.shape import OnHost
 
 
@@ -19,7 +19,7 @@ class MemberSearch(Lookup):
         self._free_bits = free_bits
         self._on_found = on_found
 
-    def read(self, entry: Entry, reply: Message) -> bytes:
+    def read(self, entry: Route, reply: Message) -> bytes:
         entries = super().read(entry, reply)
         self._note_alive(entry)
         return entries

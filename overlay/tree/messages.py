@@ -39,7 +39,7 @@ class Totals(Message, tag=16):
 class Report(Message, tag=17):
     """What a vertex knows of the hosts below it."""
 
-    place: Natural
+    position: Natural
     serial: Natural
     """0 while the vertex is warming up, and has no summaries to give."""
     base: Natural
@@ -64,7 +64,7 @@ class Ack(Message, tag=18, omit_defaults=True):
     """Until the leader next reports."""
     totals: Totals | None
     rival: Contact | None
-    """Another node that reports for the same place."""
+    """Another node that reports for the same position."""
     patience: Span = 0
     """How long past its tick the leader waits for a straggler."""
     hold: Span = 0
@@ -74,18 +74,18 @@ class Ack(Message, tag=18, omit_defaults=True):
 
 
 class Redirect(Message, tag=19):
-    """The vertex at `place` should report to `leader`, or look for one if that is unknown."""
+    """The vertex at `position` should report to `leader`, or look for one if that is unknown."""
 
-    place: Natural
+    position: Natural
     leader: Contact | None
 
 
 class Explore(Message, tag=20, omit_defaults=True):
-    """Asks for the answer from the vertex at `place`, and from all that lies beyond it."""
+    """Asks for the answer from the vertex at `position`, and from all that lies beyond it."""
 
     leg: Natural
     question: Question
-    place: Natural
+    position: Natural
     below: Natural | None
     """If the echo is climbing, the child from which it comes."""
     budget: Span
@@ -101,23 +101,23 @@ class Echo(Message, tag=21):
 
 
 class Poll(Message, tag=26):
-    """Asks for the report of the vertex at `place`, and acknowledges its last one."""
+    """Asks for the report of the vertex at `position`, and acknowledges its last one."""
 
-    place: Natural
+    position: Natural
     ack: Ack
 
 
 class Retime(Message, tag=27):
-    """The leader of the vertex at `place` has moved its tick."""
+    """The leader of the vertex at `position` has moved its tick."""
 
-    place: Natural
+    position: Natural
     due_in: Span
 
 
 class Prompt(Message, tag=64):
-    """The routine report of the vertex at `place` is overdue."""
+    """The routine report of the vertex at `position` is overdue."""
 
-    place: Natural
+    position: Natural
 
 
 class Collect(Message, tag=28):

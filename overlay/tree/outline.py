@@ -37,7 +37,7 @@ class Outline:
 
 class Sighting(Struct, array_like=True, frozen=True):
     depth: int
-    place: int
+    position: int
     name: str
     zone: str
     hosts: int
@@ -62,7 +62,7 @@ class Outliner(Aggregate[Sightings]):
 
     def merge(self, summaries: Sequence[Sightings]) -> Sightings:
         seen = [sighting for summary in summaries for sighting in summary.vertices]
-        seen.sort(key=lambda sighting: (sighting.depth, sighting.place, sighting.name))
+        seen.sort(key=lambda sighting: (sighting.depth, sighting.position, sighting.name))
         del seen[SIGHTINGS_MAX:]
         while len(wire.encode(seen)) > SIGHTINGS_BYTES_MAX:
             del seen[len(seen) * 3 // 4 :]
@@ -71,9 +71,11 @@ class Outliner(Aggregate[Sightings]):
     def value(self, summary: Sightings) -> list[Branch]:
         loose: dict[int, list[Branch]] = {}
         for each in reversed(summary.vertices):
-            children = [child for place in sorted(each.children) for child in loose.pop(place, ())]
+            children = [
+                child for position in sorted(each.children) for child in loose.pop(position, ())
+            ]
             branch = Branch(each.name, each.zone, each.depth, each.hosts, children)
-            loose.setdefault(each.place, []).append(branch)
+            loose.setdefault(each.position, []).append(branch)
         tops = [branch for branches in loose.values() for branch in branches]
         return sorted(tops, key=lambda branch: branch.depth)
 
@@ -81,5 +83,5 @@ class Outliner(Aggregate[Sightings]):
         hosts = vertex.count_hosts()
         children = list(vertex.slots)[:SIGHTINGS_MAX]
         return Sighting(
-            vertex.depth, vertex.place, name, self._shape.label(vertex), hosts, children
+            vertex.depth, vertex.position, name, self._shape.label(vertex), hosts, children
         )

@@ -131,7 +131,7 @@ class Pusher(Reporter):
         pause = 0
         for slot in self.vertex.slots.values():
             if slot in self.awaited and slot.last and slot.last.hold > SLACK:
-                self._endpoint.send(slot.child, Prompt(slot.last.place))
+                self._endpoint.send(slot.child, Prompt(slot.last.position))
                 pause = max(pause, self._endpoint.round_trip(slot.child) + 2 * MARGIN, SLACK)
         if pause and self.waiting:
             self._runtime.call_at(self._runtime.now + pause, self._prompt_again)
@@ -167,6 +167,6 @@ class Push(Exchange):
         self.endpoint.serve(Prompt, self._on_prompt)
 
     def _on_prompt(self, leader: Contact, prompt: Prompt) -> None:
-        reporter = self.reporter_to(leader, prompt.place)
+        reporter = self.reporter_to(leader, prompt.position)
         if isinstance(reporter, Pusher):
             reporter.on_prompt()

@@ -1,4 +1,4 @@
-"""What the periodic patterns share at a vertex: its rounds, its reports and its place in time.
+"""What the periodic patterns share at a vertex: its rounds, its reports and its phase.
 
 A round opens at the tick and closes with a sum. In between, it may wait for the children whose word
 it expects, so that one late child delays the wave a little and does not miss it by a whole period.
@@ -210,7 +210,7 @@ class Reporter(Caller, ABC):
         # Time spent in waiting for a dead child is not noise, and must not make others wait.
         punctual = bool(base) and self.ticker.settled and not (urgent or self.awaited)
         return Report(
-            vertex.place,
+            vertex.position,
             vertex.serial,
             base,
             summaries,
@@ -226,7 +226,7 @@ class Reporter(Caller, ABC):
     def greeting(self) -> Report:
         """A report with no sum: it claims a slot, and draws an acknowledgement."""
         totals = self._exchange.totals
-        return Report(self.vertex.place, 0, 0, {}, 0, False, totals.root, totals.serial)
+        return Report(self.vertex.position, 0, 0, {}, 0, False, totals.root, totals.serial)
 
     def send(self, leader: Contact, report: Report) -> None:
         endpoint = self._endpoint
@@ -283,5 +283,5 @@ class Reporter(Caller, ABC):
         if self._retimes.spend(now + self._exchange.settings.period):
             for slot in self.vertex.slots.values():
                 if slot.last:
-                    retime = Retime(slot.last.place, self.ticker.due_in(now))
+                    retime = Retime(slot.last.position, self.ticker.due_in(now))
                     self._endpoint.send(slot.child, retime)

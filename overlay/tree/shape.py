@@ -28,19 +28,19 @@ class View(NamedTuple):
     whole: bool = True
     """False if hosts may lie beyond the vertex that these edges do not lead to."""
     also_in: int | None = None
-    """A child's place that holds this host too. An echo that climbs from there has counted it."""
+    """A child's position that holds this host too. An echo that climbs from it has counted it."""
 
 
 class Shape(Protocol):
     @property
     def home(self) -> int:
-        """The place of the vertex that counts this host."""
+        """The position of the vertex that counts this host."""
 
     def start(self) -> None:
         """Open the vertex that counts this host, and keep the vertices placed from now on."""
 
-    def admit(self, child: Contact, place: int) -> tuple[Vertex, Slot] | None:
-        """Where a report from the vertex at `place` belongs, or None if not on this host."""
+    def admit(self, child: Contact, position: int) -> tuple[Vertex, Slot] | None:
+        """Where a report from the vertex at `position` belongs, or None if not on this host."""
 
     def filled(self, vertex: Vertex) -> None:
         """A report reached a vertex that is warming up."""
@@ -49,19 +49,19 @@ class Shape(Protocol):
         """The vertex has no parent, or its parent has named another."""
 
     def introduce(self, vertex: Vertex, rival: Contact) -> None:
-        """Another host reports for the same place."""
+        """Another host reports for the same position."""
 
     def inspect(self, vertex: Vertex, silent_since: int) -> None:
         """Deal with the slots that have been silent since that time."""
 
-    def view(self, place: int) -> View | None:
-        """None if this host cannot answer for that place."""
+    def view(self, position: int) -> View | None:
+        """None if this host cannot answer for that position."""
 
-    def stand_in(self, place: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
-        """Find any host that can answer for a place; None means that no live host is there.
+    def stand_in(self, position: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
+        """Find any host that can answer for a position; None means that no live host is there.
 
-        Calls `on_unknown` instead if live hosts may lie beyond the place, out of reach.
+        Calls `on_unknown` instead if live hosts may lie beyond the position, out of reach.
         """
 
     def label(self, vertex: Vertex) -> str:
-        """The vertex's place, for people."""
+        """The vertex's position, for people."""

@@ -74,7 +74,7 @@ class Vertex:
         "ledger",
         "outdated",
         "parent",
-        "place",
+        "position",
         "sampled",
         "sampled_at",
         "serial",
@@ -84,8 +84,8 @@ class Vertex:
         "whole",
     )
 
-    def __init__(self, place: int, depth: int, sampled: bool) -> None:
-        self.place = place
+    def __init__(self, position: int, depth: int, sampled: bool) -> None:
+        self.position = position
         self.depth = depth
         self.sampled = sampled
         """Whether this host's own attributes are counted here. True of one vertex a host."""
@@ -111,7 +111,7 @@ class Vertex:
 
 
 class Vertices(dict[int, Vertex]):
-    """By place."""
+    """By position."""
 
     __slots__ = (
         "_attributes",
@@ -146,14 +146,14 @@ class Vertices(dict[int, Vertex]):
                     slot.summaries[aggregate.key] = wire.decode(encoded, aggregate.summary_type)
         self.resample(urgent=False)
 
-    def open(self, place: int, depth: int, sampled: bool) -> Vertex:
-        self[place] = vertex = Vertex(place, depth, sampled)
+    def open(self, position: int, depth: int, sampled: bool) -> Vertex:
+        self[position] = vertex = Vertex(position, depth, sampled)
         self.on_opened(vertex)
         return vertex
 
     def close(self, vertex: Vertex) -> None:
         vertex.closed = True
-        del self[vertex.place]
+        del self[vertex.position]
 
     def attach(self, vertex: Vertex, parent: Contact | None) -> None:
         """Report to `parent` from now on; None makes the vertex the root."""

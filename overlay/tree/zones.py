@@ -15,7 +15,7 @@ from functools import partial
 
 from overlay.core.contact import BOOT, ID_BITS, Contact, id_of, leads_willingly
 from overlay.membership.service import Membership
-from overlay.membership.table import BUCKET_SIZE, Entry
+from overlay.membership.table import BUCKET_SIZE, Route
 from overlay.tree.leaders import LeaderSearch
 from overlay.tree.members import MemberSearch
 from overlay.tree.messages import Redirect
@@ -25,30 +25,30 @@ from overlay.tree.vertex import Slot, Vertex, Vertices
 
 ROOT = 1
 
-OnFound = Callable[[list[Entry]], object]
+OnFound = Callable[[list[Route]], object]
 
 
-# A zone's place is its prefix behind a leading 1 bit, which records the prefix's length.
-def place_of(node_id: int, prefix_bits: int) -> int:
+# A zone's position is its prefix behind a leading 1 bit, which records the prefix's length.
+def position_of(node_id: int, prefix_bits: int) -> int:
     return (1 << ID_BITS | node_id) >> (ID_BITS - prefix_bits)
 
 
-def prefix_bits_of(place: int) -> int:
-    return place.bit_length() - 1
+def prefix_bits_of(position: int) -> int:
+    return position.bit_length() - 1
 
 
-def contains(place: int, node_id: int) -> bool:
-    return place_of(node_id, prefix_bits_of(place)) == place
+def contains(position: int, node_id: int) -> bool:
+    return position_of(node_id, prefix_bits_of(position)) == position
 
 
-def key_of(place: int) -> int:
+def key_of(position: int) -> int:
     """The last id of the zone's lower half. Nested zones thus get different leaders."""
-    half_bits = ID_BITS - prefix_bits_of(place) - 1
-    return (((2 * place + 1) << half_bits) - 1) % (1 << ID_BITS)
+    half_bits = ID_BITS - prefix_bits_of(position) - 1
+    return (((2 * position + 1) << half_bits) - 1) % (1 << ID_BITS)
 
 
-def free_bits_of(place: int) -> int:
-    return ID_BITS - prefix_bits_of(place)
+def free_bits_of(position: int) -> int:
+    return ID_BITS - prefix_bits_of(position)
 
 
 def claim_of(member: Contact, zone: int) -> tuple[bool, int]:
@@ -74,7 +74,7 @@ class Zones:
     @property
     def home(self) -> int:
         assert self._leaf
-        return self._leaf.place
+        return self._leaf.position
 
     def start(self) -> None:
         self._membership.on_added.append(self._on_added)
@@ -83,16 +83,16 @@ class Zones:
         self._endpoint.on_failed.append(self._on_failed)
         self._place_leaf()
 
-    def admit(self, child: Contact, place: int) -> tuple[Vertex, Slot] | None:
-        zone = place >> self._digit_bits
+    def admit(self, child: Contact, position: int) -> tuple[Vertex, Slot] | None:
+        zone = position >> self._digit_bits
         vertex = self._vertices.get(zone)
-        if vertex is None and self._may_lead(zone) and contains(place, id_of(child)):
+        if vertex is None and self._may_lead(zone) and contains(position, id_of(child)):
             vertex = None if self._defers(zone) else self._open_zone(zone)
         if vertex is None or vertex.sampled:
             return None
-        slot = vertex.slots.get(place)
+        slot = vertex.slots.get(position)
         if slot is None:
-            slot = vertex.slots[place] = Slot(self._endpoint.runtime.now)
+            slot = vertex.slots[position] = Slot(self._endpoint.runtime.now)
         return vertex, slot
 
     def filled(self, vertex: Vertex) -> None:
@@ -106,13 +106,13 @@ class Zones:
         vertex.parent = None
         if leader:
             self._vertices.attach(vertex, leader)
-        elif vertex.place == ROOT:
+        elif vertex.position == ROOT:
             self._vertices.attach(vertex, None)
-        elif likely := self._likely_leader(vertex.place >> self._digit_bits):
+        elif likely := self._likely_leader(vertex.position >> self._digit_bits):
             self._vertices.attach(vertex, likely)
         elif vertex not in self._seeking:
             self._seeking.add(vertex)
-            self._find_leader(vertex.place >> self._digit_bits, partial(self._on_parent, vertex))
+            self._find_leader(vertex.position >> self._digit_bits, partial(self._on_parent, vertex))
 
     def introduce(self, vertex: Vertex, rival: Contact) -> None:
         self._membership.ids.consider(rival)
@@ -120,44 +120,46 @@ class Zones:
             self._confirm(vertex, rival)
 
     def inspect(self, vertex: Vertex, silent_since: int) -> None:
-        for place, slot in list(vertex.slots.items()):
+        for position, slot in list(vertex.slots.items()):
             if slot.heard_at <= silent_since:
-                self._check_slot(vertex, place, slot)
+                self._check_slot(vertex, position, slot)
 
-    def view(self, place: int) -> View | None:
+    def view(self, position: int) -> View | None:
         """Any member can answer for a zone: what it lacks in slots, it finds by lookup."""
-        if not self._leaf or not place or not contains(place, self._table.own_key):
+        if not self._leaf or not position or not contains(position, self._table.own_key):
             return None
-        vertex = self._vertices.get(place)
+        vertex = self._vertices.get(position)
         above = None
-        if place != ROOT:
-            above = place >> self._digit_bits, vertex.parent if vertex else None
-        if place >= self._leaf.place:
-            sub_zone_bits = min(prefix_bits_of(place) + self._digit_bits, ID_BITS)
-            return View(True, {}, above, also_in=place_of(self._table.own_key, sub_zone_bits))
-        if not self._may_lead(place):
+        if position != ROOT:
+            above = position >> self._digit_bits, vertex.parent if vertex else None
+        if position >= self._leaf.position:
+            sub_zone_bits = min(prefix_bits_of(position) + self._digit_bits, ID_BITS)
+            return View(True, {}, above, also_in=position_of(self._table.own_key, sub_zone_bits))
+        if not self._may_lead(position):
             return None
         children: dict[int, Contact | None] = {}
         if vertex is None or vertex.warming:
-            children = dict.fromkeys(self._sub_zones(place))
+            children = dict.fromkeys(self._sub_zones(position))
         if vertex:
             children |= {each: slot.child or None for each, slot in vertex.slots.items()}
         return View(False, children, above)
 
-    def stand_in(self, place: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
-        if contains(place, self._table.own_key):
+    def stand_in(self, position: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
+        if contains(position, self._table.own_key):
             on_found(self._endpoint.me)
         else:
-            self._find_member(place, on_found)
+            self._find_member(position, on_found)
 
     def label(self, vertex: Vertex) -> str:
         bits = self._digit_bits
         shifts = range((vertex.depth - 1) * bits, -1, -bits)
-        return "/" + "/".join(str(vertex.place >> shift & (1 << bits) - 1) for shift in shifts)
+        return "/" + "/".join(str(vertex.position >> shift & (1 << bits) - 1) for shift in shifts)
 
     def _may_lead(self, zone: int) -> bool:
         leaf, bits = self._leaf, self._digit_bits
-        return bool(leaf and zone in (leaf.place >> bits * up for up in range(1, leaf.depth + 1)))
+        return bool(
+            leaf and zone in (leaf.position >> bits * up for up in range(1, leaf.depth + 1))
+        )
 
     def _defers(self, zone: int) -> bool:
         """Whether this host would rather not lead, and knows of a member of the zone that would."""
@@ -181,13 +183,15 @@ class Zones:
         for vertex in list(self._vertices.values()):
             if vertex.sampled or vertex.depth >= depth:
                 self._vertices.close(vertex)
-        self._leaf = self._vertices.open(place_of(table.own_key, depth * bits), depth, sampled=True)
+        self._leaf = self._vertices.open(
+            position_of(table.own_key, depth * bits), depth, sampled=True
+        )
         self.redirect(self._leaf, None)
 
     def _open_zone(self, zone: int) -> Vertex:
         bits, now = self._digit_bits, self._endpoint.runtime.now
         vertex = self._vertices.open(zone, prefix_bits_of(zone) // bits, sampled=False)
-        vertex.slots = {place: Slot(now) for place in self._sub_zones(zone)}
+        vertex.slots = {position: Slot(now) for position in self._sub_zones(zone)}
         if self._likely_leader(zone) != self._endpoint.me:
             self._confirm(vertex)
         self.redirect(vertex, None)
@@ -199,7 +203,9 @@ class Zones:
         members = table.subtree(key_of(zone), free_bits_of(zone))
         if len(members) >= BUCKET_SIZE:  # a full bucket may have turned some away
             return range(zone << bits, (zone + 1) << bits)
-        return [place_of(each, prefix_bits_of(zone) + bits) for each in (table.own_key, *members)]
+        return [
+            position_of(each, prefix_bits_of(zone) + bits) for each in (table.own_key, *members)
+        ]
 
     def _likely_leader(self, zone: int) -> Contact | None:
         """The leader of a zone that lies within our neighbourhood, if no member is in doubt."""
@@ -218,7 +224,7 @@ class Zones:
     def _find_leader(self, zone: int, on_done: OnFound, *hints: Contact) -> None:
         LeaderSearch(self._membership, key_of(zone), free_bits_of(zone), on_done).start(*hints)
 
-    def _on_parent(self, vertex: Vertex, leaders: list[Entry]) -> None:
+    def _on_parent(self, vertex: Vertex, leaders: list[Route]) -> None:
         self._seeking.remove(vertex)
         if leaders and not vertex.closed and not vertex.parent:
             self._vertices.attach(vertex, leaders[0])
@@ -227,9 +233,9 @@ class Zones:
         """Check that we lead the zone: a nearer contact in the table may well be dead."""
         if vertex not in self._confirming:
             self._confirming.add(vertex)
-            self._find_leader(vertex.place, partial(self._on_confirmed, vertex), *hints)
+            self._find_leader(vertex.position, partial(self._on_confirmed, vertex), *hints)
 
-    def _on_confirmed(self, vertex: Vertex, leaders: list[Entry]) -> None:
+    def _on_confirmed(self, vertex: Vertex, leaders: list[Route]) -> None:
         self._confirming.remove(vertex)
         overtaken = vertex in self._overtaken
         self._overtaken.discard(vertex)
@@ -244,19 +250,19 @@ class Zones:
 
     def _step_down(self, vertex: Vertex, successor: Contact | None) -> None:
         self._vertices.close(vertex)
-        for place, slot in vertex.slots.items():
+        for position, slot in vertex.slots.items():
             if slot.child:
-                self._endpoint.send(slot.child, Redirect(place, successor))
+                self._endpoint.send(slot.child, Redirect(position, successor))
 
-    def _check_slot(self, vertex: Vertex, place: int, slot: Slot) -> None:
+    def _check_slot(self, vertex: Vertex, position: int, slot: Slot) -> None:
         if slot not in self._inspecting:
             self._inspecting.add(slot)
             now = self._endpoint.runtime.now
-            on_done = partial(self._on_slot_checked, vertex, place, slot, now)
-            self._find_member(place, on_done, *filter(None, [slot.child]))
+            on_done = partial(self._on_slot_checked, vertex, position, slot, now)
+            self._find_member(position, on_done, *filter(None, [slot.child]))
 
     def _on_slot_checked(
-        self, vertex: Vertex, place: int, slot: Slot, began: int, member: Contact | None
+        self, vertex: Vertex, position: int, slot: Slot, began: int, member: Contact | None
     ) -> None:
         self._inspecting.remove(slot)
         if vertex.closed or slot.heard_at > began:
@@ -267,7 +273,7 @@ class Zones:
                 return
             slot.write_off()
         else:
-            del vertex.slots[place]
+            del vertex.slots[position]
         if not any(each.serial or each.whole for each in vertex.slots.values()):
             self._vertices.close(vertex)
         elif vertex.warming:
@@ -278,11 +284,11 @@ class Zones:
     def _on_added(self, contact: Contact) -> None:
         newcomer, me = id_of(contact), self._endpoint.me
         for vertex in list(self._vertices.values()):
-            if vertex.closed or not contains(vertex.place, newcomer):
+            if vertex.closed or not contains(vertex.position, newcomer):
                 continue
             if vertex.sampled:
                 self._place_leaf()
-            elif claim_of(contact, vertex.place) < claim_of(me, vertex.place):
+            elif claim_of(contact, vertex.position) < claim_of(me, vertex.position):
                 if vertex in self._confirming:
                     self._overtaken.add(vertex)
                 self._confirm(vertex)
@@ -293,17 +299,17 @@ class Zones:
             self._on_added(contact)
             return
         for vertex in list(self._vertices.values()):
-            if not vertex.sampled and self._defers(vertex.place):
+            if not vertex.sampled and self._defers(vertex.position):
                 self._step_down(vertex, None)
 
     def _on_removed(self, contact: Contact) -> None:
-        if self._leaf and contains(self._leaf.place >> self._digit_bits or ROOT, id_of(contact)):
+        if self._leaf and contains(self._leaf.position >> self._digit_bits or ROOT, id_of(contact)):
             self._place_leaf()
 
     def _on_failed(self, contact: Contact) -> None:
         for vertex in list(self._vertices.values()):
             if vertex.parent == contact:
                 self.redirect(vertex, None)
-            for place, slot in list(vertex.slots.items()):
+            for position, slot in list(vertex.slots.items()):
                 if slot.child == contact:
-                    self._check_slot(vertex, place, slot)
+                    self._check_slot(vertex, position, slot)

@@ -145,11 +145,11 @@ def test_a_restless_host_waits_where_every_query_looks():
     for move in range(MOVES_MAX + 1):
         lab.set_attributes(host, {"cores": 128 << move})
         lab.run_for(2)
-    assert placement.table.place == UNPLACED
+    assert placement.table.point == UNPLACED
     lab.set_attributes(host, {"cores": 3})
     assert lab.find("cores == 3") == ({host.name}, True)
     lab.run_for(MOVES_WINDOW / SECOND + SETTLING_S)
-    assert placement.table.place != UNPLACED
+    assert placement.table.point != UNPLACED
     assert lab.find("cores == 3") == ({host.name}, True)
 
 

@@ -41,7 +41,7 @@ expressions = st.recursive(
 
 
 def key_of(space, host):
-    return int.from_bytes(space.place(host)) << 64
+    return int.from_bytes(space.point(host)) << 64
 
 
 @settings(max_examples=400)
@@ -81,8 +81,8 @@ def test_hints_rank_hosts_within_a_cell_and_never_exclude_one():
     keys = [key_of(space, {"a": value}) for value in (17, 20.11, 30)]
     assert [region.promise(key) for key in keys] == [NO, MAYBE, YES]
     assert all(region.overlaps(key, key) for key in keys)
-    assert space.same_cell(space.place({"a": 17}), space.place({"a": 30}))
-    assert not space.same_cell(space.place({"a": 17}), space.place({"a": 32}))
+    assert space.same_cell(space.point({"a": 17}), space.point({"a": 30}))
+    assert not space.same_cell(space.point({"a": 17}), space.point({"a": 32}))
 
 
 def test_settings_ignore_letter_case():

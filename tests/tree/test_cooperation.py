@@ -30,7 +30,7 @@ def settled(count, terms, seed=1, attributes=lambda number: {}, **settings):
 
 def leaders(fleet):
     vertices = ((host, v) for host in fleet.live for v in host.node.tree.vertices.values())
-    return [(vertex.place, host) for host, vertex in vertices if not vertex.sampled]
+    return [(vertex.position, host) for host, vertex in vertices if not vertex.sampled]
 
 
 def check_leaders(fleet):

@@ -38,22 +38,22 @@ class Fixed(Rooted):
         self._open(depth=sum(1 for _ in self._plan.ancestors(self._id)))
         self._seek()
 
-    def admit(self, child: Contact, place: int) -> tuple[Vertex, Slot] | None:
-        if not self._vertices or place != id_of(child):
+    def admit(self, child: Contact, position: int) -> tuple[Vertex, Slot] | None:
+        if not self._vertices or position != id_of(child):
             return None
         slots = self._vertex.slots
-        if place not in slots:
-            if self._id not in self._plan.ancestors(place):
+        if position not in slots:
+            if self._id not in self._plan.ancestors(position):
                 return None
-            for above in self._between(place):
+            for above in self._between(position):
                 if above in slots:
-                    self._endpoint.send(child, Redirect(place, slots[above].child))
+                    self._endpoint.send(child, Redirect(position, slots[above].child))
                     # The child skipped an ancestor that is still reporting.
                     self._endpoint.request(slots[above].child, Ping())
                     return None
-            if self._plan.children(place):
+            if self._plan.children(position):
                 self._hand_back(child)
-        return self._slot_for(place)
+        return self._slot_for(position)
 
     def redirect(self, vertex: Vertex, leader: Contact | None) -> None:
         vertex.parent = None
@@ -65,29 +65,29 @@ class Fixed(Rooted):
         else:
             self._vertices.attach(vertex, leader)
 
-    def view(self, place: int) -> View | None:
+    def view(self, position: int) -> View | None:
         """An echo follows the plan, from which any host can answer for a dead one."""
         if not self._vertices:
             return None
-        vertex, own = self._vertex, place == self._id
-        children: dict[int, Contact | None] = dict.fromkeys(self._plan.children(place))
+        vertex, own = self._vertex, position == self._id
+        children: dict[int, Contact | None] = dict.fromkeys(self._plan.children(position))
         for each, slot in vertex.slots.items():
-            if self._plan.parent(each) == place:
+            if self._plan.parent(each) == position:
                 children[each] = slot.child
-        above = self._plan.parent(place)
+        above = self._plan.parent(position)
         if above is None:
             return View(own, children, None)
         known = vertex.parent and id_of(vertex.parent) == above
         return View(own, children, (above, vertex.parent if known else None))
 
-    def stand_in(self, place: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
+    def stand_in(self, position: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
         def on_located(host: Contact | None) -> None:
-            if host is None and place == self._plan.root:
+            if host is None and position == self._plan.root:
                 on_unknown()  # only the root knows the hosts that the plan leaves out
             else:
-                on_found(host or (self._endpoint.me if self._plan.children(place) else None))
+                on_found(host or (self._endpoint.me if self._plan.children(position) else None))
 
-        self._locate(place, on_located)
+        self._locate(position, on_located)
 
     def _between(self, descendant: int) -> Iterator[int]:
         return takewhile(self._id.__ne__, self._plan.ancestors(descendant))
@@ -95,8 +95,8 @@ class Fixed(Rooted):
     def _hand_back(self, returned: Contact) -> None:
         """Redirect to a returned host the descendants that bypassed it while it was down."""
         vertex = self._vertex
-        for place in [each for each in vertex.slots if id_of(returned) in self._between(each)]:
-            self._endpoint.send(vertex.slots.pop(place).child, Redirect(place, returned))
+        for position in [each for each in vertex.slots if id_of(returned) in self._between(each)]:
+            self._endpoint.send(vertex.slots.pop(position).child, Redirect(position, returned))
             vertex.outdated = True
 
     def _locate(self, host: int, on_found: OnHost) -> None:

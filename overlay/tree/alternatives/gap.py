@@ -43,10 +43,10 @@ class Gap(Rooted):
             self._send_next_beacon()
         self._table.start()
 
-    def admit(self, child: Contact, place: int) -> tuple[Vertex, Slot] | None:
-        row = self._table.rows.get(place)
+    def admit(self, child: Contact, position: int) -> tuple[Vertex, Slot] | None:
+        row = self._table.rows.get(position)
         if row and row.contact[BOOT] == child[BOOT] and self._is_child(row):
-            return self._slot_for(place)
+            return self._slot_for(position)
         return None
 
     def redirect(self, vertex: Vertex, leader: Contact | None) -> None:
@@ -55,8 +55,8 @@ class Gap(Rooted):
             self._endpoint.send(self._parent, self._table.beacon)
             self._vertices.attach(vertex, self._parent)
 
-    def view(self, place: int) -> View | None:
-        if place != self._id or not self._vertices:
+    def view(self, position: int) -> View | None:
+        if position != self._id or not self._vertices:
             return None
         rows = self._table.rows
         beacons = (self._table.beacon, *(row.beacon for row in rows.values()))
@@ -68,7 +68,7 @@ class Gap(Rooted):
             and all(beacon.level is not None for beacon in beacons),
         )
 
-    def stand_in(self, place: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
+    def stand_in(self, position: int, on_found: OnHost, on_unknown: Callable[[], object]) -> None:
         """No host can answer for another, as only a host itself knows its neighbours."""
         on_unknown()
 
@@ -145,7 +145,7 @@ class Gap(Rooted):
     def _discard_reports(self) -> None:
         """Forget our children's reports, as our old parent may still be counting those hosts."""
         vertex = self._vertex
-        for place, slot in vertex.slots.items():
-            vertex.slots[place] = blank = Slot(slot.heard_at)
+        for position, slot in vertex.slots.items():
+            vertex.slots[position] = blank = Slot(slot.heard_at)
             blank.child = slot.child
         vertex.outdated = True

@@ -44,7 +44,7 @@ class Gatherer(Reporter):
         self.wait_for(polled, self.ticker.ticked_at + self._gathering(), self._runtime.now + wait)
 
     def poll_for(self, slot: Slot, last: Report) -> Poll:
-        return Poll(last.place, self._exchange.acknowledge(self, slot, last))
+        return Poll(last.position, self._exchange.acknowledge(self, slot, last))
 
     def lead(self, leader: Contact) -> int:
         return self._gathering() + MARGIN
@@ -148,10 +148,10 @@ class Pull(Exchange):
         self.endpoint.serve(Poll, self._on_poll, Report, Pong, Redirect)
 
     def _on_poll(self, leader: Contact, poll: Poll) -> Report | Pong | Redirect:
-        reporter = self.reporter_to(leader, poll.place)
+        reporter = self.reporter_to(leader, poll.position)
         if isinstance(reporter, Gatherer):
             return reporter.on_poll(leader, poll)
-        return Redirect(poll.place, None)
+        return Redirect(poll.position, None)
 
 
 class Voluntary(Pull):

@@ -1,6 +1,6 @@
 """What the shapes with a designated root share.
 
-Each host holds one vertex, whose place is the host's id. Nobody takes over from the root, so a
+Each host holds one vertex, whose position is the host's id. Nobody takes over from the root, so a
 host that stops getting totals drops those that it holds.
 """
 
@@ -44,9 +44,9 @@ class Rooted(Shape):
         """Nothing to do: only an earlier boot of this host can report for the same vertex."""
 
     def inspect(self, vertex: Vertex, silent_since: int) -> None:
-        for place, slot in list(vertex.slots.items()):
+        for position, slot in list(vertex.slots.items()):
             if slot.heard_at < silent_since - hold_time(self._settings.period):
-                self._drop(place)  # it lives, and reports elsewhere
+                self._drop(position)  # it lives, and reports elsewhere
             elif slot.heard_at <= silent_since and slot.child:
                 self._endpoint.request(slot.child, Ping())
 
@@ -70,14 +70,14 @@ class Rooted(Shape):
     def _expire_in(self, periods: int) -> None:
         self._expiry.set(self._runtime.now + periods * self._settings.period + REPAIR_TIME)
 
-    def _slot_for(self, place: int) -> tuple[Vertex, Slot]:
+    def _slot_for(self, position: int) -> tuple[Vertex, Slot]:
         vertex = self._vertex
-        if place not in vertex.slots:
-            vertex.slots[place] = Slot(self._runtime.now)
-        return vertex, vertex.slots[place]
+        if position not in vertex.slots:
+            vertex.slots[position] = Slot(self._runtime.now)
+        return vertex, vertex.slots[position]
 
-    def _drop(self, place: int) -> None:
-        if self._vertex.slots.pop(place, None):
+    def _drop(self, position: int) -> None:
+        if self._vertex.slots.pop(position, None):
             self._vertices.hurry(self._vertex)
 
     def _on_failed(self, contact: Contact) -> None:

@@ -45,8 +45,8 @@ class VoluntaryEchoes(Echoes, Caller):
         endpoint.serve(Collect, self._on_collect, Posted)
         runtime.call_at(runtime.now + runtime.stream("tree").randrange(period), self._on_period)
 
-    def new_leg(self, visit: Visit, place: int, host: Contact | None, below: int | None) -> Leg:
-        return PostedLeg(visit, place, host, below)
+    def new_leg(self, visit: Visit, position: int, host: Contact | None, below: int | None) -> Leg:
+        return PostedLeg(visit, position, host, below)
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
         reply = expect(reply, Posted)
@@ -113,7 +113,7 @@ class PostedLeg(Leg):
         return self._explore(time_to_return)
 
     def review(self, in_touch: bool) -> None:
-        """Once a period: if our host is no longer a neighbour, turn to whoever has its place."""
+        """Once a period: if our host is no longer a neighbour, turn to whoever has its position."""
         if in_touch:
             return
         self._periods_lost += 1
@@ -121,12 +121,12 @@ class PostedLeg(Leg):
             self._end(None, complete=False)
             return
         shape, hosts = self._visit.echoes.shape, {}
-        if view := shape.view(self._visit.explore.place):
+        if view := shape.view(self._visit.explore.position):
             hosts = view.children if self._below is None else dict(filter(None, [view.parent]))
-        if host := hosts.get(self._place):
+        if host := hosts.get(self._position):
             self._on_stand_in(host)
         else:
-            shape.stand_in(self._place, self._on_stand_in, self._on_unknown)
+            shape.stand_in(self._position, self._on_stand_in, self._on_unknown)
 
     def _ask(self) -> None:
         self.posted = self._host != self._endpoint.me

@@ -65,7 +65,7 @@ class Aggregate(ABC, Generic[S]):
         """Whether other hosts will accept a summary with so many parts."""
         return True
 
-    def shed(self, summary: S) -> S:
+    def placeholder(self, summary: S) -> S:
         """A short summary that says there was no room for this one."""
         return summary
 

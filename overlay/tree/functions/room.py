@@ -20,7 +20,9 @@ def make_room(encoded: dict[int, bytes], aggregates: Mapping[int, Aggregate[Any]
         return
     for key, large in sorted(encoded.items(), key=lambda item: (-len(item[1]), item[0])):
         aggregate = aggregates[key]
-        encoded[key] = wire.encode(aggregate.shed(wire.decode(large, aggregate.summary_type)))
+        encoded[key] = wire.encode(
+            aggregate.placeholder(wire.decode(large, aggregate.summary_type))
+        )
         excess -= len(large) - len(encoded[key])
         if excess <= 0:
             return

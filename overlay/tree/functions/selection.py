@@ -96,7 +96,7 @@ class Selection(Aggregate[Groups[Any]]):
         needs += [] if self.by is None else [f"the attribute {quote_name(self.by)}"]
         return f"no {'matching ' if self._where else ''}host has {' and '.join(needs)}"
 
-    def shed(self, summary: Groups[Any]) -> Groups[Any]:
+    def placeholder(self, summary: Groups[Any]) -> Groups[Any]:
         return replace(summary, groups=None)
 
     def _unknown_names(self, summary: Groups[Any]) -> list[str]:

@@ -127,8 +127,8 @@ class Filtered(Aggregate[Bounded[Any]]):
     def note(self, summary: Bounded[Any]) -> str | None:
         return self.exact.note(summary.inner) or (_STALE if summary.stale else None)
 
-    def shed(self, summary: Bounded[Any]) -> Bounded[Any]:
-        return replace(summary, inner=self.exact.shed(summary.inner))
+    def placeholder(self, summary: Bounded[Any]) -> Bounded[Any]:
+        return replace(summary, inner=self.exact.placeholder(summary.inner))
 
     def gain(self, summary: Bounded[Any]) -> int:
         """The most that the answer moves if every host's value moves by one."""
