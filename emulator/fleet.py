@@ -14,13 +14,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from math import inf
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from msgspec.structs import replace
 
 from emulator.engine.events import Engine
 from emulator.engine.ranks import Ranks
-from emulator.hosts.deployment import name_the_tree, settings_of_host
+from emulator.hosts.deployment import name_the_tree, services_of_host, settings_of_host
 from emulator.hosts.disk import Disk
 from emulator.hosts.host import Host
 from emulator.hosts.seeding import Seeding
@@ -34,7 +34,7 @@ from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.discovery.settings import DiscoverySettings
 from overlay.loading.plugins import load_services
-from overlay.node import Node
+from overlay.node import BareNode, Node
 from overlay.settings import Settings
 
 __all__ = ["Fleet", "Host"]
@@ -163,6 +163,10 @@ class Fleet:
             host.machine.boot()
             host.boots += 1
             self._sense(host)
+            host.builtin = self.settings.builtin
+            host.services = services_of_host(
+                self.settings, self.services, host.attributes, self.engine.seed
+            )
             if host.boots == 1:
                 self._take_sides(host)
             if host.here:
@@ -211,7 +215,7 @@ class Fleet:
 
     def forget_failed(self, host: Host) -> None:
         """Have a host run `overlay forget --failed`."""
-        if host.up and host.here:
+        if host.up and host.here and host.builtin:
             host.node.forget_failed()
 
     def pause(self, *hosts: Host) -> None:
@@ -352,14 +356,15 @@ class Fleet:
         listed = seeds if self.engine.network.links else ()
         settings = settings_of_host(self._named_settings, host.terms, listed)
         host.disk.mount()
-        host.node = Node(
+        build = Node if host.builtin else cast(type[Node], BareNode)
+        host.node = build(
             machine,
             host.name,
             machine.address,
             settings,
             host.attributes,
             seeds,
-            self.services,
+            host.services,
             host.disk,
         )
         machine.deliver = host.node.receive

@@ -34,7 +34,7 @@ from emulator.playback.timeline import Timeline
 from emulator.playback.wiring import fleet_for
 from emulator.playback.workloads import Judges, Workload
 from emulator.scenario import Scenario, events
-from emulator.scenario.figures import is_of_a_kind
+from emulator.scenario.figures import VIOLATIONS, is_of_a_kind
 from emulator.scenario.policies import PolicyEvent
 from emulator.scenario.tables import Bounds
 from emulator.stored import FORMAT, begin_folder, write_result
@@ -128,7 +128,9 @@ class _Run:
         self._kinds = KindObserver(fleet, timeline, window, ticks, raw)
         HotspotObserver(fleet, timeline, window, ticks, raw)
         self._pictures = (
-            SnapshotObserver(fleet, timeline, scenario.duration, raw) if recorded else None
+            SnapshotObserver(fleet, timeline, scenario.duration, raw)
+            if recorded and scenario.overlay.builtin
+            else None
         )
         self._standing = StandingObserver(fleet, timeline, window, raw)
         self._operations = OperationObserver(fleet, raw)
@@ -139,7 +141,7 @@ class _Run:
             from emulator.policy import operator  # other runs need neither keys nor operators
 
             self._operator = operator.Operator(scenario.policy, fleet, timeline)
-        kinds = {type(event) for event in scenario.events}
+        kinds = {type(event) for event in scenario.events if scenario.overlay.builtin}
         self._history = History(fleet, timeline, reachability) if events.Mix in kinds else None
         self._judges = Judges(
             self._operations, Ledger(), self._matches, self._answers, self._history
@@ -250,8 +252,10 @@ class _Run:
             figures |= self._answers.figures(event.name)
         if isinstance(event, events.Lookup):
             figures |= self._operations.lookup_figures(event.name)
-        if self._history and isinstance(event, events.Mix):
-            figures |= self._operations.mix_figures(event.name) | self._history.figures(event.name)
+        if isinstance(event, events.Mix):
+            figures |= self._operations.mix_figures(event.name)
+            judged = self._history if figures["count"] else None
+            figures |= judged.figures(event.name) if judged else dict.fromkeys(VIOLATIONS)
         return figures
 
 

@@ -97,7 +97,11 @@ def upgraded(result: Result) -> Result:
         "seeds": "live",
         "churn": None,
         "tree": result["tree"] | {"age_s": dict.fromkeys(("p50", "p99", "max"))},
-        "membership": {"false_failures": None},
+        "membership": {
+            "false_failures": None,
+            "detect_s": dict.fromkeys(("p50", "p99", "max")),
+            "undetected": None,
+        },
         "load": load | {"received_per_s": load["received_per_s"] | {"peak": None}, "by_kind": {}},
         "events": events,
         "violations": [],

@@ -6,7 +6,7 @@ listens for the node's start and departure. Overlay's own and the user's are add
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from overlay.consensus.service import Consensus
 from overlay.core.attributes import Attributes, Value
@@ -15,7 +15,8 @@ from overlay.core.endpoint import Endpoint
 from overlay.core.errors import InputError
 from overlay.core.listeners import Listeners
 from overlay.core.operation import Operation
-from overlay.core.procedure import Procedure, Steps, result_of
+from overlay.core.procedure import Procedure, Sleep, Steps, result_of
+from overlay.core.round_trips import RoundTrips
 from overlay.core.runtime import SECOND, Runtime
 from overlay.core.storage import NoStorage, Storage
 from overlay.dht.service import Dht
@@ -39,10 +40,15 @@ FORGET_TIMEOUT = 100 * SECOND
 BASELINE_TAGS = range(100, 108)
 
 T = TypeVar("T")
-Service = Callable[["Node"], object]
+Service = Callable[[Any], object]
+"""It is given a `Node`, or a `BareNode`."""
 
 
-class Node:
+class BareNode:
+    """An endpoint and the user's services, with none of Overlay's: `overlay.builtin = false`."""
+
+    _FIRST_INCARNATION = 1
+
     def __init__(
         self,
         runtime: Runtime,
@@ -60,15 +66,14 @@ class Node:
         self.settings = settings
         self.attributes = Attributes(name, attributes, settings.share)
         flags = 0 if settings.tree.lead else WILL_NOT_LEAD
-        guest = make_contact(
-            hash_id(name), 0, runtime.stream("membership").randbytes(BOOT_BYTES), address, flags
-        )
-        self.endpoint = Endpoint(runtime, guest)
+        boot = runtime.stream("membership").randbytes(BOOT_BYTES)
+        me = make_contact(hash_id(name), self._FIRST_INCARNATION, boot, address, flags)
+        round_trips = RoundTrips(settings.routing.slack, settings.routing.patience)
+        self.endpoint = Endpoint(runtime, me, round_trips)
         self.receive = self.endpoint.receive
-        neighbours = max(settings.dht.replicas, NEIGHBOURS_MIN)
-        confined = bool(settings.tree.neighbours)
-        self.membership = Membership(self.endpoint, seeds, neighbours, confined)
-        Hints(self.membership)
+        self.seeds = list(seeds)
+        self.founds = not seeds or seeds[0] == address
+        """Whether it is the one that begins the overlay, should nobody answer."""
         self.on_start: Listeners[[]] = Listeners()
         """It is about to join; `membership.on_joined` tells when it has."""
         self.on_leave: Listeners[[]] = Listeners()
@@ -76,11 +81,43 @@ class Node:
         self.on_goodbye: Listeners[[]] = Listeners()
         """The last chance to send, before it stops."""
         self.services: dict[str, Any] = {}
+        self._add_builtin()
+        for service_name, service in services.items():
+            self.add(service_name, service)
+
+    def add(self, name: str, service: Callable[[Self], T]) -> T:
+        """Build a service, before the node starts. It may use those that were added earlier."""
+        if name in self.services:
+            raise InputError(f"the node has a service called {name!r} already; choose another name")
+        self.services[name] = built = service(self)
+        return built
+
+    def start(self) -> None:
+        self.on_start()
+
+    def leave(self) -> Operation[None]:
+        self.on_leave()
+        self.on_goodbye()
+        return Sleep(self.runtime, 0)
+
+    def _add_builtin(self) -> None:
+        pass
+
+
+class Node(BareNode):
+    _FIRST_INCARNATION = 0  # a guest, until it knows that its name is free
+
+    def _add_builtin(self) -> None:
+        runtime, settings, seeds = self.runtime, self.settings, self.seeds
+        neighbours = max(settings.dht.replicas, NEIGHBOURS_MIN)
+        confined = bool(settings.tree.neighbours)
+        self.membership = Membership(self.endpoint, seeds, neighbours, settings.routing, confined)
+        Hints(self.membership)
         self.dht = self.add("dht", _dht)
         self.tree = self.add("tree", _tree)
         self.consensus = self.add("consensus", _consensus)
         self.quorum = self.consensus.quorum
-        self.quorum.may_found = not seeds or seeds[0] == address
+        self.quorum.may_found = self.founds
         self.discovery = self.add("discovery", _discovery)
         self.roster = self.add("roster", _roster)
         self.registry = self.add("registry", _registry)
@@ -93,15 +130,6 @@ class Node:
         self.membership.partners.append(lambda: (each.contact for each in self.dht.neighbours))
         self.membership.majority.cut_off = lambda: self.cut_off
         self.membership.majority.quorum = None if confined else self.quorum
-        for service_name, service in services.items():
-            self.add(service_name, service)
-
-    def add(self, name: str, service: Callable[["Node"], T]) -> T:
-        """Build a service, before the node starts. It may use those that were added earlier."""
-        if name in self.services:
-            raise InputError(f"the node has a service called {name!r} already; choose another name")
-        self.services[name] = built = service(self)
-        return built
 
     @cached_property
     def execution(self) -> "Execution":

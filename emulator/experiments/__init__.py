@@ -1,12 +1,22 @@
 """The experiments that `overlay experiment` runs by name.
 
-docs/emulator/experiments.md and xtreemos.md have their results. To add one, write a module that
-names its runs and presents their results as an `Experiment`, and list it here.
+docs/emulator/experiments.md, xtreemos.md and studies.md have their results. To add one, write a
+module that names its runs and presents their results as an `Experiment`, and list it here.
 
 They import the scenario, the run and the report, and nothing in the emulator imports them.
 """
 
-from emulator.experiments import echo, fan_out, get_latency, methods, recall, shapes, sleep
+from emulator.experiments import (
+    churn_cost,
+    detection,
+    echo,
+    fan_out,
+    get_latency,
+    methods,
+    recall,
+    shapes,
+    sleep,
+)
 from emulator.experiments.frame import Experiment
 
 EXPERIMENTS: dict[str, Experiment] = {
@@ -21,5 +31,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         recall.RECALL,
         methods.RANGE_QUERIES,
         methods.INVENTORY,
+        churn_cost.CHURN_COST,
+        detection.FAILURE_DETECTION,
     )
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from emulator.experiments.frame import Cell, Experiment, Findings, Table, Trials
+from emulator.experiments.frame import Cell, Experiment, Findings, Interval, Table, Trials
 from emulator.grid import Job, run_grid
 from emulator.report import summary
 from emulator.report.page import (
@@ -61,7 +61,7 @@ class Outcome:
     def summary(self) -> summary.Summary:
         seeds = len({job.seed for job in self.results})
         cpu_s = sum(result["cpu_s"] for result in self.results.values())
-        basis = "Seed 1" if seeds == 1 else f"Medians over seeds 1 to {seeds}"
+        basis = "Seed 1" if seeds == 1 else f"{self.findings.statistic} over seeds 1 to {seeds}"
         cost = f"{len(self.results)} runs in {summary.number(cpu_s)} CPU s"
         return summary.Summary(
             title=f"{self.experiment.name}: {self.experiment.title}",
@@ -158,4 +158,7 @@ def _in_words(table: Table) -> summary.Table:
 
 
 def _word(cell: Cell) -> str:
+    if isinstance(cell, Interval):
+        margin = "" if cell.margin is None else f" ± {summary.number(float(f'{cell.margin:.2g}'))}"
+        return summary.number(cell.mean) + margin
     return cell if isinstance(cell, str) else summary.number(cell)

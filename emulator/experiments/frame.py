@@ -7,14 +7,34 @@ from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 from statistics import fmean, median
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from emulator.report.chart import Chart
 from emulator.run import Result, figure
 from emulator.scenario import Scenario
+from emulator.sweep.outcome import Estimate
 from overlay.core.runtime import SECOND
 
-Cell = str | float | None
+
+class Interval(NamedTuple):
+    """A mean over seeds, and half the width of its 95% confidence interval if there are several."""
+
+    mean: float
+    margin: float | None
+
+    @classmethod
+    def of(cls, values: Iterable[float | None]) -> Self | None:
+        """None if any seed gave no value, as the others would flatter the figure."""
+        values = list(values)
+        if None in values:
+            return None
+        estimate = Estimate.of([value for value in values if value is not None])
+        assert estimate.mean is not None
+        high = estimate.ci95_high
+        return cls(estimate.mean, None if high is None else high - estimate.mean)
+
+
+Cell = str | float | Interval | None
 
 
 class Variant(NamedTuple):
@@ -41,6 +61,10 @@ class Trials:
 
     def medians(self, names: Iterable[str]) -> list[float | None]:
         return list(map(self.median, names))
+
+    def interval(self, name: str, scale: float = 1) -> Interval | None:
+        values = (figure(result, name) for result in self.results)
+        return Interval.of(None if value is None else value * scale for value in values)
 
     @property
     def nodes(self) -> int:
@@ -79,6 +103,8 @@ class Findings(NamedTuple):
     plots: list[Plot]
     note: str
     """What a reader needs to judge the figures, such as what was calibrated."""
+    statistic: str = "Medians"
+    """What the tables give over several seeds."""
 
 
 class Experiment(NamedTuple):
@@ -89,6 +115,8 @@ class Experiment(NamedTuple):
     present: Callable[[Mapping[str, Trials]], Findings]
     at_sizes: Callable[[Sequence[int]], Mapping[str, Variant]] | None = None
     """If it varies the number of nodes: its variants for other numbers, given in rising order."""
+    seeds: int = 1
+    """How many it runs, unless told otherwise."""
 
 
 def over_seeds(values: Iterable[float | None]) -> float | None:

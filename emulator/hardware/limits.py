@@ -56,7 +56,7 @@ class Limits:
         processor = queue(self._tallies["processor"], cost_each=cost)
         machine.processor = processor if cost else None
         self._queues[host] = list(filter(None, (machine.uplink, machine.downlink, processor)))
-        if self._charges_echoes:
+        if self._charges_echoes and host.builtin:
             host.node.tree.echoes.worker = SlowWorker(
                 self._fleet, host, processor, nodes.processing
             )

@@ -2,7 +2,7 @@
 
 *Fixed* seeds are what real fleets have: the first addresses of the first few hosts, whatever
 becomes of those. *Live* seeds are kinder: a node is handed hosts that are up and within its reach,
-afresh until it has joined.
+afresh until it has joined. Nothing tells when a bare node has, so its seeds stay fresh.
 """
 
 from collections.abc import Iterator
@@ -49,6 +49,10 @@ class Seeding:
     def start(self, host: Host) -> None:
         """Start the host's node as a real host would, with the peers it remembers as seeds too."""
         node, machine = host.node, host.machine
+        if not host.builtin:
+            node.start()
+            self._reseed_later(host)
+            return
         joining, given = node.membership.joining, list(node.membership.joining.seeds)
         self._offer(node, given)
         joining.expects_seeds = bool(joining.seeds)
@@ -75,9 +79,12 @@ class Seeding:
         return seeds or ([] if host.dialable else fleet.numbered[:1])
 
     def _reseed(self, host: Host, node: Node) -> None:
-        if host.node is node and not host.dead and not node.membership.joined:
-            # The list may now name the node itself, which lets it found an overlay if need be.
-            seeds = self.seeds_for(host)
+        if host.node is not node or host.dead or (host.builtin and node.membership.joined):
+            return
+        # The list may now name the node itself, which lets it found an overlay if need be.
+        node.seeds[:] = seeds = self.seeds_for(host)
+        node.founds = not seeds or seeds[0] == host.machine.address
+        if host.builtin:
             self._offer(node, seeds)
-            node.quorum.may_found = not seeds or seeds[0] == host.machine.address
-            self._reseed_later(host)
+            node.quorum.may_found = node.founds
+        self._reseed_later(host)

@@ -6,11 +6,11 @@ sees the same however a run is laid out.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
 from numbers import Integral, Real
 from typing import Any, Protocol, runtime_checkable
 
 from emulator.fleet import Fleet
+from emulator.observers.inside import Inside
 from emulator.playback.timeline import OBSERVERS, Timeline
 from emulator.scenario import tables
 from overlay.core.errors import InputError
@@ -20,10 +20,7 @@ from overlay.node import Node
 
 
 @runtime_checkable
-class Observer(Protocol):
-    figures: Sequence[str]
-    """The attributes that hold its figures when the run ends: each a number, or None."""
-
+class Prober(Protocol):
     def probe(self, node: Node) -> object:
         """A snapshot of one live node, which can be pickled, or None. It must change nothing."""
 
@@ -31,26 +28,38 @@ class Observer(Protocol):
         """Take in what `probe` gave, by the host's name."""
 
 
+@runtime_checkable
+class Inspector(Protocol):
+    def inspect(self, inside: Inside) -> None:
+        """Read any nodes. It must change nothing."""
+
+
 class CustomObserver:
     def __init__(self, name: str, table: tables.Observer, fleet: Fleet, timeline: Timeline) -> None:
         self._key = f"observers.{name}"
         self._fleet = fleet
         observer = load_plugin(self._key, table)()
-        if not isinstance(observer, Observer) or isinstance(observer.figures, str):
-            needs = "probe(node), observe(time_s, facts), and a tuple of names called figures"
+        self._names: Sequence[str] = getattr(observer, "figures", ())
+        """The attributes that hold its figures when the run ends: each a number, or None."""
+        probes = isinstance(observer, Prober) and hasattr(observer, "figures")
+        if not (probes or isinstance(observer, Inspector)) or isinstance(self._names, str):
+            needs = (
+                "probe(node), observe(time_s, facts), and a tuple of names called figures; "
+                "or inspect(inside)"
+            )
             raise InputError(f"{self._key}.class: {table} is no observer; give it {needs}")
         self._observer = observer
-        times = count(table.every, table.every)
-        timeline.follow(((when, self._look) for when in times), OBSERVERS)
+        self._inside = Inside(fleet)
+        timeline.follow(((when, self._look) for when in table.times()), OBSERVERS)
 
     def check_expected(self, names: Iterable[str]) -> None:
-        known = [f"{self._key}.{figure}" for figure in self._observer.figures]
+        known = [f"{self._key}.{figure}" for figure in self._names]
         for name in names:
             if name.startswith(f"{self._key}.") and name not in known:
                 raise InputError(f"expect.{name}: no such figure; {suggest(name, known)}")
 
     def figures(self) -> dict[str, float | None]:
-        return {name: self._figure(name) for name in self._observer.figures}
+        return {name: self._figure(name) for name in self._names}
 
     def _figure(self, name: str) -> float | None:
         """As a plain number, which NumPy's are not."""
@@ -68,5 +77,8 @@ class CustomObserver:
 
     def _look(self) -> None:
         fleet, observer = self._fleet, self._observer
-        facts = fleet.ask(fleet.live, lambda host: observer.probe(host.node))
-        observer.observe(fleet.now_s, {host.name: fact for host, fact in facts.items()})
+        if isinstance(prober := observer, Prober):
+            facts = fleet.ask(fleet.live, lambda host: prober.probe(host.node))
+            prober.observe(fleet.now_s, {host.name: fact for host, fact in facts.items()})
+        if isinstance(observer, Inspector):
+            observer.inspect(self._inside)

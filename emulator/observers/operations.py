@@ -47,6 +47,8 @@ class Score:
     false_complete: bool = False
     """It says that it is complete, and lacks a host that had long been there."""
     hops: int | None = None
+    direct: int | None = None
+    """The round trip to the node that a lookup found, unless that is its origin."""
     details: Mapping[str, object] = field(default_factory=dict)
     """More fields for operations.jsonl."""
 
@@ -75,6 +77,7 @@ class _Tally:
     wasted_visits: int = 0
     latency_s: Distribution = field(default_factory=Distribution)
     hops: Distribution = field(default_factory=Distribution)
+    stretch: Distribution = field(default_factory=Distribution)
     outcomes: Counter[str] = field(default_factory=Counter)
     queries: Counter[Host] = field(default_factory=Counter)
 
@@ -158,6 +161,8 @@ class OperationObserver:
         tally = self._tallies[event]
         return {
             "hops": {"mean": tally.hops.mean, "max": tally.hops.max},
+            "stretch": tally.stretch.spread(),
+            "mean_latency_s": tally.latency_s.mean,
             "consistent": ratio(tally.found, tally.count),
         }
 
@@ -222,6 +227,9 @@ class OperationObserver:
         if score.hops is not None:
             tally.hops.add(score.hops)
             fields["hops"] = score.hops
+        if score.direct:
+            fields["stretch"] = stretch = latency / score.direct
+            tally.stretch.add(stretch)
         if score.false_complete:
             fields["false_complete"] = True
         if score.hosts is not None:

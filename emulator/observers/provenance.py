@@ -53,7 +53,8 @@ class Provenance:
         """Hosts' numbers, by their ids."""
         self._note_sum = fleet.channel(self._on_sum, everywhere=False)
         self._note_leaf = fleet.channel(self._on_leaf, everywhere=False)
-        fleet.on_boot.append(self._watch)
+        if fleet.settings.builtin:
+            fleet.on_boot.append(self._watch)
 
     def find(self, key: Key) -> Sum | None:
         return self._sums.get(key) or self._older_sums.get(key)

@@ -7,6 +7,7 @@ from emulator.observers.distribution import Distribution
 from emulator.observers.healing import Healing
 from emulator.observers.raw import RawFiles, as_text
 from emulator.playback.timeline import OBSERVERS, Timeline
+from emulator.protocols.roles import Census
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import SECOND
 
@@ -51,7 +52,9 @@ class SizeObserver:
             return
         asked = self._random.sample(settled, min(SAMPLE_SIZE, len(settled)))
         self.on_sample(asked)
-        answers = fleet.ask(asked, lambda host: host.node.tree.fleet_size() or 0)
+        answers = fleet.ask(asked, _count_at)
+        if not answers:
+            return
         for host, answer in answers.items():
             live = fleet.live_count(host)
             self._write_answer((now / SECOND, live, as_text(host.name), answer))
@@ -71,3 +74,9 @@ class SizeObserver:
             self._sizes = sizes
             for side, hosts in enumerate(sizes, 1):
                 self._write_side((fleet.now_s, side, hosts))
+
+
+def _count_at(host: Host) -> int | None:
+    """Zero from a node that should have a count and has none."""
+    census = host.playing(Census)
+    return (census.fleet_size() or 0) if census else None

@@ -34,7 +34,7 @@ class StandingObserver:
         self._judges = [_Judge(query, fleet, window) for query in settings.standing]
         self._random = timeline.stream("observers", "standing")
         self._root: Host | None = None
-        if self._judges:
+        if self._judges and fleet.settings.builtin:
             self._write = raw.table("standing.csv", "time_s", "query", "truth", "value", "alert")
             looks = range(window.start, window.stop, settings.period // LOOKS_A_PERIOD)
             timeline.follow(((when, self._look) for when in looks), OBSERVERS)
@@ -79,7 +79,8 @@ class _Judge:
         self._updates = 0
         """Those of this rank's nodes."""
         fleet.on_change.append(self._note_change)
-        fleet.on_boot.append(self._watch)
+        if fleet.settings.builtin:
+            fleet.on_boot.append(self._watch)
 
     def answer_of(self, host: Host) -> Answer | None:
         return host.node.tree.answer(self.aggregate)

@@ -89,5 +89,5 @@ class TtaObserver:
 
 
 def _totals_held(host: Host) -> Key | None:
-    totals = host.node.tree.totals
-    return key_of(totals.root, totals.serial) if totals.root else None
+    totals = host.node.tree.totals if host.builtin else None
+    return key_of(totals.root, totals.serial) if totals and totals.root else None

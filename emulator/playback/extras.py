@@ -25,7 +25,7 @@ class Extras:
         for name, table in scenario.observers.items():
             self._observers[name] = observer = CustomObserver(name, table, fleet, timeline)
             observer.check_expected(scenario.expect)
-        if any(isinstance(event, Rotate) for event in scenario.events):
+        if scenario.overlay.builtin and any(isinstance(each, Rotate) for each in scenario.events):
             if trace or fleet.ranks.count > 1:
                 raise InputError(
                     f"{scenario.name}: a scenario that rotates the key runs in one process, "

@@ -160,7 +160,7 @@ def choose(
 
 def main_root(fleet: Fleet) -> list[Host]:
     """The root that counts the most hosts, if there is any."""
-    counts = fleet.ask(fleet.live, _count_if_root)
+    counts = fleet.ask(fleet.live, _count_if_root) if fleet.settings.builtin else {}
     return sorted(counts, key=lambda root: -counts[root])[:1]
 
 

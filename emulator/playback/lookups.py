@@ -1,53 +1,44 @@
-"""The operation of `lookup`: find the node that is responsible for an id, and count the hops."""
+"""The operations of `lookup`: find the node responsible for an id, and judge the answer."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import lru_cache
 
-from overlay.core.contact import Contact, id_of
-from overlay.core.errors import Unreachable
-from overlay.core.operation import Operation
-from overlay.core.runtime import SECOND
-from overlay.core.wire import Message
-from overlay.membership.lookup import Lookup
-from overlay.node import Node
+from emulator.fleet import Fleet, Host
+from emulator.observers.operations import Outcome, Score
+from emulator.protocols.roles import Router
+from emulator.scenario.base import NODES_MAX
+from overlay.core.contact import hash_id, id_of
 
-TIMEOUT = 20 * SECOND
-
-
-class Route(NamedTuple):
-    owner: int
-    """The id of the nearest node that answered."""
-    hops: int
-    """The nodes in the chain of referrals that led to it, itself included and the origin not."""
+_id_of = lru_cache(maxsize=NODES_MAX)(hash_id)
 
 
-class Routing(Operation[Route]):
-    def __init__(self, node: Node, target: int) -> None:
-        super().__init__(node.runtime, TIMEOUT)
-        self._lookup = _CountingLookup(
-            node.endpoint, node.membership.table, target, 1, self._on_found
-        )
-        self._lookup.hops = {node.endpoint.me: 0}
-        self._lookup.start(node.endpoint.me)
+def judge_lookup(fleet: Fleet, origin: Host, target: int) -> Callable[[Outcome], Score]:
+    """Call as it begins. The right node is the owner at that moment, or as the lookup ends."""
+    owner_before = _owner(fleet, origin, target)
 
-    def on_end(self) -> None:
-        self._lookup.stop()
+    def score(lookup: Outcome) -> Score:
+        if lookup.error:
+            return Score(lookup.verdict, found=0)
+        found, hops = lookup.result
+        owners = filter(None, (owner_before, _owner(fleet, origin, target)))
+        owner = next((host for host in owners if _id_of(host.name) == id_of(found)), None)
+        direct = _round_trip(fleet, origin, owner) if owner and owner is not origin else None
+        right = owner is not None
+        return Score("ok", right, hops=hops, direct=direct, details={"consistent": right})
 
-    def _on_found(self, nearest: list[Contact]) -> None:
-        if nearest:
-            self.finish(Route(id_of(nearest[0]), self._lookup.hops[nearest[0]]))
-        else:
-            self.fail(Unreachable("no node answered"))
+    return score
 
 
-class _CountingLookup(Lookup):
-    hops: dict[Contact, int]
+def _owner(fleet: Fleet, origin: Host, target: int) -> Host | None:
+    """Of the hosts that the origin reaches, and that measure distance as it does."""
+    distance = origin.player(Router).distance
+    for host in sorted(fleet.live, key=lambda host: distance(_id_of(host.name), target)):
+        router = host.player(Router)
+        if router and router.distance is distance and fleet.reaches(origin, host):
+            return host
+    return None
 
-    def start_from(self, entries: list[Contact]) -> None:
-        self.hops = dict.fromkeys(entries, 1) | self.hops
-        super().start_from(entries)
 
-    def read(self, entry: Contact, reply: Message) -> bytes:
-        packed = super().read(entry, reply)
-        for named in self.table.unpack(packed):
-            self.hops.setdefault(named, self.hops[entry] + 1)
-        return packed
+def _round_trip(fleet: Fleet, one: Host, other: Host) -> int:
+    delay, ends = fleet.engine.network.delay, (one.machine.index, other.machine.index)
+    return delay(*ends) + delay(*reversed(ends))

@@ -1,8 +1,7 @@
 """The operations of `mix`: gets, puts, deletes and conditional increments, all judged."""
 
-from bisect import bisect
 from collections.abc import Callable
-from itertools import accumulate, count
+from itertools import count
 from random import Random
 
 from msgspec.structs import asdict
@@ -10,6 +9,7 @@ from msgspec.structs import asdict
 from emulator.fleet import Host
 from emulator.observers.history.recorder import PREFIX, History, is_complete
 from emulator.observers.operations import Outcome, Score
+from emulator.playback.popularity import Zipf
 from emulator.scenario import events
 from overlay.core.operation import Operation
 from overlay.core.procedure import Procedure, Steps, result_of
@@ -29,12 +29,12 @@ class Mixer:
         self._history = history
         self._random = random
         self._shares = asdict(event.shares)
-        self._popularity = list(accumulate(rank**-event.zipf for rank in range(1, event.keys + 1)))
+        self._keys, self._popularity = event.keys, Zipf(event.zipf)
         self._serials = count(1)
 
     def draw(self, origin: Host) -> Request:
         (verb,) = self._random.choices(list(self._shares), list(self._shares.values()))
-        rank = bisect(self._popularity, self._random.random() * self._popularity[-1])
+        rank = self._popularity.draw(self._random, self._keys)
         key = f"{PREFIX}{'counter' if verb == 'increment' else 'key'}-{rank}"
         stamp = f"{self._event} {next(self._serials)}".encode()
 

@@ -6,6 +6,7 @@ Each host draws from its own random streams, so adding a host or an event change
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import count
+from math import inf
 
 from emulator.fleet import Fleet, Host
 from emulator.hosts.deployment import Terms
@@ -39,8 +40,10 @@ class Population:
         hosts = [self._add_host() for _ in range(self._nodes.size)]
         if self._churn and self._churn.trace:
             hosts = self._follow_trace(self._churn, hosts)
+        elif self._churn and self._churn.replace:
+            hosts = self._leave_vacancies(self._churn, hosts)
         for when, host in zip(evenly(0, self._churn_begins, len(hosts)), hosts, strict=True):
-            self._timeline.at(when, BACKGROUND, partial(self._start, host))
+            self._timeline.at(when, BACKGROUND, partial(self._start, host, first=True))
         for metric in self._metrics:
             self._timeline.follow(metric.steps(), BACKGROUND)
 
@@ -78,17 +81,36 @@ class Population:
             chosen = self._timeline.stream("behind", "nat", number).random() < (rule.fraction or 0)
         return Nat(rule.kind, rule.timeout) if chosen else None
 
-    def _start(self, host: Host) -> None:
+    def _start(self, host: Host, first: bool = False) -> None:
         self._fleet.start(host)
         if self._churn and not self._churn.trace:
-            self._timeline.follow(self._drawn_sessions(self._churn, host), BACKGROUND)
+            self._timeline.follow(self._drawn_sessions(self._churn, host, first), BACKGROUND)
 
-    def _drawn_sessions(self, churn: Churn, host: Host) -> Iterator[Step]:
+    def _leave_vacancies(self, churn: Churn, hosts: list[Host]) -> list[Host]:
+        """In a stationary fleet some places await a newcomer. Returns the other hosts."""
         assert churn.uptime
+        if churn.downtime is None or inf in (churn.uptime.mean, churn.downtime.mean):
+            return hosts
+        vacant_share = churn.downtime.mean / (churn.uptime.mean + churn.downtime.mean)
+        seeds = self._nodes.fixed_seeds or 1
+        starting = hosts[:seeds]
+        for host in hosts[seeds:]:
+            random = self._timeline.stream("churn", "vacancy", host.name)
+            if random.random() < vacant_share:
+                when = self._churn_begins + churn.downtime.draw_remainder(random)
+                self._timeline.at(when, BACKGROUND, partial(self._start, host))
+            else:
+                starting.append(host)
+        return starting
+
+    def _drawn_sessions(self, churn: Churn, host: Host, first: bool) -> Iterator[Step]:
+        """With `replace`, the first hosts are met in mid-session, so deaths come evenly."""
+        assert churn.uptime
+        uptime = churn.uptime.draw_remainder if first and churn.replace else churn.uptime.draw
         random = self._timeline.stream("churn", "sessions", host.name)
         when = max(self._fleet.engine.now, self._churn_begins)
         while True:
-            when += churn.uptime.draw(random)
+            when += uptime(random)
             yield when, partial(self._fleet.kill, host)
             when += churn.downtime.draw(random) if churn.downtime else 0
             if churn.replace:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from itertools import cycle, repeat
 
 from emulator.fleet import Fleet, Host
@@ -13,18 +13,21 @@ from emulator.observers.ledger import Ledger, Write
 from emulator.observers.matches import Matches
 from emulator.observers.operations import OperationObserver, Outcome, Score
 from emulator.playback.faults import main_root
-from emulator.playback.lookups import Routing
+from emulator.playback.lookups import judge_lookup
 from emulator.playback.mix import Mixer
+from emulator.playback.popularity import Zipf
 from emulator.playback.ranges import draw_ranges
 from emulator.playback.timeline import Action, Timeline, evenly
+from emulator.protocols.builtin import Builtin
+from emulator.protocols.roles import Router, Store
 from emulator.scenario import events
-from emulator.scenario.base import NODES_MAX
-from overlay.core.contact import ID_BITS, hash_id
+from overlay.core.contact import ID_BITS
 from overlay.discovery.order import find_best
 from overlay.expr import Expression
 from overlay.keys.ring import KEY_BYTES
 
-_id_of = lru_cache(maxsize=NODES_MAX)(hash_id)
+KEY_PREFIX = "record/"
+"""A key that equalled a host's name would have its id, and so be stored on that host."""
 
 
 @dataclass(frozen=True)
@@ -62,21 +65,27 @@ class Workload:
         self._random = timeline.stream("event", event.name, "requests")
         self._fixed_origins: list[Host] = []
         self._queries = cycle(event.where or ()) if isinstance(event, events.Find) else iter(())
-        if isinstance(event, events.Mix):
-            assert judges.history
+        self._selector = event.selector
+        self._selected_from: Sequence[Host] | None = None
+        self._popularity = Zipf(event.zipf if isinstance(event, events.Get) else 0)
+        if isinstance(event, events.Mix) and judges.history:
             self._mixer = Mixer(event, judges.history, self._random)
 
     def begin(self) -> None:
         event, live = self._event, self._fleet.live
-        if event.origins is not None and not self._fixed_origins:
+        self._selected_from = None
+        if isinstance(event.origins, int | float) and not self._fixed_origins:
             share = isinstance(event.origins, float)
             size = max(round(event.origins * (len(live) if share else 1)), 1)
             self._fixed_origins = self._origin_random.sample(live, min(size, len(live)))
         actions: Iterator[Action]
-        if isinstance(event, events.Put):
+        if isinstance(event, events.Put) and event.keys:
+            count = event.keys
+            actions = (partial(self._put_numbered, key, event.bytes) for key in range(count))
+        elif isinstance(event, events.Put):
             origins = self._origins()
             count = len(origins)
-            actions = (partial(self._put, origin, event.bytes) for origin in origins)
+            actions = (partial(self._put, each, each.name, event.bytes) for each in origins)
         else:
             assert isinstance(event, events.Counted)
             count = event.count
@@ -89,14 +98,33 @@ class Workload:
             return main_root(self._fleet)
         if self._event.origins is None:
             return self._fleet.live
-        return [host for host in self._fixed_origins if host.up]
+        if self._selector is None:
+            return [host for host in self._fixed_origins if host.up]
+        if self._selected_from is not (live := self._fleet.live):
+            self._selected_from = live
+            self._fixed_origins = [each for each in live if self._selector.matches(each.attributes)]
+        return self._fixed_origins
+
+    def _draw_origin(self) -> Host | None:
+        origins = self._origins()
+        return self._origin_random.choice(origins) if origins else None
+
+    def _is_able(self, origin: Host) -> bool:
+        """An event that a stand-in cannot serve is left out, lest it measure Overlay instead."""
+        match self._event:
+            case events.Lookup():
+                return origin.player(Router) is not None
+            case events.Put() | events.Get():
+                return origin.player(Store) is not None
+            case events.Mix() | events.Cache():
+                return origin.player(Store) is Builtin
+        return origin.builtin
 
     def _ask(self) -> None:
-        origins = self._origins()
-        if not origins:
+        origin = self._draw_origin()
+        if origin is None or not self._is_able(origin):
             self._skip()
             return
-        origin = self._origin_random.choice(origins)
         match self._event:
             case events.Find():
                 self._find(origin, self._event)
@@ -116,15 +144,26 @@ class Workload:
                 key = self._random.randbytes(KEY_BYTES)
                 self._follow(origin, partial(rotate, key=key), _score_rotation)
             case events.Get() if self._ledger.keys:
-                self._get(origin, self._random.choice(self._ledger.keys))
+                self._get(origin, self._draw_key(self._event))
             case _:
                 self._skip()
 
-    def _put(self, origin: Host, size: int) -> None:
-        if origin.up:
-            key, value = origin.name, self._random.randbytes(size)
+    def _draw_key(self, event: events.Get) -> str:
+        """Keys rank in the order in which they were first stored."""
+        stored = self._ledger.keys
+        keys = min(event.keys or len(stored), len(stored))
+        if event.zipf:
+            return stored[self._popularity.draw(self._random, keys)]
+        return stored[self._random.randrange(keys)]
+
+    def _put_numbered(self, number: int, size: int) -> None:
+        self._put(self._draw_origin(), str(number), size)
+
+    def _put(self, origin: Host | None, label: str, size: int) -> None:
+        if origin and origin.up and self._is_able(origin):
+            key, value = KEY_PREFIX + label, self._random.randbytes(size)
             score = partial(self._score_put, key, self._ledger.write(key, value))
-            self._follow(origin, lambda node: node.dht.put(key, value), score)
+            self._follow(origin, lambda _: origin.playing(Store).put(key, value), score)
         else:
             self._skip()
 
@@ -143,34 +182,18 @@ class Workload:
 
     def _get(self, origin: Host, key: str) -> None:
         score = partial(self._score_get, key, self._ledger.acknowledged[key])
-        self._follow(origin, lambda node: node.dht.get(key), score)
+        self._follow(origin, lambda _: origin.playing(Store).get(key), score)
 
     def _score_get(self, key: str, newest: Write, get: Outcome) -> Score:
-        record = get.result
-        if record is None:
+        if get.result is None:
             outcome = get.verdict if get.error else "no_value"
         else:
-            outcome = "ok" if newest.or_later(record.value) else "stale"
+            outcome = "ok" if newest.or_later(get.result) else "stale"
         return Score(outcome, found=outcome == "ok", details={"key": key})
 
     def _look_up(self, origin: Host, target: int) -> None:
-        owner_before = self._owner(origin, target)
-
-        def score(lookup: Outcome) -> Score:
-            if lookup.error:
-                return Score(lookup.verdict, found=0)
-            owner, hops = lookup.result
-            right = owner == owner_before or owner == self._owner(origin, target)
-            return Score("ok", found=right, hops=hops, details={"consistent": right})
-
-        self._follow(origin, lambda node: Routing(node, target), score)
-
-    def _owner(self, origin: Host, target: int) -> int | None:
-        """The id that is nearest to the target, of the hosts that the origin reaches."""
-        reached = (host for host in self._fleet.live if self._fleet.reaches(origin, host))
-        return min(
-            (_id_of(host.name) for host in reached), key=lambda each: each ^ target, default=None
-        )
+        score = judge_lookup(self._fleet, origin, target)
+        self._follow(origin, lambda _: origin.playing(Router).lookup(target), score)
 
     def _aggregate(self, origin: Host, event: events.Aggregate) -> None:
         score = self._answers.expect(event.name, origin, event.question)

@@ -73,6 +73,8 @@ def _plot(axes: Axes, series: Series, rank: int, total: int) -> None:
         marker = "o" if "dots" in series.mark else ""
         steps = "steps-post" if series.mark == "steps" else "default"
         axes.plot(x, y, marker + line, markersize=4, linewidth=1.2, drawstyle=steps, **style)
+        if series.low and series.high:
+            axes.vlines(x, _numbers(series.low), _numbers(series.high), shade, linewidth=0.8)
 
 
 def _numbers(values: Values) -> list[float]:

@@ -257,16 +257,28 @@ def _histories(result: Figures) -> Table:
 
 def _lookups(result: Figures) -> Table:
     rows = [
-        [printable(name), share(event["consistent"]), *map(number, event["hops"].values())]
+        [
+            printable(name),
+            share(event["consistent"]),
+            *map(number, (*event["hops"].values(), event["stretch"]["p50"])),
+        ]
         for name, event in events_with(result, "hops").items()
     ]
-    return Table("Lookups", ["found the right node", "mean hops", "most"], rows)
+    return Table("Lookups", ["found the right node", "mean hops", "most", "median stretch"], rows)
 
 
 def _membership(result: Figures) -> Table:
-    count = result["membership"]["false_failures"]
-    rows = [["healthy hosts listed as failed", number(count)]] if count else []
-    return Table("Membership", ["times"], rows)
+    figures = result["membership"]
+    rows = [
+        [label, words(value)]
+        for label, words, value in (
+            ("times that a healthy host was listed as failed", number, figures["false_failures"]),
+            ("median time to detect a crash", seconds, figures["detect_s"]["p50"]),
+            ("crashes that no node detected", number, figures["undetected"]),
+        )
+        if value
+    ]
+    return Table("Membership", ["value"], rows)
 
 
 def _policies(result: Figures) -> Table:

@@ -25,6 +25,7 @@ from emulator.scenario.events import (
     Get,
     HostFault,
     Join,
+    Lookup,
     Move,
     Partition,
     Put,
@@ -36,7 +37,13 @@ from emulator.scenario.events import (
 from emulator.scenario.figures import figure_names, is_of_a_kind
 from emulator.scenario.limits import ClockDrift, Cost, Rate
 from emulator.scenario.naming import first_names
-from emulator.scenario.policies import AnyPolicyEvent, PolicyFile, PolicyTerms, rehearse
+from emulator.scenario.policies import (
+    AnyPolicyEvent,
+    PolicyEvent,
+    PolicyFile,
+    PolicyTerms,
+    rehearse,
+)
 from emulator.scenario.tables import Bounds, Churn, Measure, Network, Nodes, Observer
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND, Duration
@@ -98,7 +105,7 @@ class Scenario(Table, frozen=True, kw_only=True, dict=True):
 
     def plugins(self) -> dict[str, Plugin]:
         """The user's code that a run would execute, by key."""
-        services = {
+        services: dict[str, Plugin] = {
             f"overlay.services.{name}": each for name, each in self.overlay.services.items()
         }
         return services | {f"observers.{name}": each for name, each in self.observers.items()}
@@ -110,17 +117,28 @@ class Scenario(Table, frozen=True, kw_only=True, dict=True):
         yield from self._misspelt_hosts()
         if self.measure.end is not None and not range(*self.window):
             yield "measure.to: nothing is measured, as the window starts later; add measure.from"
-        known = self.nodes.names
         first_put = min((event.at for event in self.events if isinstance(event, Put)), default=inf)
         for event in self.events:
             if isinstance(event, Get) and event.starts(self.duration)[-1] + event.over <= first_put:
                 yield f"events.{event.name}: there is nothing to read; add a put before it"
             where = event.where if isinstance(event, _SELECTING) else None
             selectors = (where,) if isinstance(where, Expression) else where or ()
-            mentioned = {name for selector in selectors for name in selector.names}
-            for name in sorted(mentioned.difference(known)):
-                cause = f"no node has the attribute {quote(name)}; {suggest(name, known)}"
-                yield f"events.{event.name}.where: {cause}"
+            yield from self._unknown_attributes(f"events.{event.name}.where", selectors)
+            if isinstance(event, Workload) and event.selector:
+                yield from self._unknown_attributes(
+                    f"events.{event.name}.origins", [event.selector]
+                )
+            own = isinstance(event, Workload) and not isinstance(event, Lookup | Put | Get)
+            if not self.overlay.builtin and (own or (isinstance(event, HostFault) and event.who)):
+                yield f"events.{event.name}: it needs Overlay's own services, so it does nothing"
+        for name, service in self.overlay.services.items():
+            selectors = (parse_where(service.where),) if service.where else ()
+            yield from self._unknown_attributes(f"overlay.services.{name}.where", selectors)
+
+    def _unknown_attributes(self, key: str, selectors: Iterable[Expression]) -> Iterator[str]:
+        known = self.nodes.names
+        for name in sorted({name for each in selectors for name in each.names}.difference(known)):
+            yield f"{key}: no node has the attribute {quote(name)}; {suggest(name, known)}"
 
     def _misspelt_hosts(self) -> Iterator[str]:
         """A trace's name that is no host's goes to some other host, which hides a slip."""
@@ -156,9 +174,10 @@ class Scenario(Table, frozen=True, kw_only=True, dict=True):
                 raise BadKey(f"expect.{name}", f"no such figure; {suggest(name, figures)}")
 
     def _check_plugins(self) -> None:
-        for name in self.observers:
+        for name, observer in self.observers.items():
             if "." in name:
                 raise BadKey("observers", f"the name {quote(name)} has a dot; use an underscore")
+            self._require_within_run(f"observers.{name}.at", max(observer.at, default=0))
         for key, plugin in self.plugins().items():
             if plugin.file and not os.path.isfile(plugin.file):
                 raise BadKey(f"{key}.file", f"there is no file {plugin.file}; correct the path")
@@ -209,7 +228,10 @@ class Scenario(Table, frozen=True, kw_only=True, dict=True):
                 raise BadKey(key, "two events have this name; rename one")
             self._require_within_run(f"{key}.at", event.at)
             self._require_within_run(f"{key}.over", event.at + event.over)
+            if isinstance(event, PolicyEvent) and not self.overlay.builtin:
+                raise BadKey(key, "bare nodes have no policies; remove it, or overlay.builtin")
             each_time = event.count if isinstance(event, Counted) else 1
+            each_time = event.keys or 1 if isinstance(event, Put) else each_time
             if each_time * len(event.starts(self.duration)) > ACTIONS_MAX:
                 raise BadKey(f"{key}.every", f"too often; the limit is {ACTIONS_MAX:,} actions")
         self._check_events_fit_fleet()
@@ -263,7 +285,7 @@ def shipped() -> dict[str, Path]:
     """The scenarios that run by name: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parents[1]
     folder = package / "shipped" if (package / "shipped").is_dir() else package.parent / "scenarios"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return {path.stem: path for path in sorted(folder.rglob("*.toml"), key=lambda it: it.name)}
 
 
 def load(

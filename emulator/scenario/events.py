@@ -6,6 +6,7 @@ from msgspec import Meta, field
 
 from emulator.network import MTU_MIN
 from emulator.scenario.base import ACTIONS_MAX, NODES_MAX, Share, Table
+from overlay.core.errors import InputError
 from overlay.core.runtime import Duration
 from overlay.core.wording import quote
 from overlay.dht.records import LIFETIME_MAX, VALUE_BYTES_MAX
@@ -21,6 +22,8 @@ BROKEN_LINKS_MAX = 1_000_000  # by one event, each time
 
 NodeCount = Annotated[int, Meta(ge=0, le=NODES_MAX)]
 OperationCount = Annotated[int, Meta(ge=1, le=ACTIONS_MAX)]
+KeyCount = Annotated[int, Meta(ge=1, le=MIX_KEYS_MAX)]
+Exponent = Annotated[float, Meta(ge=0, le=10)]
 
 
 def parse_where(text: object) -> Expression:
@@ -167,20 +170,30 @@ class Forget(Fault, frozen=True, kw_only=True):
 
 
 class Workload(Event, frozen=True, kw_only=True):
-    """Operations from random live nodes, or from fixed `origins`: a count, or a float share."""
+    """Operations from random live nodes, or from `origins`: a count, a share or an expression."""
 
-    origins: int | float | None = None
+    origins: int | float | str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         highest = NODES_MAX if isinstance(self.origins, int) else 1
-        if self.origins is not None and not 0 < self.origins <= highest:
+        if isinstance(self.origins, str):
+            try:
+                parse(self.origins)
+            except InputError as error:
+                raise BadKey("origins", str(error)) from None
+        elif self.origins is not None and not 0 < self.origins <= highest:
             raise BadKey("origins", "write a count such as 10, or a fraction such as 0.1")
+
+    @property
+    def selector(self) -> Expression | None:
+        return parse(self.origins) if isinstance(self.origins, str) else None
 
 
 class Put(Workload, frozen=True, kw_only=True):
-    """Each live node stores a record under its own name."""
+    """Each live node stores a record of its own. Or so many `keys` are, from random nodes."""
 
+    keys: KeyCount | None = None
     bytes: Annotated[int, Meta(ge=0, le=VALUE_BYTES_MAX)] = 100
 
 
@@ -189,7 +202,10 @@ class Counted(Workload, frozen=True, kw_only=True):
 
 
 class Get(Counted, frozen=True, kw_only=True):
-    """Reads random records, those of dead nodes too."""
+    """Reads random records, those of dead nodes too: any, or the first `keys` to be stored."""
+
+    keys: KeyCount | None = None
+    zipf: Exponent = 0.0
 
 
 class Cache(Counted, frozen=True, kw_only=True):
@@ -265,8 +281,8 @@ class Shares(Table, frozen=True, kw_only=True):
 class Mix(Counted, frozen=True, kw_only=True):
     """Gets, puts, deletes and conditional increments of a few keys, judged as one history."""
 
-    keys: Annotated[int, Meta(ge=1, le=MIX_KEYS_MAX)] = 10
-    zipf: Annotated[float, Meta(ge=0, le=10)] = 0.0
+    keys: KeyCount = 10
+    zipf: Exponent = 0.0
     shares: Shares = Shares(get=0.5, put=0.25, delete=0.05, increment=0.2)
 
 

@@ -10,6 +10,7 @@ from overlay.policy.fleet.status import STATES
 from overlay.tree.standing.register import StandingQuery
 
 OUTCOMES = ("ok", "no_value", "stale", "conflict", "unreachable", "error")
+VIOLATIONS = ("lost_writes", "double_winners", "false_conflicts", "false_absences", "stale_reads")
 UNSETTLED_AFTER = (1, 2, 4, 8, 16)
 """In mean intervals between passes."""
 
@@ -22,7 +23,8 @@ _OF_RUN = (
     *("nodes", "virtual_s", "datagrams", "bytes", "cpu_s", "peak_rss_mib"),
     *_each("tree.tta_s", "p50", "p99", "max"),
     *_each("tree.age_s", "p50", "p99", "max"),
-    "membership.false_failures",
+    *_each("membership", "false_failures", "undetected"),
+    *_each("membership.detect_s", "p50", "p99", "max"),
     *_each("tree.count_error", "mean", "p99", "max"),
     *_each("load.sent_per_s", "mean", "max"),
     *_each("load.received_per_s", "mean", "max", "peak"),
@@ -38,11 +40,12 @@ _OF_WORKLOAD = (
 _OF_QUERY = (*_OF_WORKLOAD, "complete", "false_complete", "wrong")
 _OF_FIND = (*_OF_QUERY, "overhead", "busiest")
 _OF_AGGREGATE = (*_OF_QUERY, "checked", "workload")
-_OF_MIX = (
-    *(*_OF_WORKLOAD, "complete", "refused"),
-    *("lost_writes", "double_winners", "false_conflicts", "false_absences", "stale_reads"),
+_OF_MIX = (*_OF_WORKLOAD, "complete", "refused", *VIOLATIONS)
+_OF_LOOKUP = (
+    *(*_OF_WORKLOAD, "consistent", "mean_latency_s"),
+    *_each("hops", "mean", "max"),
+    *_each("stretch", "p50", "p99", "max"),
 )
-_OF_LOOKUP = (*_OF_WORKLOAD, "consistent", *_each("hops", "mean", "max"))
 _OF_KIND = {Find: _OF_FIND, Aggregate: _OF_AGGREGATE, Mix: _OF_MIX, Lookup: _OF_LOOKUP}
 _OF_STANDING = (
     "updates",

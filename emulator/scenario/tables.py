@@ -1,6 +1,9 @@
 """The tables of a scenario, other than its events. A key that names a file holds its content."""
 
 from collections.abc import Iterator
+from heapq import merge
+from itertools import count, groupby
+from math import exp, gamma, inf
 from random import Random
 from typing import Annotated, Any, Literal
 
@@ -278,6 +281,28 @@ class SessionLength(Table, frozen=True, kw_only=True):
             factor = random.expovariate(1)
         return max(1, round(factor * self._scale))
 
+    @property
+    def mean(self) -> float:
+        if self.pareto:
+            shape = self.pareto.shape
+            return self._scale * shape / (shape - 1) if shape > 1 else inf
+        return self._scale * (gamma(1 + 1 / self.weibull.shape) if self.weibull else 1)
+
+    def draw_remainder(self, random: Random) -> int:
+        """What is left of the session that a random moment falls in, which is likelier a long one.
+
+        With no finite mean there is no such session, and a whole one is drawn.
+        """
+        if self.exponential or self.mean == inf:
+            return self.draw(random)
+        if self.weibull:
+            factor = random.gammavariate(1 + 1 / self.weibull.shape, 1) ** (1 / self.weibull.shape)
+        else:
+            assert self.pareto
+            exponent = random.expovariate(self.pareto.shape - 1)
+            factor = exp(min(exponent, 100))  # far beyond any run, and short of an overflow
+        return max(1, round(random.random() * factor * self._scale))
+
 
 class Churn(Table, frozen=True, kw_only=True):
     """Either a `trace`, replayed from `start`, or both `uptime` and `downtime`.
@@ -310,14 +335,21 @@ class Churn(Table, frozen=True, kw_only=True):
 
 
 class Observer(Plugin, frozen=True, kw_only=True):
-    """A class of the user's own, which looks at each live node at this interval."""
+    """A class of the user's own, which looks at the nodes `at` given times, or at an interval."""
 
-    every: Duration = Duration(1000 * MILLISECOND)
+    every: Duration | None = None
+    at: tuple[Duration, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.every < PROBE_STEP_MIN:
+        if self.every is not None and self.every < PROBE_STEP_MIN:
             raise BadKey("every", f"too often; the limit is {format_duration(PROBE_STEP_MIN)}")
+
+    def times(self) -> Iterator[int]:
+        """In order, and each once. With neither key, every second."""
+        every = self.every or (None if self.at else 1000 * MILLISECOND)
+        regular = count(every, every) if every else ()
+        return (when for when, _ in groupby(merge(sorted(self.at), regular)))
 
 
 class Bounds(Table, frozen=True, kw_only=True):

@@ -38,8 +38,6 @@ from overlay.core.wire import FRAME_BYTES_MAX, VERSION, Frame, Malformed, Messag
 TRIES = 8
 """The most that a peer gets while it shows signs of life. The wait doubles after every two."""
 GREETINGS = 4
-PATIENCE = 1200 * MILLISECOND
-"""No peer is given up after a shorter silence, however fast the network."""
 STALL = 250 * MILLISECOND
 """A timer that is this late means that we were not running, so the silence was our own."""
 FAILURE_MEMORY = 10 * SECOND
@@ -126,11 +124,13 @@ class Endpoint:
         "suspects",
     )
 
-    def __init__(self, runtime: Runtime, me: Contact) -> None:
+    def __init__(
+        self, runtime: Runtime, me: Contact, round_trips: RoundTrips | None = None
+    ) -> None:
         self.runtime = runtime
         self.me = me
         self.clock = Clock(runtime)
-        self.round_trips = RoundTrips()
+        self.round_trips = round_trips or RoundTrips()
         self.paths = paths = Paths(runtime, self.round_trips, self.frame, self._receive_inner)
         self.pending: dict[int, _Request] = {}
         self.suspects: dict[bytes, list[_Request]] = {}
@@ -318,7 +318,7 @@ class Endpoint:
         """Act on a request whose timer ran out."""
         if self.runtime.now - request.due > STALL:
             # Read the backlog first: asking again now would keep a starved host's timers late.
-            request.stalled, request.due = True, self.runtime.now + PATIENCE
+            request.stalled, request.due = True, self.runtime.now + self.round_trips.patience
             self.runtime.call_at(request.due, request.on_timer)
         elif request.stalled:  # the backlog is read, and held no reply
             request.stalled = False
@@ -367,7 +367,7 @@ class Endpoint:
             wait <<= sent // 2
         request.sent = sent + 1
         if request.sent == request.tries:
-            wait = max(wait, PATIENCE - wait * sent)
+            wait = max(wait, self.round_trips.patience - wait * sent)
         request.due = due = now + wait
         runtime.call_at(due, request.on_timer)
         self._transmit(peer, request.exchange, stamp, request.message)

@@ -6,9 +6,14 @@ A step is `result = yield from result_of(operation)`, which raises if that opera
 from collections.abc import Generator
 from typing import Any, TypeVar
 
+from overlay.core.contact import Address, Contact
+from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.errors import OverlayError
 from overlay.core.operation import Operation
-from overlay.core.runtime import Runtime
+from overlay.core.runtime import SECOND, Runtime
+from overlay.core.wire import Message
+
+ASK_TIMEOUT = 60 * SECOND
 
 T = TypeVar("T")
 Steps = Generator[Operation[Any], None, T]
@@ -50,4 +55,32 @@ class Sleep(Operation[None]):
     """Ends after its timeout."""
 
     def on_deadline(self) -> None:
+        self.finish(None)
+
+
+class Ask(Operation[Message | None], Caller):
+    """A request, which gives its reply, or None if there is none."""
+
+    def __init__(self, endpoint: Endpoint, peer: Contact, message: Message) -> None:
+        super().__init__(endpoint.runtime, ASK_TIMEOUT)
+        endpoint.request(peer, message, self)
+
+    def on_reply(self, peer: Contact, reply: Message) -> None:
+        self.finish(reply)
+
+    def on_timeout(self, peer: Contact) -> None:
+        self.finish(None)
+
+
+class Greet(Operation[Contact | None], Caller):
+    """Gives the contact of the node at an address, or None if none answers."""
+
+    def __init__(self, endpoint: Endpoint, address: Address) -> None:
+        super().__init__(endpoint.runtime, ASK_TIMEOUT)
+        endpoint.hello(address, self)
+
+    def on_reply(self, peer: Contact, reply: Message) -> None:
+        self.finish(peer)
+
+    def on_timeout(self, peer: Contact) -> None:
         self.finish(None)

@@ -8,13 +8,17 @@ SAMPLE_MAX = 10 * SECOND
 """A slower reply measures a paused host, not the network."""
 SLACK = 100 * MILLISECOND
 """What a busy host may add to any round trip. More is allowed where queues are seen to be long."""
+PATIENCE = 1200 * MILLISECOND
+"""No peer is given up after a shorter silence, however fast the network."""
 JITTER_SAMPLE_MAX = 500 * MILLISECOND
 
 
 class RoundTrips:
-    __slots__ = ("_by_peer", "_deviation", "_jitter", "_mean")
+    __slots__ = ("_by_peer", "_deviation", "_jitter", "_mean", "patience", "slack")
 
-    def __init__(self) -> None:
+    def __init__(self, slack: int = SLACK, patience: int = PATIENCE) -> None:
+        self.slack = slack
+        self.patience = patience
         self._by_peer: dict[Contact, int] = {}
         """Oldest first. Every request reads it, and a cache class would triple its memory."""
         self._mean = 100 * MILLISECOND
@@ -44,7 +48,7 @@ class RoundTrips:
     @property
     def congested(self) -> bool:
         """Whether replies are waiting in queues, here or at the peers."""
-        return 8 * self._jitter > SLACK
+        return 8 * self._jitter > self.slack
 
     def forget(self, peer: Contact) -> None:
         """The way to the peer has changed."""
@@ -56,7 +60,7 @@ class RoundTrips:
     def timeout(self, peer: Contact) -> int:
         """How long to wait for a reply before asking again."""
         measured = self._by_peer.get(peer)
-        slack = SLACK if 8 * self._jitter < SLACK else 8 * self._jitter
+        slack = self.slack if 8 * self._jitter < self.slack else 8 * self._jitter
         if measured is None:
             return self._mean + max(4 * self._deviation, slack)
         return measured + (slack if measured < 2 * slack else measured // 2)

@@ -18,6 +18,12 @@ class Duration(int):
     __slots__ = ()
 
 
+class Period(Duration):
+    """A duration of a millisecond or more, as a timer that repeats needs."""
+
+    __slots__ = ()
+
+
 class Runtime(Protocol):
     @property
     def random(self) -> Random:

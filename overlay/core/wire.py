@@ -114,8 +114,9 @@ def frame_decoder(kinds: tuple[type[Message], ...]) -> msgspec.msgpack.Decoder[F
 
 @cache
 def kind_name(kind: type[Message]) -> str:
-    """The service and the class, as in `dht.Write`."""
-    service = kind.__module__.removeprefix("overlay.").partition(".")[0]
+    """The service and the class, as in `dht.Write`. The user's service is named by its module."""
+    packages = kind.__module__.split(".")
+    service = packages[1] if packages[0] == "overlay" else packages[-1]
     return f"{service}.{kind.__name__}"
 
 

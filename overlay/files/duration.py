@@ -3,7 +3,7 @@
 import math
 import re
 
-from overlay.core.runtime import MILLISECOND, SECOND, Duration
+from overlay.core.runtime import MILLISECOND, SECOND, Duration, Period
 from overlay.core.wording import quote
 
 _UNITS = {
@@ -34,4 +34,8 @@ def parse_duration(value: object) -> Duration:
 
 def decode_hook(kind: type, value: object) -> object:
     """For msgspec: builds a Duration, or any other type that takes one argument, such as a Path."""
+    if kind is Period:
+        if (period := parse_duration(value)) < MILLISECOND:
+            raise ValueError(f"{quote(value)} is too short; write 1ms or more")
+        return Period(period)
     return parse_duration(value) if kind is Duration else kind(value)

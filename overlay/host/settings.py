@@ -94,6 +94,7 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
             raise BadKey("mdns", "this cannot be combined with overlay.tree.neighbours; remove one")
         check_networks(self.kademlia)
         _check_tree(self.overlay.tree)
+        _refuse_emulators_keys(self.overlay)
         try:
             Attributes(self.name, self.attributes)
         except InputError as error:
@@ -107,6 +108,15 @@ def check_address(key: str, text: str, of_one_host: bool = False) -> None:
         raise BadKey(key, str(error)) from None
     if of_one_host and (is_wildcard(host) or not port):
         raise BadKey(key, f"nothing can be sent to {quote(text)}; name one host and its port")
+
+
+def _refuse_emulators_keys(overlay: Settings) -> None:
+    if not overlay.builtin:
+        raise BadKey("overlay.builtin", "only emulated nodes can be bare; remove it")
+    for name, service in overlay.services.items():
+        if service.selective:
+            cause = "where, fraction and replaces are for scenarios; list only what this host runs"
+            raise BadKey(f"overlay.services.{name}", cause)
 
 
 def _check_tree(tree: TreeSettings) -> None:

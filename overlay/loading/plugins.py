@@ -21,15 +21,16 @@ from overlay.core.errors import InputError
 from overlay.core.wording import quote, suggest
 from overlay.files.duration import decode_hook
 from overlay.node import Service
-from overlay.settings import Plugin
+from overlay.settings import Plugin, ServicePlugin
 
 
-def load_services(plugins: Mapping[str, Plugin]) -> dict[str, Service]:
+def load_services(plugins: Mapping[str, ServicePlugin]) -> dict[str, Service]:
     services: dict[str, partial[Any]] = {}
     for name, plugin in plugins.items():
         key = f"overlay.services.{name}"
         service = load_plugin(key, plugin, positional=1)
-        if any(service.func is other.func for other in services.values()):
+        twins = [each for each, other in services.items() if service.func is other.func]
+        if any(plugin.replaces != twin and plugins[twin].replaces != name for twin in twins):
             raise InputError(
                 f"{key}: {plugin} is listed twice, and only one would get its messages"
             )

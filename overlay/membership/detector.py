@@ -11,7 +11,7 @@ See Das, Gupta and Motivala (2002), and Dadgar, Phillips and Currey (2018).
 from collections.abc import Callable
 
 from overlay.core.contact import ADDRESS, BOOT, FLAGS, UNWELL, Address, Contact, id_of, is_dialable
-from overlay.core.endpoint import PATIENCE, STALL, Endpoint
+from overlay.core.endpoint import STALL, Endpoint
 from overlay.core.listeners import Listeners
 from overlay.core.messages import Ping
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm
@@ -29,7 +29,7 @@ DEAF_PATIENCE = 5 * SECOND
 """How long a node that hears nobody at all waits for a witness."""
 HEARING_PATIENCE = 30 * SECOND
 """The same for one that hears some peers, and so is likelier to be sick than alone."""
-CONGESTED_PATIENCE = 2 * PATIENCE
+CONGESTED_FACTOR = 2
 REHOMING = 6 * SECOND
 """How long a host behind NAT may be out of reach when its home dies."""
 REHOMING_PAUSE = 1500 * MILLISECOND
@@ -115,6 +115,7 @@ class _Case:
         self._endpoint = endpoint = detector.endpoint
         self._runtime = runtime = endpoint.runtime
         self._key = id_of(suspect)
+        self._least_silence = endpoint.round_trips.patience
         self._alarm = Alarm(runtime, self.take_turn)
         self._turn_at = runtime.now
         self._silent_since = runtime.now - 2 * endpoint.round_trips.timeout(suspect)
@@ -146,7 +147,7 @@ class _Case:
             return
         if now - self._turn_at > STALL:  # we were not running, so the backlog may hold its word
             self._silent_since = now
-            self._wake_at(now + PATIENCE)
+            self._wake_at(now + self._least_silence)
             return
         if now >= self._answers_due:
             self._batch += len(self._awaited)
@@ -161,7 +162,7 @@ class _Case:
             self._answers_due = now + self._answer_time
             # Where queues overflow, witnesses and relays would only add to the load.
             if (
-                now - self._silent_since > CONGESTED_PATIENCE
+                now - self._silent_since > CONGESTED_FACTOR * self._least_silence
                 or not self._endpoint.round_trips.congested
             ):
                 self._ask(min(self._batch, DENIALS_AMID_RELAYS))
@@ -223,7 +224,7 @@ class _Case:
         if not self._heard_enough():
             if self._denials or silence < self._patience():
                 return False
-        elif silence < PATIENCE and not self._confirmed:
+        elif silence < self._least_silence and not self._confirmed:
             return self._has_witnesses
         elif not (is_dialable(self.suspect) or self._confirmed) and silence < REHOMING:
             self._begin_hearing()
@@ -235,10 +236,11 @@ class _Case:
     def _patience(self) -> int:
         if self._endpoint.replies > self._replies_before:
             return HEARING_PATIENCE
-        return max(DEAF_PATIENCE, 5 * self._answer_time) * (2 if self._detector.unsure() else 1)
+        least = max(DEAF_PATIENCE, self._least_silence, 5 * self._answer_time)
+        return least * (2 if self._detector.unsure() else 1)
 
     def _await_turn(self) -> None:
-        now, verdict_due = self._runtime.now, self._silent_since + PATIENCE
+        now, verdict_due = self._runtime.now, self._silent_since + self._least_silence
         if not self._detector.is_open(self):
             self._alarm.clear()
             self._detector.close(self)

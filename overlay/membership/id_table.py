@@ -18,7 +18,6 @@ from overlay.membership.lookup import Lookup
 from overlay.membership.maintainer import Maintainer
 from overlay.membership.table import Route, RoutingTable
 
-GOSSIP_EVERY = 8 * SECOND
 GOSSIP_CONTACTS = 6
 EDGE_GOSSIPS = 3
 """One gossip in so many asks about the edge of the neighbourhood."""
@@ -31,8 +30,8 @@ KEEPALIVE = 16 * SECOND
 
 
 class IdTable(Maintainer, Caller):
-    def __init__(self, endpoint: Endpoint, table: RoutingTable) -> None:
-        super().__init__(endpoint, table, GOSSIP_EVERY, endpoint.runtime.stream("membership"))
+    def __init__(self, endpoint: Endpoint, table: RoutingTable, gossip: int) -> None:
+        super().__init__(endpoint, table, gossip, endpoint.runtime.stream("membership"))
         self.on_strangers: Listeners[[list[Contact]]] = Listeners()
         """Gossip named close neighbours that we did not know."""
         self.on_sweep: Listeners[[]] = Listeners()

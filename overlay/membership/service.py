@@ -32,22 +32,29 @@ from overlay.membership.majority import Majority
 from overlay.membership.messages import Moved, Suspect
 from overlay.membership.reachability import Reachability
 from overlay.membership.relay import Relaying
-from overlay.membership.table import BUCKET_SIZE, Route, RoutingTable
+from overlay.membership.settings import RoutingSettings
+from overlay.membership.table import Route, RoutingTable
 
 TICK = SECOND
-THIN_BUCKET = BUCKET_SIZE // 2
 
 
 class Membership:
     def __init__(
-        self, endpoint: Endpoint, seeds: Sequence[Address], neighbours: int, confined: bool = False
+        self,
+        endpoint: Endpoint,
+        seeds: Sequence[Address],
+        neighbours: int,
+        settings: RoutingSettings,
+        confined: bool = False,
     ) -> None:
         self.confined = confined
         """Only the seeds are within reach. The table stays empty, so no lookup sends anything."""
         self.endpoint = endpoint
         self.runtime = endpoint.runtime
-        self.table = table = RoutingTable(id_of(endpoint.me), neighbours=neighbours)
-        self.ids = IdTable(endpoint, table)
+        self.table = table = RoutingTable(
+            id_of(endpoint.me), neighbours=neighbours, bucket_size=settings.bucket_size
+        )
+        self.ids = IdTable(endpoint, table, settings.gossip)
         self.maintainers: list[Maintainer] = [self.ids]
         """One for each key space in which this node keeps a routing table."""
         self.partners: list[Callable[[], Iterable[Contact]]] = []
@@ -191,7 +198,7 @@ class Membership:
     def _on_announced(self) -> None:
         if not self.joined:
             self._drop_far_seeds()
-        self.ids.refill(THIN_BUCKET)
+        self.ids.refill(max(self.table.bucket_size // 2, 1))
         if not self.joined:
             self.joined = True
             self.ids.start()

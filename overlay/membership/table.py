@@ -4,8 +4,8 @@ An entry is fixed-width bytes that begin with its key and end with a contact. In
 entry is just the contact. Bucket `b` holds the keys whose XOR distance from ours has `b` bits.
 
 The table wants the whole neighbourhood: every bucket out to the one that holds its `neighbours`-th
-nearest key. In each farther bucket it wants `BUCKET_SIZE` keys, one in each eighth if it can get
-them, so that every hop of a lookup gains four bits.
+nearest key. In each farther bucket it wants `bucket_size` keys, spread evenly if it can get them.
+With eight, that is one in each eighth, so every hop of a lookup gains four bits.
 """
 
 from bisect import bisect_left, insort
@@ -20,19 +20,12 @@ Route: TypeAlias = bytes
 """An entry of a routing table."""
 
 BUCKET_SIZE = 8
-_SPREAD_BITS = 3
-
-
-def _eighth(key: int, bucket: int) -> int:
-    """The bit that stands for the key's part of its bucket."""
-    leading_bits = key << (1 + _SPREAD_BITS) >> bucket
-    return 1 << (leading_bits % BUCKET_SIZE)
 
 
 class RoutingTable:
     __slots__ = (
-        "_eighths",
         "_within_radius",
+        "bucket_size",
         "entries",
         "entry_bytes",
         "key_bytes",
@@ -44,12 +37,19 @@ class RoutingTable:
         "sizes",
     )
 
-    def __init__(self, own_key: int, key_bytes: int = ID_BYTES, neighbours: int = 20) -> None:
+    def __init__(
+        self,
+        own_key: int,
+        key_bytes: int = ID_BYTES,
+        neighbours: int = 20,
+        bucket_size: int = BUCKET_SIZE,
+    ) -> None:
         self.own_key = own_key
         self.key_bytes = key_bytes
         self.entry_bytes = key_bytes - ID_BYTES + CONTACT_BYTES
         self.key_of: Callable[[Route], int] = id_of if key_bytes == ID_BYTES else self._leading_key
         self.neighbours = neighbours
+        self.bucket_size = bucket_size
         self.entries: dict[int, Route] = {}
         self.keys: list[int] = []
         """Sorted, so that each subtree of the key space is a slice."""
@@ -57,8 +57,6 @@ class RoutingTable:
         self.radius = 8 * key_bytes
         """The farthest bucket of the neighbourhood."""
         self._within_radius = 0
-        self._eighths = bytearray(len(self.sizes))
-        """For each bucket, a bit for each eighth of its range that holds a key."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -111,11 +109,12 @@ class RoutingTable:
         """Whether a key that is not in the table would earn a place."""
         index = (key ^ self.own_key).bit_length()
         size = self.sizes[index]
-        if size < BUCKET_SIZE:
+        if size < self.bucket_size:
             return index > 0
         if index <= self.radius:
-            return size < BUCKET_SIZE + 3 * self.neighbours
-        return not self._eighths[index] & _eighth(key, index)
+            return size < self.bucket_size + 3 * self.neighbours
+        # Its parts are a power of two, and no more than its places, so an overfull one has twins.
+        return not self.subtree(key, max(index - self.bucket_size.bit_length(), 0))
 
     def put(self, entry: Route) -> None:
         """Add or replace an entry, wanted or not."""
@@ -124,15 +123,12 @@ class RoutingTable:
         if key not in self.entries:
             index = self.bucket_of(key)
             insort(self.keys, key)
-            self._eighths[index] |= _eighth(key, index)
             self._count(index, +1)
         self.entries[key] = shared(entry)
 
     def remove(self, key: int) -> Route:
         index = self.bucket_of(key)
         del self.keys[bisect_left(self.keys, key)]
-        if not self.subtree(key, max(index - 1 - _SPREAD_BITS, 0)):
-            self._eighths[index] &= ~_eighth(key, index)
         self._count(index, -1)
         return self.entries.pop(key)
 
@@ -140,7 +136,7 @@ class RoutingTable:
         """Remove from each overfull bucket the entries that add least to its spread."""
         removed = []
         for index in range(self.radius + 1, len(self.sizes)):
-            while self.sizes[index] > BUCKET_SIZE:
+            while self.sizes[index] > self.bucket_size:
                 twins = min(pairwise(self.bucket(index)), key=lambda pair: pair[0] ^ pair[1])
                 # The twin nearer to us stays, so that different nodes keep different ones.
                 removed.append(self.remove(max(twins, key=self.own_key.__xor__)))

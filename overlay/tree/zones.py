@@ -15,7 +15,7 @@ from functools import partial
 
 from overlay.core.contact import BOOT, ID_BITS, Contact, id_of, leads_willingly
 from overlay.membership.service import Membership
-from overlay.membership.table import BUCKET_SIZE, Route
+from overlay.membership.table import Route
 from overlay.tree.leaders import LeaderSearch
 from overlay.tree.members import MemberSearch
 from overlay.tree.messages import Redirect
@@ -201,7 +201,7 @@ class Zones:
         """Those that may have members."""
         bits, table = self._digit_bits, self._table
         members = table.subtree(key_of(zone), free_bits_of(zone))
-        if len(members) >= BUCKET_SIZE:  # a full bucket may have turned some away
+        if len(members) >= table.bucket_size:  # a full bucket may have turned some away
             return range(zone << bits, (zone + 1) << bits)
         return [
             position_of(each, prefix_bits_of(zone) + bits) for each in (table.own_key, *members)

@@ -95,6 +95,21 @@ seeds = 2
 nat = { fraction = 0.4, kind = "cone", timeout = 3 }
 attributes.site.choice = ["a", "b"]
 """
+OTHER_PROTOCOLS = """
+duration = 22
+nodes = { count = 6, join_over = 1 }
+events = [
+  { at = 5, over = 2, do = "lookup", count = 5 },
+  { at = 5, do = "put", keys = 3 },
+  { at = 7, do = "get", count = 3, zipf = 1 },
+  { at = 11, do = "kill", count = 1 },
+]
+[overlay]
+builtin = false
+services.ring = { module = "emulator.protocols.chord", class = "Chord" }
+services.store = { module = "emulator.protocols.chord_store", class = "ChordStore" }
+services.swim = { module = "emulator.protocols.swim", class = "Swim", fraction = 0.9 }
+"""
 SMALL = "duration = 5\nnodes = { count = 4, join_over = 1 }\n"
 COSTS = dict.fromkeys(("cpu_s", "peak_rss_mib"))
 
@@ -139,9 +154,10 @@ def raw_files(folder):
         (GRID_WITH_MATRIX, 2),
         (FLAWS_AND_PLUGINS, 2),
         (HARSH_NETWORK, 3),
+        (OTHER_PROTOCOLS, 2),
         (SMALL, 5),
     ],
-    ids=["events", "grid", "flaws", "harsh", "an idle rank"],
+    ids=["events", "grid", "flaws", "harsh", "bare", "an idle rank"],
 )
 def test_ranks_give_the_result_and_files_of_one_process(scenario, tmp_path, text, count):
     def play(folder, ranks=None):

@@ -83,7 +83,7 @@ def test_every_option_is_described():
 
 def test_every_shipped_scenario_is_listed():
     text = (DOCS / "emulator" / "scenarios.md").read_text("utf-8")
-    names = sorted(path.stem for path in (ROOT / "scenarios").glob("*.toml"))
+    names = sorted(path.stem for path in (ROOT / "scenarios").rglob("*.toml"))
     assert [name for name in names if f"`{name}`" not in text] == []
 
 

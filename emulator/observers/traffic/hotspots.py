@@ -65,15 +65,17 @@ class HotspotObserver:
         return _Reading(self._fleet.engine.now, host.node, kinds)
 
     def _rows(self, host: Host) -> list[_Row]:
-        tree, name = host.node.tree, as_text(host.name)
-        children = sum(len(vertex.slots) for vertex in tree.vertices.values())
+        name, role, children = as_text(host.name), "none", 0
+        if host.builtin:
+            role = host.node.tree.role
+            children = sum(len(vertex.slots) for vertex in host.node.tree.vertices.values())
         earlier = self._written.get(host), self._latest.get(host)
         readings = [each for each in earlier if each and each.node is host.node]
         if not readings or readings[0] is not earlier[0]:  # it has booted since its last row
             readings.insert(0, _Reading(host.up_since or 0, host.node, {}))
         self._written[host] = present = self._read(host)
         return [
-            (old.at / SECOND, new.at / SECOND, name, tree.role, children, kind_name(kind), growth)
+            (old.at / SECOND, new.at / SECOND, name, role, children, kind_name(kind), growth)
             for old, new in pairwise([*readings, present])
             for kind, count in new.kinds.items()
             if new.at > old.at and (growth := count - old.kinds.get(kind, 0))

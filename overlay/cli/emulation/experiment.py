@@ -26,9 +26,8 @@ SEEDS_MAX = 1000
 @click.option(
     "--seeds",
     type=click.IntRange(1, SEEDS_MAX),
-    default=1,
     metavar="N",
-    help="Repeat each run with seeds 1 to N, and give medians.",
+    help="Repeat each run with seeds 1 to N. Default: one, or a few where intervals are given.",
 )
 @click.option(
     "--nodes",
@@ -60,7 +59,7 @@ SEEDS_MAX = 1000
 @click.option("--json", "as_json", is_flag=True, help="Print the tables and results as JSON.")
 def command(
     name: str | None,
-    seeds: int,
+    seeds: int | None,
     sizes: tuple[int, ...],
     overrides: tuple[str, ...],
     jobs: int | None,
@@ -74,6 +73,7 @@ def command(
     if name not in EXPERIMENTS:
         raise InputError(f"{name}: no such experiment; {suggest(name, EXPERIMENTS)}")
     experiment = _resized(EXPERIMENTS[name], sizes) if sizes else EXPERIMENTS[name]
+    seeds = seeds or experiment.seeds
     with TemporaryDirectory(prefix="overlay-") as scratch:
         outcome = _conduct(experiment, out or Path(scratch), jobs, seeds, overrides)
     if as_json:

@@ -9,7 +9,6 @@ therefore is not its descendant.
 from collections.abc import Callable
 
 from overlay.core.contact import BOOT, Contact, hash_id, id_of, leads_willingly
-from overlay.core.endpoint import PATIENCE
 from overlay.core.runtime import SECOND
 from overlay.membership.service import Membership
 from overlay.tree.alternatives.neighbourhood import Beacon, Neighbourhood, Row
@@ -88,7 +87,8 @@ class Gap(Rooted):
         if old and self._is_child(old) and not self._is_child(new):
             self._drop(id_of(old.contact))
             # The children of a dead host may find out well after we have.
-            self._unsettle(MOVE_TIME if new else 2 * self._settings.period + PATIENCE)
+            patience = self._endpoint.round_trips.patience
+            self._unsettle(MOVE_TIME if new else 2 * self._settings.period + patience)
         if new:
             self._highest_sequence = max(self._highest_sequence, new.beacon.highest_sequence)
         if not self._is_root:
