@@ -207,7 +207,8 @@ class HandOver(Procedure[None]):
             yield from hand_off.attempt(not attempts, shunned)
             # A replica that has not said that it is leaving may be staying, out of our reach.
             is_last = all(
-                each.status >= Status.LEAVING or not each.is_replica for each in neighbours
+                each.status >= Status.LEAVING or not (each.is_replica or each.has_asked)
+                for each in neighbours
             )
             if not self._pending or (is_last and not hand_off.found_stayers):
                 return
