@@ -396,6 +396,8 @@ class AntiEntropy:
         if neighbour := self._hear(sender, compare.profile):
             neighbour.has_asked = True
         wanted = list(ReplicaRange(id_of(sender), compare.profile.counts).select(self._store))
+        if compare.profile.status is Status.JOINING:  # those that displaced us have our strays
+            wanted = list(self._neighbours.wanted.select(wanted))
         inherited = self._inheritance.range
         return Summary(
             self._inheritance.profile,

@@ -18,6 +18,8 @@ from overlay.dht.survey import PATIENCE, RETRY_PAUSE, TIMEOUT, Context, Search, 
 
 WIDTH_MIN = 4
 """Even with one replica, a search must be wide enough to get round a dead end."""
+HOLDERS_ENOUGH = 3
+"""With so many copies in hand, a read that cannot be sure does not hold out for more."""
 NEARBY = 30 * MILLISECOND
 SLOW_FOR = SECOND
 """How long a read that is not sure waits for replies that are late."""
@@ -103,7 +105,7 @@ class Reading(Survey[T]):
         self._top_up()
         if self.awaited or (self._search and not self._search.done):
             return
-        if not self._search and (self.slow or self.silent or not self._is_named):
+        if not self._search and self._may_be_elsewhere():
             self._seek()
         elif not self.lingers():
             self.finish(self.conclude())
@@ -117,7 +119,8 @@ class Reading(Survey[T]):
         if self.slow and self.runtime.now < self.began + SLOW_FOR:
             self.call_by(self.began + SLOW_FOR)
             return True
-        return self.wait_for_settling()
+        has_enough = (self.slow or self.silent) and self._holders() >= HOLDERS_ENOUGH
+        return not has_enough and self.wait_for_settling()
 
     def entries(self) -> list[Entry]:
         """As they are now, for some may have expired while it waited."""
@@ -134,6 +137,15 @@ class Reading(Survey[T]):
         self._search = None  # it refers back to us
         for answer in (*self.answers.values(), *self._bodies()):
             answer.entries = None  # a late timer keeps this read in memory, but not its values
+
+    def _holders(self) -> int:
+        return sum(answer.entries != [] for answer in self.answers.values())
+
+    def _may_be_elsewhere(self) -> bool:
+        """Whether nodes that nobody has named may hold the key, as after a mass failure."""
+        if not self._is_named:
+            return True
+        return bool(self.slow or self.silent) and self._holders() < HOLDERS_ENOUGH
 
     def _bodies(self) -> list[Answer]:
         return [answer for answer, _ in self._fetched.values()]
