@@ -210,11 +210,11 @@ class AntiEntropy:
                     self._prompt(self._random.sample(sources, SOURCES))
 
     def _probe(self) -> None:
-        now = self._runtime.now
+        now, admitted = self._runtime.now, Status.ADMITTED
         unsettled = [
             each
             for each in self._neighbours
-            if each.silent_since is not None or each.status is not Status.ADMITTED
+            if each.silent_since is not None or each.status is not admitted
         ]
         if unsettled and now >= self._probe_at:
             self._probe_at = now + PROBE_EVERY
@@ -242,6 +242,20 @@ class AntiEntropy:
         for each in neighbours:
             self._prompted[each] = max(cause, self._prompted.get(each, cause))
         self.wake()
+
+    def _candidates(self) -> list[Neighbour]:
+        """Those that could be due, nearest first. Between rounds, few are."""
+        own_id, prompted = self._membership.table.own_key, self._prompted
+        if self._inheritance.round_began is not None:
+            return self._neighbours.nearest(own_id)
+        unsettled = [
+            each
+            for each in self._neighbours
+            if each in prompted
+            or not each.is_staying
+            or (each.tried_at == NEVER and not each.has_asked)
+        ]
+        return sorted(unsettled, key=lambda each: each.id ^ own_id)
 
     def _is_due(self, neighbour: Neighbour) -> bool:
         inheritance, now = self._inheritance, self._runtime.now
@@ -274,7 +288,7 @@ class AntiEntropy:
             self._alarm.set_by(self._fetch_at)
             return
         room = (SCOUTS if self._is_lost else EXCHANGES_MAX) - len(self._exchanges)
-        for each in neighbours.nearest(self._membership.table.own_key):
+        for each in self._candidates():
             if room > 0 and each not in self._exchanges and self._is_due(each):
                 room -= 1
                 self._exchanges[each] = exchange = Exchange(

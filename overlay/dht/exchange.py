@@ -7,9 +7,7 @@ only end sooner than its original.
 """
 
 from collections.abc import Callable, Iterable
-from functools import reduce
 from itertools import islice
-from operator import xor
 
 from overlay.core.contact import Contact, id_of
 from overlay.core.endpoint import Endpoint
@@ -26,7 +24,10 @@ WRITE_TIME_MAX = 2 * SECOND
 
 
 def digest(entries: Iterable[Held]) -> int:
-    return reduce(xor, (held.fingerprint for held in entries), 0)
+    total = 0
+    for held in entries:
+        total ^= held.fingerprint
+    return total
 
 
 def answer_pull(store: Store, now: int, sender: Contact, pull: Pull) -> Pulled:

@@ -8,13 +8,14 @@ those of any farther bucket that is too small to hold its own keys. They are lea
 routing table, from their own requests, and from each other's introductions.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
 from cachetools import FIFOCache
 
-from overlay.core.contact import BOOT, ID_BITS, Contact, id_of, incarnation_of, is_guest
+from overlay.core.contact import BOOT, ID_BITS, Contact, id_of, incarnation_of, is_guest, shared
 from overlay.dht.messages import TAG, Compare, Introduction, Profile, Status
 from overlay.dht.ranges import ReplicaRange
 from overlay.membership.service import Membership
@@ -25,6 +26,7 @@ FULL_MIN = 20
 NEIGHBOURS_MAX = 512
 DEPARTED_MAX = 512
 _STATUS_BYTES = [bytes([status]) for status in Status]
+_JOINING, _ADMITTED, _LEAVING = Status  # reading a member from its class is slow
 
 
 @dataclass(slots=True, eq=False)
@@ -46,9 +48,17 @@ class Neighbour:
     drained: bool = False
     """We have fetched from it since it began to leave, and so stopped taking writes."""
 
+    tag: bytes = b""
+    """Stands for its boot and status in a `Compare`."""
+
+    def update(self, contact: Contact, status: Status) -> None:
+        """The only way in which those two may change."""
+        self.contact, self.status = shared(contact), status
+        self.tag = shared(contact[TAG] + _STATUS_BYTES[status])
+
     @property
     def is_staying(self) -> bool:
-        return self.silent_since is None and self.status < Status.LEAVING
+        return self.silent_since is None and self.status is not _LEAVING
 
     @property
     def is_stranger(self) -> bool:
@@ -62,12 +72,8 @@ class Neighbour:
     def is_replica(self) -> bool:
         """Whether it counts towards majorities. A silent node does, if it possibly could."""
         if self.silent_since is None:
-            return self.status is Status.ADMITTED
-        return self.has_asked or self.status is not Status.JOINING
-
-    @property
-    def tag(self) -> bytes:
-        return self.contact[TAG] + _STATUS_BYTES[self.status]
+            return self.status is _ADMITTED
+        return self.has_asked or self.status is not _JOINING
 
 
 class Neighbours:
@@ -79,7 +85,7 @@ class Neighbours:
         self._full = max(replicas, FULL_MIN)
         self.by_id: dict[int, Neighbour] = {}
         self.radius = ID_BITS
-        self._close = 1 << ID_BITS
+        self._close: int | None = 1 << ID_BITS
         """The distance within which lie the nearest few, be they replicas yet or not."""
         self.wanted = ReplicaRange(own_id, b"")
         """What this node should hold: its range among the live replicas."""
@@ -120,7 +126,7 @@ class Neighbours:
             return None
         if neighbour := self._add(contact):
             self._rebind(neighbour, contact)
-            neighbour.status = max(neighbour.status, profile.status)
+            neighbour.update(contact, max(neighbour.status, profile.status))
         return neighbour
 
     def learn(self, introductions: Iterable[Introduction], is_joining: bool) -> None:
@@ -136,7 +142,7 @@ class Neighbours:
             neighbour.is_introduced = True
             same_boot = neighbour.contact[BOOT] == each.contact[BOOT]
             limit = Status.LEAVING if same_boot else Status.ADMITTED
-            neighbour.status = max(neighbour.status, min(each.status, limit))
+            neighbour.update(neighbour.contact, max(neighbour.status, min(each.status, limit)))
 
     def recall(self, replicas: Iterable[Contact]) -> None:
         """Take back those of an earlier boot."""
@@ -149,14 +155,21 @@ class Neighbours:
         """
         asker_id, known, crowded = id_of(asker), compare.known, compare.crowded
         most = 3 * self._full
-        return [
-            Introduction(each.contact, each.status, not each.is_heard)
-            for rank, each in enumerate(self.nearest(asker_id))
-            if (each.status is not Status.JOINING or (each.has_asked and rank < most))
+        unknown = [
+            each
+            for each in self
+            if known.find(each.tag) < 0  # `in` would first try to read the tag as a number
+            and (each.status is not _JOINING or each.has_asked)
             and each.id != asker_id
             and not crowded >> (each.id ^ asker_id).bit_length() - 1 & 1
-            and each.tag not in known
-        ][:most]
+        ]
+        if unknown and len(self) > most:
+            far = set(self.nearest(asker_id)[most:])
+            unknown = [each for each in unknown if each.status is not _JOINING or each not in far]
+        unknown.sort(key=lambda each: each.id ^ asker_id)
+        return [
+            Introduction(each.contact, each.status, not each.is_heard) for each in unknown[:most]
+        ]
 
     def compare(self, profile: Profile) -> Compare:
         proven = (each for each, proof in self._crowded.items() if proof and each > self.radius)
@@ -176,13 +189,15 @@ class Neighbours:
     def review(self) -> None:
         """Work out the radius and the ranges, and take from the routing table what lies within."""
         live, assigned = [0] * (ID_BITS + 1), [0] * (ID_BITS + 1)
-        unasked = set()
-        for each in self:
-            bucket = (each.id ^ self._own_id).bit_length()
-            if each.is_replica:
+        own_id, unasked = self._own_id, set()
+        for each in self.by_id.values():
+            bucket = (each.id ^ own_id).bit_length()
+            if each.status is _ADMITTED and each.silent_since is None:
                 assigned[bucket] += 1
-                live[bucket] += each.silent_since is None
-            if each.is_stranger:
+                live[bucket] += 1
+            elif each.is_replica:
+                assigned[bucket] += 1
+            if not each.has_asked and each.is_stranger:
                 unasked.add(bucket)
         radius, full = self.radius, self._full
         for bucket in [each for each in self._crowded if each <= radius or assigned[each]]:
@@ -191,24 +206,26 @@ class Neighbours:
                 del self._crowded[bucket]
         for bucket in self._crowded:
             live[bucket] = assigned[bucket] = max(assigned[bucket], full)
-        totals = enumerate(accumulate(live))
-        self.radius = radius = next((bucket for bucket, total in totals if total >= full), ID_BITS)
+        self.radius = radius = min(bisect_left(list(accumulate(live)), full), ID_BITS)
         for bucket in range(radius + 1, ID_BITS + 1):
             if bucket not in self._crowded and not (assigned[bucket] and live[bucket] < full):
                 self._crowded[bucket] = bool(assigned[bucket])
                 live[bucket] = assigned[bucket] = full
-        self.wanted = ReplicaRange.of(self._own_id, live, full)
-        self.assigned = ReplicaRange.of(self._own_id, assigned, full)
+        self.wanted = ReplicaRange.of(own_id, live, full)
+        self.assigned = self.wanted if live == assigned else ReplicaRange.of(own_id, assigned, full)
         self._prune()
         self._scan_table()
-        distances = sorted(map(self._own_id.__xor__, self.by_id))
-        self._close = distances[full] if len(distances) > full else 1 << ID_BITS
+        self._close = None
 
     def is_close(self, neighbour: Neighbour) -> bool:
+        if self._close is None:
+            distances = sorted(map(self._own_id.__xor__, self.by_id))
+            self._close = distances[self._full] if len(distances) > self._full else 1 << ID_BITS
         return neighbour.id ^ self._own_id < self._close
 
     def _prune(self) -> None:
-        for node_id in [each for each in self.by_id if (each ^ self._own_id) >> self.radius]:
+        own_id, radius = self._own_id, self.radius
+        for node_id in [each for each in self.by_id if (each ^ own_id) >> radius]:
             if self._table.bucket_of(node_id) in self._crowded:
                 del self.by_id[node_id]
 
@@ -231,11 +248,14 @@ class Neighbours:
         if node_id not in self.by_id:
             if node_id == self._own_id or is_guest(contact) or len(self) >= NEIGHBOURS_MAX:
                 return None
-            self.by_id[node_id] = Neighbour(node_id, contact, self._runtime.now)
+            added = Neighbour(shared(node_id), contact, self._runtime.now)
+            added.update(contact, _JOINING)
+            self.by_id[added.id] = added
         return self.by_id[node_id]
 
     def _rebind(self, neighbour: Neighbour, contact: Contact) -> None:
         if neighbour.contact[BOOT] != contact[BOOT]:
-            neighbour.status = min(neighbour.status, Status.ADMITTED)
             neighbour.tried_at, neighbour.drained = NEVER, False
-        neighbour.contact = contact
+            neighbour.update(contact, min(neighbour.status, _ADMITTED))
+        elif neighbour.contact != contact:
+            neighbour.update(contact, neighbour.status)

@@ -7,36 +7,26 @@ a peer precisely which keys we want.
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import compress, zip_longest
+from itertools import accumulate, zip_longest
 
 from msgspec import Struct
 
 from overlay.core.contact import ID_BITS
 from overlay.dht.store import Held
 
-_RANKS_MAX = 128
 
+@lru_cache(maxsize=2048)
+def _weights(counts: bytes) -> tuple[int, int]:
+    """Numbers for which `(distance * copies & mask).bit_count()` is the rank at that distance.
 
-@lru_cache(maxsize=1 << 14)
-def _bits(number: int, width: int) -> bytes:
-    """One byte for each bit, highest first."""
-    return bytes(number >> shift & 1 for shift in reversed(range(width)))
-
-
-class _Ranks(dict[int, int]):
-    """The rank at each distance, cut to as many bits as there are counts; filled on demand."""
-
-    def __init__(self, counts: bytes) -> None:
-        self._counts = counts
-
-    def __missing__(self, distance: int) -> int:
-        if len(self) >= _RANKS_MAX:
-            self.clear()
-        self[distance] = rank = sum(compress(self._counts, _bits(distance, len(self._counts))))
-        return rank
-
-
-_ranks = lru_cache(maxsize=2048)(_Ranks)
+    Multiplying lays copies of the distance side by side, and the mask keeps each bucket's bit in as
+    many of them as the bucket has nodes. The distance is first cut to one bit for each count.
+    """
+    width = len(counts)
+    runs = list(
+        accumulate((1 << width * copy for copy in range(max(counts, default=0))), initial=0)
+    )
+    return runs[-1], sum(runs[count] << bit for bit, count in enumerate(reversed(counts)) if count)
 
 
 class ReplicaRange(Struct, frozen=True, gc=False):
@@ -61,14 +51,16 @@ class ReplicaRange(Struct, frozen=True, gc=False):
 
     def rank(self, key_id: int) -> int:
         """How many nodes are nearer to a key than the owner."""
-        return _ranks(self.counts)[(key_id ^ self.owner) >> ID_BITS - len(self.counts)]
+        copies, mask = _weights(self.counts)
+        return (((key_id ^ self.owner) >> ID_BITS - len(self.counts)) * copies & mask).bit_count()
 
     def select(self, entries: Iterable[Held], inside: bool = True) -> Iterator[Held]:
         """The entries of which the owner is a replica; or else the others."""
         owner, free_bits = self.owner, ID_BITS - len(self.counts)
-        ranks = _ranks(self.counts)
+        copies, mask = _weights(self.counts)
         for held in entries:
-            if (ranks[(held.slot[0] ^ owner) >> free_bits] < held.entry.replicas) is inside:
+            rank = (((held.slot[0] ^ owner) >> free_bits) * copies & mask).bit_count()
+            if (rank < held.entry.replicas) is inside:
                 yield held
 
     def count(self, bucket: int) -> int:

@@ -5,6 +5,7 @@ converge in whatever order they hear of them. A lifetime is always time left, ne
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Annotated, NamedTuple, TypeAlias
 
 from msgspec import Meta, Struct, structs
@@ -135,6 +136,7 @@ class Entry(Struct, array_like=True, frozen=True, gc=False):
 Batch = Annotated[list[Entry], Meta(max_length=BATCH_ENTRIES_MAX)]
 
 
+@lru_cache(maxsize=4096)
 def make_slot(namespace: str, key: str, sub: str) -> Slot:
     key_id = hash_id(key if namespace == HOSTS.name else f"{namespace}\0{key}")
     return key_id, namespace, key, sub

@@ -94,7 +94,7 @@ class Store:
 
     def after(self, slot: Slot | None, until: Slot | None = None) -> Iterator[Held]:
         """What follows a slot, in order, up to and including `until`. None is no bound."""
-        return (self._held[self._slots[index]] for index in self._span(slot, until))
+        return map(self._held.__getitem__, map(self._slots.__getitem__, self._span(slot, until)))
 
     def middle(self, after: Slot, until: Slot | None) -> Slot | None:
         """The slot halfway through a span, unless that is empty."""
