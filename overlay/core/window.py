@@ -26,7 +26,7 @@ class Window:
         self.is_open = True
         self._endpoint = endpoint
         self._peer = peer
-        self._on_done = on_done
+        self._on_done: Callable[[bool], object] = on_done
         self._jobs: deque[Job] = deque()
         self._running = 0
         self._width = WIDTH_AT_FIRST
@@ -48,7 +48,8 @@ class Window:
         if self.is_open:
             self.is_open = False
             self._jobs.clear()
-            self._on_done(succeeded)
+            on_done, self._on_done = self._on_done, bool  # or its owner and it would form a cycle
+            on_done(succeeded)
 
     def narrow(self) -> None:
         self._width = max(self._width // 2, 1)

@@ -20,6 +20,7 @@ from overlay.dht.absence import Absence
 from overlay.dht.exchange import Fetch, answer_pull, digest
 from overlay.dht.inheritance import JOINING, LEASE, LEAVING, Inheritance
 from overlay.dht.messages import (
+    LISTED_MAX,
     Announce,
     Behind,
     Compare,
@@ -278,6 +279,10 @@ class AntiEntropy:
         return neighbour.is_stranger or neighbour.is_replica
 
     @property
+    def _is_idle(self) -> bool:
+        return self._inheritance.round_began is None and self._inheritance.is_steady
+
+    @property
     def _is_lost(self) -> bool:
         """It knows no replica yet. The first will show which nodes are worth asking."""
         return self._inheritance.state is JOINING and self._neighbours.wanted.size == 1
@@ -325,14 +330,22 @@ class AntiEntropy:
     def _fetch_next(self) -> None:
         while self._to_fetch and self._fetches < self._fetches_max:
             exchange = self._to_fetch.popleft()
-            summary = exchange.summary
-            if summary.digest in (0, self._digest(exchange, summary.profile.counts)):
+            if self._has_all(exchange):
                 self._conclude(exchange)
             else:
                 self._fetches += 1
                 wanted = exchange.compared & self._neighbours.wanted
                 on_done = partial(self._on_fetched, exchange)
                 Fetch(self._endpoint, self._store, exchange.contact, wanted, on_done)
+
+    def _has_all(self, exchange: Exchange) -> bool:
+        """Whether the summary shows that there is nothing to fetch."""
+        summary = exchange.summary
+        if summary.fingerprints is not None:
+            return {held.fingerprint for held in self._store}.issuperset(summary.fingerprints)
+        return not summary.digest or summary.digest == self._digest(
+            exchange, summary.profile.counts
+        )
 
     def _on_fetched(self, exchange: Exchange, fetch: Fetch) -> None:
         if fetch.succeeded:
@@ -386,7 +399,9 @@ class AntiEntropy:
         before = self._neighbours.by_id.get(id_of(contact))
         status = before and before.status
         neighbour = self._neighbours.hear(contact, profile)
-        if status is not (neighbour and neighbour.status):
+        if status is None and profile.status is Status.JOINING and self._is_idle:
+            self._alarm.set_by(self._runtime.now + PROBE_EVERY)  # it changes no range as yet
+        elif status is not (neighbour and neighbour.status):
             self.wake()
         if neighbour and neighbour.silent_since is not None and neighbour not in self._exchanges:
             self._prompt([neighbour])  # only its reply shows that the way works in both directions
@@ -413,6 +428,7 @@ class AntiEntropy:
         if compare.profile.status is Status.JOINING:  # those that displaced us have our strays
             wanted = list(self._neighbours.wanted.select(wanted))
         inherited = self._inheritance.range
+        lists = compare.profile.status is Status.JOINING and 0 < len(wanted) <= LISTED_MAX
         return Summary(
             self._inheritance.profile,
             digest(wanted),
@@ -420,6 +436,7 @@ class AntiEntropy:
             digest(inherited.select(wanted)),
             self._neighbours.introductions(sender, compare),
             self.absence.served,
+            [held.fingerprint for held in wanted] if lists else None,
         )
 
     def _on_pull(self, sender: Contact, pull: Pull) -> Pulled:

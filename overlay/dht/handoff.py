@@ -16,7 +16,7 @@ from overlay.core.window import Job, Window
 from overlay.core.wire import Malformed, expect
 from overlay.dht.inheritance import JOINING, LEAVING
 from overlay.dht.messages import Answer, Deliver, Offer, Read, Scope, Status, Verdict, Wanted
-from overlay.dht.neighbours import Neighbours
+from overlay.dht.neighbours import FULL_MIN, Neighbours
 from overlay.dht.records import Slot, take_batch
 from overlay.dht.store import Held, Store
 from overlay.dht.survey import Context, Search
@@ -82,16 +82,20 @@ class Push(Operation[None]):
 
 
 class FindStayers(Operation[None]):
-    """Searches ever more widely around a key, until it has found enough nodes that are staying."""
+    """Searches ever more widely around a key, until it has found enough nodes that are staying.
 
-    def __init__(self, context: Context, slot: Slot) -> None:
+    If it `trusts`, it ends as soon as an in-sync replica has named enough of them.
+    """
+
+    def __init__(self, context: Context, slot: Slot, trusts: bool) -> None:
         super().__init__(context.membership.runtime, ATTEMPT_TIMEOUT)
         self.stayers: dict[int, Contact] = {}
         self.key_id = slot[0]
         self.bits = ID_BITS
         """It has heard all the live nodes whose ids differ from the key's in no higher bit."""
         self._context = context
-        self._question = Read(slot, 1, Scope.VERSION, 1, b"")
+        self._trusts = trusts
+        self._question = Read(slot, FULL_MIN if trusts else 1, Scope.VERSION, 1, b"")
         self._seek(WIDTH_AT_FIRST)
 
     def on_end(self) -> None:
@@ -105,7 +109,14 @@ class FindStayers(Operation[None]):
         self._search.start()
 
     def _on_answer(self, peer: Contact, answer: Answer) -> None:
-        if not answer.role.leaving and id_of(peer) != self._context.membership.table.own_key:
+        table = self._context.membership.table
+        named = table.unpack(answer.others or b"") if self._trusts and answer.role.in_sync else []
+        if len(named) > SUCCESSORS:
+            self.stayers = {id_of(each): each for each in (peer, *named)}
+            self.bits = max(each ^ self.key_id for each in self.stayers).bit_length() - 1
+            self.stayers.pop(table.own_key, None)
+            self.finish(None)
+        elif not answer.role.leaving and id_of(peer) != table.own_key:
             self.stayers[id_of(peer)] = peer
 
     def _on_found(self, nearest: list[Contact]) -> None:
@@ -152,7 +163,8 @@ class HandOff:
             if not rest:
                 break
             step = -(-len(rest) // min(searches**2, SEARCHES_MAX))
-            for search in [FindStayers(self._context, each.slot) for each in rest[::step]]:
+            slots = [each.slot for each in rest[::step]]
+            for search in [FindStayers(self._context, slot, trusts_neighbours) for slot in slots]:
                 yield search
                 willing = {key: each for key, each in search.stayers.items() if key not in shunned}
                 self.found_stayers |= bool(search.stayers)
@@ -170,7 +182,10 @@ class HandOff:
     ) -> None:
         for held in entries:
             key_id, wanted = held.slot[0], min(held.entry.replicas, SUCCESSORS)
-            nearest = sorted(stayers, key=key_id.__xor__)[:wanted]
+            nearest = sorted(stayers, key=key_id.__xor__)[: max(wanted, held.entry.replicas // 2)]
+            if not self._is_leaving:  # the replicas have it already, so ask as few as will do
+                nearest.sort(key=lambda each: stayers[each] not in parcels)
+            del nearest[wanted:]
             self.found_stayers |= bool(nearest)
             nearer = [each for each in nearest if each ^ key_id < self._own_id ^ key_id]
             if self._is_leaving or len(nearer) == wanted:

@@ -38,6 +38,8 @@ SHORTFALL_SHARE = 5
 """A round is costly, so it waits until more than one replica in so many has gone."""
 EVIDENCE_TIME = 5 * SECOND
 """A node that has just joined hears of the quorum within this."""
+EVIDENCE_LAG = 2 * SECOND
+"""Evidence comes unasked within this, as a rule. If every node asked, the voters would be swamped."""
 
 
 class Quorum(Protocol):
@@ -174,6 +176,7 @@ class Inheritance:
             return False
         now = self._runtime.now
         times = [self.write_off_at(each) for each in self._neighbours]
+        times = [when for when in times if when is not None and when + EVIDENCE_LAG <= now]
         if self._first_doubt is not None:
             times.append(self._first_doubt + LEASE // 2)
         if self.state is JOINING:

@@ -12,6 +12,7 @@ from overlay.dht.records import BATCH_ENTRIES_MAX, Batch, Entry, Replicas, Slot,
 from overlay.dht.settings import REPLICAS_MAX
 
 FINGERPRINTS_MAX = 1024
+LISTED_MAX = 100
 INTRODUCTIONS_MAX = 3 * REPLICAS_MAX
 TROUBLE_CHARACTERS_MAX = 500
 
@@ -131,6 +132,9 @@ class Summary(Message, tag=39):
     introductions: Annotated[list[Introduction], Meta(max_length=INTRODUCTIONS_MAX)]
     served: Unsigned
     """For how long the sender, or those it took over from, has been in service."""
+    fingerprints: Annotated[list[Natural], Meta(max_length=LISTED_MAX)] | None = None
+    """Those behind `digest`, if they are few and the asker is joining. Its digest seldom matches,
+    as the sender keeps for a while the entries that newcomers have displaced it from."""
 
 
 class Pull(Message, tag=40):
