@@ -39,7 +39,7 @@ SHORTFALL_SHARE = 5
 EVIDENCE_TIME = 5 * SECOND
 """A node that has just joined hears of the quorum within this."""
 EVIDENCE_LAG = 2 * SECOND
-"""Evidence comes unasked within this, as a rule. If every node asked, the voters would be swamped."""
+"""Evidence comes unasked within this, as a rule. All nodes asking would swamp the voters."""
 
 
 class Quorum(Protocol):

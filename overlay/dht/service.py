@@ -72,6 +72,13 @@ class Dht:
         anti_entropy.on_step.append(strays.check_if_narrowed)
         self.clock.on_first_contact.append(self._on_first_contact)
 
+    @property
+    def is_growing(self) -> bool:
+        """Whether this node, or a neighbour, has yet to inherit its range."""
+        return self.inheritance.state is JOINING or any(
+            each.status is Status.JOINING and each.is_staying for each in self.neighbours
+        )
+
     def put(
         self,
         key: str,

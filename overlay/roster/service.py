@@ -31,6 +31,8 @@ UP, LEFT, FAILED = b"up", b"left", b"failed"
 UNSEEN = b"unseen"
 """It failed while no live node was watching, so nobody knows when."""
 _NEWS = {UP: "joined", LEFT: "left", FAILED: "failed", UNSEEN: "failed"}
+ENLIST_WAIT = 250 * MILLISECOND
+ENLIST_WAITS_MAX = 16
 LISTED_MAX = 700
 """With the longest names, this many still fit in one message."""
 NAMED_MAX = 10
@@ -79,8 +81,9 @@ class Roster:
 
     def start(self, enlists: bool) -> None:
         """A node that does not enlist is never listed as missing, but still lists others."""
-        self._enlists = enlists
         membership = self._membership
+        if enlists:
+            membership.on_joined.append(partial(self._enlist, ENLIST_WAITS_MAX))
         self._tree.vertices.keep(self._counter)
         self._dht.store.on_change.append(self._on_record)
         membership.on_joined.append(self._review_soon)
@@ -151,6 +154,14 @@ class Roster:
             nearest[0] if nearest and id_of(nearest[0]) ^ key_id < table.own_key ^ key_id else None
         )
 
+    def _enlist(self, waits: int) -> None:
+        """Amid many joins a record would be written to the wrong hosts, and moved many times."""
+        if waits and self._dht.is_growing:
+            self._runtime.call_at(self._runtime.now + ENLIST_WAIT, partial(self._enlist, waits - 1))
+        else:
+            self._enlists = True
+            self._review_soon()
+
     def _review_soon(self) -> None:
         self._review_alarm.set_by(self._runtime.now + GATHER_CHANGES)
 
@@ -172,7 +183,10 @@ class Roster:
             self._tree.vertices.resample(urgent=False)
 
     def _is_ward(self, name: str, entry: Entry) -> bool:
-        return name != self._name and self._heir(entry.slot[0]) is None
+        table, key_id = self._membership.table, entry.slot[0]
+        if table.sizes[table.bucket_of(key_id)]:  # any contact in that bucket is nearer
+            return False
+        return name != self._name and self._heir(key_id) is None
 
     def _attest(self, name: str, entry: Entry) -> bytes | None:
         """Note a departure in the host's record, unless it is there. None while it is unsure."""
