@@ -132,12 +132,14 @@ class _Case:
         self._asked = {self.suspect[BOOT], self._endpoint.me[BOOT]}
         self._awaited: dict[bytes, Contact] = {}
         self._answers_due = self._runtime.now
-        self._batch = batch
         self._denials: set[int] = set()
         self._denials_wanted = DENIALS_AMID_RELAYS if relays else DENIALS
-        self._confirmed = False
+        self._confirmed = self._endpoint.has_failed(self.suspect)
+        """Somebody has held a full hearing lately, so one more denial will do."""
+        self._batch = 1 if self._confirmed and self._first_hearing else batch
         # The suspect's nearest neighbour speaks for the fleet, so it looks for even a sole relay.
-        self._thorough = len(others) <= SMALL_FLEET or self._detector.is_heir(self.suspect)
+        speaks_for_all = len(others) <= SMALL_FLEET or self._detector.is_heir(self.suspect)
+        self._thorough = speaks_for_all and not self._confirmed
 
     def take_turn(self) -> None:
         """Try the direct way again, and ask more witnesses in place of those that are silent."""
