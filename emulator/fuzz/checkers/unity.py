@@ -6,7 +6,7 @@ partition were wiped, and restarted with seeds of their own. Each group is then 
 
 from emulator.fleet import Host
 from emulator.fuzz.checkers import Checker, Group, Stage
-from overlay.core.contact import ADDRESS, Address, id_of
+from overlay.core.contact import ADDRESS, Address, Contact, id_of
 
 
 class Unity(Checker):
@@ -19,9 +19,12 @@ class Unity(Checker):
         """The contacts that each host's node has dropped, other than for a goodbye."""
 
     def watch(self, host: Host) -> None:
-        self._lost[host] = lost = set()
-        host.node.membership.on_removed.append(lambda contact: lost.add(contact[ADDRESS]))
-        host.node.membership.on_left.append(lambda contact: lost.discard(contact[ADDRESS]))
+        self._lost[host] = lost = set[Address]()
+        membership, leavers = host.node.membership, set[Contact]()
+        membership.on_left.append(leavers.add)
+        membership.on_removed.append(
+            lambda peer: lost.update(() if peer in leavers else [peer[ADDRESS]])
+        )
 
     def unmet(self, group: Group) -> str | None:
         nodes = {id_of(host.node.endpoint.me): host.node for host in group}
