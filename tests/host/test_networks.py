@@ -128,30 +128,10 @@ def test_nodes_find_each_other_by_mdns(network):
     agree([network.host(f"h{n}", f"10.9.0.{n}/24").start_node("--mdns") for n in (1, 2)])
 
 
-def behind_router(network, label, number):
-    """A host on a private network, whose router gives each of its flows a random port."""
-    router, home = (
-        network.host(f"r{label}", f"203.0.113.{number}/24"),
-        network.add_switch(f"s{label}"),
-    )
-    network.plug(router, "eth1", "192.168.1.1/24", home)
-    inside = network.host(label, "192.168.1.2/24", home)
-    inside.ip("route add default via 192.168.1.1")
-    router.run("tee", "/proc/sys/net/ipv4/ip_forward", input="1")
-    router.firewall("""
-        table ip nat {
-            chain outward {
-                type nat hook postrouting priority 100
-                oifname eth0 masquerade fully-random
-            }
-        }""")
-    return inside
-
-
 def test_hosts_behind_nat_need_no_forwarded_port_even_towards_each_other(network):
     public = network.host("out", "203.0.113.1/24").start_node()
     hidden = [
-        behind_router(network, label, number).start_node("--join", "203.0.113.1:7400")
+        network.behind_nat(label, f"203.0.113.{number}/24").start_node("--join", "203.0.113.1:7400")
         for label, number in (("a", 2), ("b", 3))
     ]
     agree([public, *hidden])

@@ -117,6 +117,22 @@ class Network:
         self.plug(host, "eth0", address, switch or self.switch)
         return host
 
+    def behind_nat(self, label, public_address):
+        """A host on a private network, whose router gives each of its flows a random port."""
+        router, home = self.host(f"r{label}", public_address), self.add_switch(f"s{label}")
+        self.plug(router, "eth1", "192.168.1.1/24", home)
+        inside = self.host(label, "192.168.1.2/24", home)
+        inside.ip("route add default via 192.168.1.1")
+        router.run("tee", "/proc/sys/net/ipv4/ip_forward", input="1")
+        router.firewall("""
+            table ip nat {
+                chain outward {
+                    type nat hook postrouting priority 100
+                    oifname eth0 masquerade fully-random
+                }
+            }""")
+        return inside
+
     def add_switch(self, label):
         switch = self.add(label)
         switch.ip("link add name bridge0 up type bridge mcast_snooping 0")
