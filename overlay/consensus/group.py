@@ -85,9 +85,14 @@ class Group:
 
         return Poll(self.book, hosts, request, is_over, contacts=contacts, timeout=timeout)
 
-    def hail(self, contacts: Iterable[Contact], purpose: Purpose = Purpose.GOSSIP) -> Poll:
+    def hail(
+        self,
+        contacts: Iterable[Contact],
+        purpose: Purpose = Purpose.GOSSIP,
+        timeout: int = POLL_TIMEOUT,
+    ) -> Poll:
         by_id = {id_of(contact): contact for contact in contacts}
-        return self.ask(by_id, Hail(self.view, purpose), contacts=by_id)
+        return self.ask(by_id, Hail(self.view, purpose), contacts=by_id, timeout=timeout)
 
 
 def ids(voters: Iterable[Voter]) -> list[int]:

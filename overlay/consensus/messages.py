@@ -65,6 +65,8 @@ class Purpose(IntEnum):
     """The sender is reviewing the voters, so the receiver need not."""
     INVITE = 2
     """The receiver is about to become a voter, and should not leave before it has."""
+    CONFIRM = 3
+    """The sender is waiting for fresh evidence of the majority, and will ask again."""
 
 
 class Hail(Message, tag=86):

@@ -2,7 +2,10 @@
 
 The evidence comes down the tree, in the census. While the tree does not vouch for a majority,
 nodes gossip their views and the age of their evidence, which begins with a voter's review.
-No write relies on any of this: it asks the voters themselves.
+No vote relies on any of this.
+
+After a mass failure, every node wants fresher evidence at once. So in a large fleet only the voters
+call the roll. Any other node asks one that is nearer to them, which asks on for all of them.
 """
 
 from contextlib import suppress
@@ -10,13 +13,14 @@ from functools import partial
 
 from overlay.consensus.census import NOBODY, Attendance, Census, attendance_of, decode_view
 from overlay.consensus.group import Group, count_present, ids, presences
-from overlay.consensus.messages import Hail
-from overlay.consensus.poll import POLL_TIMEOUT, Poll
+from overlay.consensus.messages import Hail, Purpose
+from overlay.consensus.poll import POLL_TIMEOUT, Poll, Replies
 from overlay.consensus.view import View
+from overlay.core.contact import Contact, id_of
 from overlay.core.errors import Unreachable
 from overlay.core.listeners import Listeners
 from overlay.core.operation import Operation
-from overlay.core.procedure import Procedure, Steps, result_of
+from overlay.core.procedure import Procedure, Sleep, Steps, result_of
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm
 from overlay.core.wire import Malformed
 from overlay.membership.nearest import Nearest
@@ -28,8 +32,15 @@ SPARE_GOSSIPS = 4
 """Evidence reaches N nodes in about log2(N) rounds of gossip, and lasts for so many more."""
 GRACE_PERIODS = 4
 """How long the tree vouches for a majority, and how long it may take to count new voters."""
+CONFIRM_TIMEOUT = 30 * SECOND
 BRIEF_TIMEOUT = SECOND
 """How long a node that is cut off waits for the voters before it refuses a write."""
+DIRECT_FLEET_MAX = 200
+"""In a fleet of up to about this many, every node calls the roll itself."""
+GO_BETWEENS = 3
+ASK_AGAIN_AFTER = 100 * MILLISECOND
+SECOND_HAND_TIMEOUT = 4 * SECOND
+"""After one to three times this, a node that has had no evidence from others calls the roll."""
 FOUND_AFTER_REPLIES = 4
 """A node that may found a group first asks so many peers whether there is one."""
 
@@ -45,6 +56,10 @@ def describe_shortage(view: View, present: int) -> str:
         f"needs {view.majority} of the {len(view.voters)} voters, and has {present} within reach; "
         "if the others are gone for good, run `overlay forget --failed`"
     )
+
+
+def _shortage(view: View, present: int) -> NoQuorum:
+    return NoQuorum(f"no quorum: this {describe_shortage(view, present)}")
 
 
 class Quorum:
@@ -75,6 +90,7 @@ class Quorum:
         """When a majority was last found lacking, unless one has been seen since."""
         self._was_cut_off = True
         self._confirming: list[Operation[None]] = []
+        self._refreshing = False
         self._gossip = Alarm(self._runtime, self._on_gossip_due)
         self._gossip_after = GOSSIP_MIN
         self._replies_without_view = 0
@@ -110,16 +126,17 @@ class Quorum:
         return self._vouched_at is not None and self._vouched_at > since
 
     def confirm(self) -> Operation[None]:
-        """Ask the voters now, and fail with `NoQuorum` unless a majority answers.
-
-        Calls that overlap share one roll call.
-        """
-        confirming: Operation[None] = Operation(self._runtime, 2 * POLL_TIMEOUT)
+        """Get fresh evidence of a majority, or fail with `NoQuorum`. Overlapping calls share it."""
+        confirming: Operation[None] = Operation(self._runtime, CONFIRM_TIMEOUT)
         self._confirming.append(confirming)
-        if len(self._confirming) == 1:
-            roll_call = Procedure(self._runtime, confirming.timeout, self._call_roll())
-            roll_call.when_done(self._on_roll_called)
+        self.refresh()
         return confirming
+
+    def refresh(self) -> None:
+        """The same, for an asker that will look at `seen_at` later."""
+        if not self._refreshing:
+            self._refreshing = True
+            Procedure(self._runtime, CONFIRM_TIMEOUT, self._refresh()).when_done(self._on_refreshed)
 
     def note_roll_call(self, view: View, present: int, began: int) -> None:
         self.present = present
@@ -127,6 +144,31 @@ class Quorum:
             self._note_seen(began)
         elif not self.vouched:
             self._note_missed()
+
+    def _refresh(self) -> Steps[None]:
+        group, runtime, began = self._group, self._runtime, self._runtime.now
+        until = began + group.random.randrange(SECOND_HAND_TIMEOUT, 3 * SECOND_HAND_TIMEOUT)
+        peer = self._go_between()
+        while peer and runtime.now < until and not self.cut_off:
+            asked_at = runtime.now
+            patience = self._membership.endpoint.round_trip(peer) + 2 * ASK_AGAIN_AFTER
+            replies = yield from result_of(group.hail([peer], Purpose.CONFIRM, patience))
+            self._note_hearsay(asked_at, replies)
+            peer = peer if replies else self._go_between()
+            if self.seen_at is not None and self.seen_at >= began:
+                return
+            yield Sleep(runtime, max(ASK_AGAIN_AFTER // 2, (runtime.now - began) // 6))
+            if self.cut_off and group.view and self.present is not None:
+                raise _shortage(group.view, self.present)
+        yield from self._call_roll()
+
+    def _go_between(self) -> Contact | None:
+        table, point = self._membership.table, self.group
+        if point is None or self._group.in_sync or table.estimate_size() <= DIRECT_FLEET_MAX:
+            return None
+        nearest = table.nearest(point, GO_BETWEENS)
+        nearer = [each for each in nearest if id_of(each) ^ point < table.own_key ^ point]
+        return self._group.random.choice(nearer) if nearer else None
 
     def _call_roll(self) -> Steps[None]:
         group = self._group
@@ -142,17 +184,18 @@ class Quorum:
                 self.note_roll_call(view, present, began)
                 if present >= view.majority:
                     return
-                raise NoQuorum(f"no quorum: this {describe_shortage(view, present)}")
+                raise _shortage(view, present)
         raise NoQuorum(
             "no quorum: this needs 1 voter and has 0, as the fleet has none yet; start the first "
             "host in `join`, or if that is gone for good, run `overlay forget --failed`"
         )
 
-    def _on_roll_called(self, roll_call: Operation[None]) -> None:
+    def _on_refreshed(self, refresh: Operation[None]) -> None:
+        self._refreshing = False
         waiting, self._confirming = self._confirming, []
         for confirming in waiting:
-            if roll_call.error:
-                confirming.fail(roll_call.error)
+            if refresh.error:
+                confirming.fail(refresh.error)
             else:
                 confirming.finish(None)
 
@@ -166,10 +209,9 @@ class Quorum:
 
     def _ask_for_news(self, view: View) -> Steps[None]:
         """If the voters that we know have all been replaced, it is by the hosts next to them."""
-        nearest = yield from result_of(
-            Nearest(self._membership, view.stamp.group, 2, patient=False)
-        )
-        yield self._group.hail(nearest)
+        if not self.vouched:  # or the census would have told us
+            lookup = Nearest(self._membership, view.stamp.group, 2, patient=False)
+            yield self._group.hail((yield from result_of(lookup)))
 
     # The census
 
@@ -254,10 +296,9 @@ class Quorum:
             self._found_if_first()
 
     def _on_gossip(self, asked_at: int, poll: Poll) -> None:
-        for presence in presences(poll.result()).values():
-            if presence.seen_ago is not None and self._group.view:
-                self._note_seen(asked_at - presence.seen_ago)
-            self._replies_without_view += self._group.view is None
+        self._note_hearsay(asked_at, poll.result())
+        if poll.result() and self._group.view is None:
+            self._replies_without_view += 1
             if self._replies_without_view >= FOUND_AFTER_REPLIES:
                 self._found_if_first()
 
@@ -271,6 +312,11 @@ class Quorum:
             self._gossip.set_by(self._runtime.now + GOSSIP_MIN)
 
     # Evidence
+
+    def _note_hearsay(self, asked_at: int, replies: Replies) -> None:
+        for presence in presences(replies).values():
+            if presence.seen_ago is not None and self._group.view:
+                self._note_seen(asked_at - presence.seen_ago)
 
     def _note_seen(self, when: int) -> None:
         if self.seen_at is None or when > self.seen_at:

@@ -149,7 +149,9 @@ class Consensus:
     def _on_hail(self, _: Contact, hail: Hail, reply: Reply) -> None:
         group = self.group
         group.learn(hail.view)
-        if hail.view == group.view:
+        if hail.purpose is Purpose.CONFIRM and not self.quorum.cut_off:
+            self.quorum.refresh()
+        elif hail.view == group.view:
             if hail.purpose is Purpose.REVIEW:
                 self._reviews.put_off()
             elif hail.purpose is Purpose.INVITE and not self._leaving:

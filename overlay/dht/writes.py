@@ -20,7 +20,7 @@ from overlay.dht.survey import TIMEOUT, Context, Survey
 
 CONFIRM_AFTER = 500 * MILLISECOND
 """Most late replies were merely lost, and come at the second try."""
-CONFIRM_FOR = SECOND
+CONFIRM_FOR = 2 * SECOND
 
 
 class WriteEntry(Survey[Written]):

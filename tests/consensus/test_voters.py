@@ -9,7 +9,7 @@ from emulator.fleet import Fleet
 from emulator.hosts.disk import Disk
 from emulator.network.nat import Nat
 from overlay.consensus.acceptor import TABLE
-from overlay.consensus.messages import Vote
+from overlay.consensus.messages import Hail, Vote
 from overlay.consensus.quorum import NoQuorum
 from overlay.consensus.view import VOTERS_MAX, Fitness, Stamp, View, Voter, choose_voters
 from overlay.dht.records import ABSENT
@@ -262,3 +262,17 @@ def test_hosts_behind_nat_vote_only_to_make_up_five():
     dialable += fleet.join(3)
     fleet.run_for(15)
     assert voters(fleet) == dialable
+
+
+def test_a_large_fleet_confirms_its_majority_through_go_betweens(monkeypatch):
+    monkeypatch.setattr("overlay.consensus.quorum.DIRECT_FLEET_MAX", 0)
+    fleet = settled(50)
+    others = [host for host in fleet.live if host not in voters(fleet)]
+    began = [host.node.runtime.now for host in others]
+    hails = sum(host.node.endpoint.sent_by_kind[Hail] for host in others)
+    assert set(outcomes(fleet, [host.node.quorum.confirm() for host in others])) == {"won"}
+    assert all(host.node.quorum.seen_at >= at for host, at in zip(others, began, strict=True))
+    hails = sum(host.node.endpoint.sent_by_kind[Hail] for host in others) - hails
+    assert hails < len(others) * VOTERS_MAX / 3
+    fleet.partition(*others[:8])
+    assert outcomes(fleet, [others[0].node.quorum.confirm()]) == ["NoQuorum"]
