@@ -75,6 +75,7 @@ class _Tagged(msgspec.Struct, array_like=True):
 M = TypeVar("M", bound=Message)
 
 encode = msgspec.msgpack.Encoder().encode
+_peek = msgspec.msgpack.Decoder(Frame[_Tagged]).decode
 
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -97,7 +98,10 @@ def expect(reply: Message, kind: type[M]) -> M:
 
 def peek(frame: bytes) -> Frame[_Tagged]:
     """A frame, with nothing of its message but the kind."""
-    return decode(frame, Frame[_Tagged])
+    try:
+        return _peek(frame)
+    except DECODE_ERRORS as error:
+        raise Malformed(str(error)) from None
 
 
 @cache

@@ -428,7 +428,8 @@ class AntiEntropy:
         if compare.profile.status is Status.JOINING:  # those that displaced us have our strays
             wanted = list(self._neighbours.wanted.select(wanted))
         inherited = self._inheritance.range
-        lists = compare.profile.status is Status.JOINING and 0 < len(wanted) <= LISTED_MAX
+        in_flux = compare.profile.status is Status.JOINING or not self._is_idle
+        lists = in_flux and 0 < len(wanted) <= LISTED_MAX
         return Summary(
             self._inheritance.profile,
             digest(wanted),

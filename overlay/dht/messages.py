@@ -133,8 +133,8 @@ class Summary(Message, tag=39):
     served: Unsigned
     """For how long the sender, or those it took over from, has been in service."""
     fingerprints: Annotated[list[Natural], Meta(max_length=LISTED_MAX)] | None = None
-    """Those behind `digest`, if they are few and the asker is joining. Its digest seldom matches,
-    as the sender keeps for a while the entries that newcomers have displaced it from."""
+    """Those behind `digest`, if they are few and hosts are coming or going. Digests seldom match
+    then, as a node keeps for a while the entries that have left its range."""
 
 
 class Pull(Message, tag=40):

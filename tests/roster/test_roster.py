@@ -1,3 +1,4 @@
+from collections import Counter
 from functools import partial
 from random import Random
 
@@ -6,6 +7,7 @@ import trio
 from msgspec.structs import replace
 
 from emulator.fleet import Fleet
+from overlay.dht.messages import Pull, Write
 from overlay.dht.records import HOSTS, make_slot
 from tests.support.fleets import with_handles
 
@@ -97,3 +99,12 @@ async def test_a_founder_that_never_had_peers_is_complete(mock_clock):
     async with settled(1) as (_, _, (node,)):
         assert (await node.find()).complete
         assert (await node.aggregate("count()")).complete
+
+
+def test_a_burst_of_joins_writes_each_record_about_once():
+    fleet = Fleet(1)
+    hosts = fleet.join(40, over_s=1)
+    fleet.run_for(10)
+    assert all(host.node.roster.holds(host.name) for host in hosts)
+    sent = sum((Counter(host.node.endpoint.sent_by_kind) for host in hosts), Counter())
+    assert sent[Write] < 25 * len(hosts) and sent[Pull] < 5 * len(hosts)
