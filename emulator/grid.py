@@ -24,8 +24,7 @@ from pathlib import Path
 from threading import Thread
 from typing import NamedTuple, ParamSpec, TypeVar, cast
 
-import psutil
-
+from emulator.engine.forks import usable_cores
 from emulator.fingerprint import fingerprint
 from emulator.mpi import has_peers, world
 from emulator.run import Result, run
@@ -67,7 +66,7 @@ def run_grid(
 @contextmanager
 def local_cores(workers: int | None = None) -> Iterator[Executor]:
     """A process a core. Leaving the block, for any reason, ends those that still run."""
-    executor = _ProcessEach(workers or _usable_cores())
+    executor = _ProcessEach(workers or usable_cores())
     try:
         yield executor
     finally:
@@ -141,9 +140,3 @@ def _run_job(job: Job) -> Result:
 def _run_job_apart(job: Job) -> Result:
     with local_cores(1) as executor:
         return executor.submit(_run_job, job).result()
-
-
-def _usable_cores() -> int:
-    """A batch system may confine us to some of the machine's."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1

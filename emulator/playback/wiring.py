@@ -6,7 +6,22 @@ from emulator.network import Network
 from emulator.network.delays import Delays, MatrixDelays, SiteDelays, UniformDelays
 from emulator.network.topology import Links, grid, random_links
 from emulator.scenario import Scenario
+from emulator.scenario.events import Rotate
 from emulator.scenario.tables import Latency, Topology
+from overlay.core.runtime import SECOND
+
+RANK_WORK_MIN = 5 * SECOND
+"""A rank's nodes, times the delay between meetings. With less, meeting costs more than it gains."""
+RANKS_BY_DEFAULT_MAX = 8
+"""Every rank meets every other, and repeats the observers' work."""
+
+
+def ranks_worth_having(scenario: Scenario) -> int:
+    """How many cores make this run faster. Users' own code is never split unasked."""
+    if scenario.plugins() or any(isinstance(event, Rotate) for event in scenario.events):
+        return 1
+    work = scenario.nodes.size * _delays(scenario.seed, scenario.network.latency).shortest
+    return max(1, min(work // RANK_WORK_MIN, RANKS_BY_DEFAULT_MAX))
 
 
 def fleet_for(scenario: Scenario, ranks: Ranks | None = None) -> Fleet:

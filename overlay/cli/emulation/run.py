@@ -9,8 +9,10 @@ from threading import Event
 
 import click
 
+from emulator.engine.forks import FORKS_MAX, forked, usable_cores
 from emulator.engine.ranks import Ranks
 from emulator.mpi import launched_as, world
+from emulator.playback.wiring import ranks_worth_having
 from emulator.report import write_report
 from emulator.report.summary import summarize
 from emulator.run import Result, run
@@ -42,6 +44,12 @@ from overlay.core.runtime import SECOND
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option(
+    "--jobs",
+    type=click.IntRange(1, FORKS_MAX),
+    metavar="N",
+    help="Split the run over N processes. Default: as many cores as make it faster.",
+)
+@click.option(
     "--mpi/--no-mpi",
     default=None,
     help="Under mpiexec: split the run over the ranks, or give each a run of its own.",
@@ -53,6 +61,7 @@ def command(
     overrides: tuple[str, ...],
     out: Path | None,
     as_json: bool,
+    jobs: int | None,
     mpi: bool | None,
     trace: Trace | None,
 ) -> None:
@@ -61,12 +70,18 @@ def command(
     Ctrl-C ends the run early and keeps what was measured. The exit status is 1 after that, or
     when an expectation is missed, and 2 for bad input.
     """
+    if mpi and jobs:
+        raise click.UsageError("with --mpi, mpiexec sets the number of processes; leave out --jobs")
     ranks = _ranks(mpi)
     with _said_once(ranks.first), ranks.together():
         scenario = load(source, seed, overrides)
         for warning in scenario.warnings() if ranks.first else ():
             warn(f"{source}: {warning}")
-        result = _emulate(scenario, out, trace, ranks)
+        if jobs is None:
+            jobs = 1 if mpi is not None else min(usable_cores(), ranks_worth_having(scenario))
+        split = forked(jobs, lambda ranks: run(scenario, out, trace=trace, ranks=ranks))
+        with split if jobs > 1 else nullcontext(ranks) as sharing:
+            result = _emulate(scenario, out, trace, sharing)
     if ranks.first:
         _present(result, out, as_json)
 
