@@ -34,6 +34,7 @@ class Hints:
         membership.on_restated.append(self._announce_move)
         membership.ids.on_sweep.append(self._refresh_soon)
         membership.ids.on_strangers.append(self._on_strangers)
+        membership.on_left.append(membership.joining.await_seed)
         membership.joining.on_strangers.append(self._announce_merge)
         membership.relaying.on_unreached.append(self._suspect_if_heir)
         endpoint.serve(Suspect, self._on_suspect)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from overlay.core import contact as contacts
 from overlay.core.backoff import Backoff
-from overlay.core.contact import BOOT, ID, Address, Contact, is_guest
+from overlay.core.contact import ADDRESS, BOOT, ID, Address, Contact, is_guest
 from overlay.core.endpoint import Caller, Endpoint
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import SECOND
@@ -22,6 +22,7 @@ from overlay.membership.table import Route, RoutingTable
 
 RETRY_MAX = 3 * SECOND
 RECHECK_EVERY = 20 * SECOND
+AWAIT_SEED_FOR = 300 * SECOND
 RECHECKS = 4
 """However large the fleet, about this many of its nodes ask a seed each time."""
 SEEDS_AT_ONCE = 3
@@ -72,6 +73,8 @@ class Joining(Caller):
         self._retries = Backoff(
             endpoint.runtime, self._random, self._call_seeds, SECOND // 2, RETRY_MAX
         )
+        self._awaited: tuple[Address, int] | None = None
+        """A seed that has gone, and until when it is called often."""
         self._greetings = 0
         self._seed_answered = False
         self._is_seed = False
@@ -102,7 +105,15 @@ class Joining(Caller):
         else:
             self._look(self._table.neighbours, self._on_neighbours)
 
+    def await_seed(self, gone: Contact) -> None:
+        """A first host that comes back with no state calls nobody, so it must be called."""
+        if gone[ADDRESS] in self.seeds and self._announced:
+            self._awaited = gone[ADDRESS], self._endpoint.runtime.now + AWAIT_SEED_FOR
+            self._retries.hasten()
+
     def on_reply(self, peer: Contact, reply: Message) -> None:
+        if self._awaited and self._awaited[0] == peer[ADDRESS]:
+            self._awaited = None
         if peer[BOOT] == self._endpoint.me[BOOT]:
             self._is_seed = True
         elif peer[ID] == self._endpoint.me[ID]:
@@ -123,7 +134,10 @@ class Joining(Caller):
         return self._seed_answered and bool(self._table) and not is_guest(self._endpoint.me)
 
     def _call_seeds(self) -> None:
-        if self._settled:
+        if self._settled and self._awaited and self._endpoint.runtime.now < self._awaited[1]:
+            if self._random.randrange(len(self._table)) < RECHECKS:
+                self._endpoint.hello(self._awaited[0], self, tries=1)
+        elif self._settled:
             self._retries.pause = RECHECK_EVERY
             if self._random.randrange(self._table.estimate_size()) < RECHECKS:
                 self._greet_seed()

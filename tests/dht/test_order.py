@@ -140,3 +140,14 @@ def test_newcomers_cannot_outvote_replicas_that_they_have_not_heard():
     assert all(fleet.reaches(host, old[0]) for host in newcomers)
     with pytest.raises(Unreachable):
         get(fleet, newcomers[0], "key")
+
+
+@pytest.mark.parametrize("down_s", [1, 8, 15])
+def test_a_first_host_that_left_and_starts_empty_is_soon_found(down_s):
+    fleet, (first, second, _) = small_fleet(3, seeds=1)
+    fleet.wait(fleet.depart(first))
+    fleet.run_for(down_s)
+    fleet.restart(first, wipe=True)
+    put(fleet, first, "key", b"value")
+    fleet.run_for(9)
+    assert get(fleet, second, "key") == b"value"
