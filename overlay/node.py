@@ -152,9 +152,16 @@ class Node(BareNode):
     def leave(self) -> Operation[None]:
         """Hand records over and say goodbye. Stop the node when this is done."""
         self.on_leave()
-        duties = self.consensus.resign(), self.dht.hand_over()
-        timeout = max(duty.timeout for duty in duties) + SECOND
-        leaving = Procedure(self.runtime, timeout, _discharge(*duties))
+        resigning, handing_over = self.consensus.resign(), self.dht.hand_over()
+
+        def steps() -> Steps[None]:
+            yield resigning
+            if not handing_over.done:
+                yield handing_over
+                yield self.consensus.resign()  # a successor may have been out of reach till now
+            handing_over.result()
+
+        leaving = Procedure(self.runtime, handing_over.timeout + 2 * resigning.timeout, steps())
         leaving.when_done(lambda _: self.membership.say_goodbye())
         leaving.when_done(lambda _: self.on_goodbye())
         return leaving
@@ -168,11 +175,6 @@ class Node(BareNode):
             return (yield from forget_failed(self.roster, self.dht, self.tree))
 
         return Procedure(self.runtime, FORGET_TIMEOUT, steps())
-
-
-def _discharge(resigning: Operation[None], handing_over: Operation[None]) -> Steps[None]:
-    yield resigning  # if that fails, the other voters take this one for dead
-    yield from result_of(handing_over)
 
 
 def _dht(node: Node) -> Dht:

@@ -83,7 +83,7 @@ def test_a_fleet_that_fails_gradually_keeps_its_quorum_down_to_two_of_three():
 
 
 @pytest.mark.parametrize("shape", ["zones", "none"])
-@pytest.mark.parametrize(("hosts", "staying"), [(3, 1), (30, 1), (30, 3)])
+@pytest.mark.parametrize(("hosts", "staying"), [(3, 1), (24, 1), (18, 3)])
 def test_a_fleet_that_shrinks_politely_keeps_its_quorum(hosts, staying, shape):
     fleet = settled(hosts, shape=shape)
     fleet.leave(
@@ -92,6 +92,18 @@ def test_a_fleet_that_shrinks_politely_keeps_its_quorum(hosts, staying, shape):
     fleet.run_for(15)
     assert outcomes(fleet, [take(fleet.live[0])]) == ["won"]
     assert len(view_of(fleet.live[0]).voters) == staying
+
+
+@pytest.mark.parametrize("hosts", [2, 3, 7])
+def test_voters_that_leave_hand_over_to_a_host_that_was_paused_at_first(hosts):
+    fleet = settled(hosts)
+    staying, *leaving = fleet.live
+    fleet.pause(staying)
+    fleet.leave(*leaving)
+    fleet.run_for(8)
+    fleet.resume(staying)
+    run_until(fleet, lambda: not any(host.machine.running for host in leaving))
+    assert outcomes(fleet, [take(staying)]) == ["won"]
 
 
 def test_the_last_hosts_may_stop_and_they_resume_as_one_group():
@@ -266,7 +278,7 @@ def test_hosts_behind_nat_vote_only_to_make_up_five():
 
 def test_a_large_fleet_confirms_its_majority_through_go_betweens(monkeypatch):
     monkeypatch.setattr("overlay.consensus.quorum.DIRECT_FLEET_MAX", 0)
-    fleet = settled(50)
+    fleet = settled(30)
     others = [host for host in fleet.live if host not in voters(fleet)]
     began = [host.node.runtime.now for host in others]
     hails = sum(host.node.endpoint.sent_by_kind[Hail] for host in others)

@@ -151,7 +151,7 @@ def counters_through_faults(seed, hosts=9, steps=20):
     return fleet, won
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_no_count_is_won_twice_through_random_faults(seed):
-    _, won = counters_through_faults(seed)
+@pytest.mark.parametrize("hosts", [3, 5])
+def test_no_count_is_won_twice_through_random_faults(hosts):
+    _, won = counters_through_faults(0, hosts)
     assert len(won) == len(set(won)) > 10

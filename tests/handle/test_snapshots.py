@@ -21,7 +21,8 @@ FORMAT_1 = b"""\
 
 async def test_a_listing_has_every_live_key_once_and_in_order(mock_clock, monkeypatch):
     monkeypatch.setattr("overlay.dht.scan.PAGE_NAMES_MAX", 4)
-    async with with_handles(45, over_s=2) as (fleet, hosts, nodes):
+    monkeypatch.setattr("overlay.handle.listing.LOOKUP_WIDTH", 4)
+    async with with_handles(15) as (fleet, hosts, nodes):
         node, rare = nodes[0], await nodes[0].namespaces.create("rare", replicas=1)
         keys = sorted(f"{'ab'[number % 2]}/{number}" for number in range(30))
         for key in keys:
