@@ -85,6 +85,21 @@ def repeated_lines(n: int) -> Shape:
     return Shape([policy(edits)], "".join(numbered("k@ 0\nx@\ny@\n", n // 10)) * 10)
 
 
+def chain(n: int) -> Shape:
+    links = [f"file = '/etc/c{k}' | needs = '/etc/c{k + 1}'" for k in range(n - 1)]
+    return Shape([policy([*links, f"file = '/etc/c{n - 1}'"])])
+
+
+def ranges(n: int) -> Shape:
+    return Shape(
+        [
+            policy(
+                f"{FILE}content='{k}' | where='cores >= {k} and cores < {k + 1}'" for k in range(n)
+            )
+        ]
+    )
+
+
 SERVER = FILE + "format='nginx' | section='s[n=@]' | "
 SHAPES: dict[str, Callable[[int], Shape]] = {
     "files": each("file = '/etc/f@' | content = 'x'"),
@@ -102,6 +117,8 @@ SHAPES: dict[str, Callable[[int], Shape]] = {
     "sections-added": each(FILE + "section='s@' | key='k' | value=1", "[s@x]\nk=0\n"),
     "blocks-chosen": each(SERVER + "key='k' | value=1", "s {\n n @;\n}\n"),
     "wheres": each(FILE + "content='@' | where='name == \"h@\"'"),
+    "needs": chain,
+    "wheres-ranges": ranges,
     "wheres-owners": each(FILE + "key='k' | value=1 | owner='1@' | where='a==1@'"),
     "wheres-listed-hosts": listed_hosts,
     "wheres-directory": directory_by_host,

@@ -136,6 +136,20 @@ def test_preconditions_need_no_order():
         assert files.inspect("/etc/d/e/c").access.uid == 65534
 
 
+def test_a_chain_of_needs_takes_one_pass_however_long():
+    links = [f"file = '/etc/c{n}' | needs = '/etc/c{n + 1}'" for n in range(30)]
+    report = keep(MemoryFileSystem(), *links, "file = '/etc/c30'")
+    assert statuses(report) == ["repaired"] * 31 and report.passes == 2
+
+
+def test_ranges_that_do_not_overlap_are_never_compared(monkeypatch):
+    monkeypatch.setattr(check, "PAIRS_MAX", 5)
+    steps = [f"{FILE}content = '{n}' | where = 'a >= {n} and a < {n + 1}'" for n in range(30)]
+    assert not conflicts([policy(*steps)])
+    touching = FILE + "content = 'x' | where = 'a <= 0'"
+    assert len(conflicts([policy(*steps, touching)])) == 1
+
+
 def test_a_failure_does_not_stop_the_others():
     files = MemoryFileSystem({"/etc/f": b"old"})
     report = keep(

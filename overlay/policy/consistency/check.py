@@ -1,7 +1,8 @@
 """Finds the pairs of assertions that do not commute on some host.
 
 Only pairs that could meet are compared: they are gathered by what they touch, and then joined on
-the exact values in their `where` and their selection. Identical operators are never compared.
+the exact values and ranges in their `where`, and on their selection. Identical operators are never
+compared.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from overlay.core import errors
 from overlay.core.wording import printable
 from overlay.expr import EVERY_HOST, And, Comparison, Condition, Expression, Not, Or
 from overlay.policy.consistency.commute import clash
-from overlay.policy.consistency.hosts import Pins, can_hold, pins
+from overlay.policy.consistency.hosts import Pins, bands, can_hold, pins
 from overlay.policy.consistency.join import Keyed, join
 from overlay.policy.editing.keys import addresses
 from overlay.policy.model import (
@@ -140,11 +141,11 @@ def _candidates(claims: Iterable[_Claim]) -> _Pairs:
             is_command = isinstance(operator, CommandOperator)
             others.setdefault((is_command, operator.name), []).append(claim)
     for group in others.values():
-        yield from join(_by_host(group, _have_one_scope(group)))
+        yield from join(_in_bands(group))
     below: dict[str, list[_Claim]] = {}
     for path, group in paths.items():
         if len(group) > 1:
-            yield from _on_one_path(_by_host(group, _have_one_scope(group)))
+            yield from _on_one_path(_in_bands(group))
         while path := path.rpartition("/")[0]:
             if path in obstacles:
                 below.setdefault(path, []).extend(group)
@@ -193,6 +194,16 @@ def _on_one_path(entries: list[_Entry]) -> _Pairs:
 
 def _have_one_scope(claims: list[_Claim]) -> bool:
     return len({claim.scope.text for claim in claims}) == 1
+
+
+def _in_bands(claims: list[_Claim]) -> list[_Entry]:
+    """As `_by_host`, with ranges that do not overlap told apart too."""
+    entries = _by_host(claims, _have_one_scope(claims))
+    wheres = [And((each.item.scope.condition, each.item.where.condition)) for each in entries]
+    return [
+        each._replace(values={**each.values, **placed}) if placed else each
+        for each, placed in zip(entries, bands(wheres), strict=True)
+    ]
 
 
 def _by_host(claims: list[_Claim], is_one_scope: bool) -> list[_Entry]:

@@ -1,7 +1,8 @@
 """Decides whether two conditions can hold on one host."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from overlay.core.attributes import Value
 from overlay.expr import And, Calculation, Comparison, Condition, Not, Or
@@ -11,6 +12,10 @@ STEPS_MAX = 200_000
 ALTERNATIVES_MAX = 10_000
 
 Pins = dict[str, Value]
+Bands = dict[tuple[str, str], int]
+_End = tuple[Any, int]
+"""A number, and whether the range ends just below it, at it, or just above it."""
+_OPENNESS = {"<": -1, "<=": 0, ">=": 0, ">": 1}
 
 
 def pins(condition: Condition) -> list[Pins]:
@@ -26,6 +31,46 @@ def pins(condition: Condition) -> list[Pins]:
             if len(found) * len(options) <= ALTERNATIVES_MAX:
                 found = [pinned | option for pinned in found for option in options]
     return found
+
+
+def bands(conditions: Sequence[Condition]) -> list[Bands]:
+    """Numbers the runs of overlapping ranges of each attribute, and places each condition in them.
+
+    No host meets two conditions that lie in different bands of one attribute.
+    """
+    ranges: dict[str, list[tuple[_End, _End, int]]] = {}
+    for index, condition in enumerate(conditions):
+        ends: dict[str, tuple[_End, _End]] = {}
+        for bound in _bounds(condition):
+            low, high = ends.get(bound.name, ((-math.inf, 0), (math.inf, 0)))
+            end = bound.value, _OPENNESS[bound.operator]
+            is_low = bound.operator.startswith(">")
+            ends[bound.name] = (max(low, end), high) if is_low else (low, min(high, end))
+        for name, (low, high) in ends.items():
+            ranges.setdefault(name, []).append((low, high, index))
+    placed: list[Bands] = [{} for _ in conditions]
+    for name, spans in ranges.items():
+        spans.sort()
+        band, reach, numbers = 0, spans[0][1], {}
+        for low, high, index in spans:
+            band += low > reach
+            reach, numbers[index] = max(reach, high), band
+        for index, number in numbers.items() if band else ():  # a single band tells none apart
+            placed[index]["band", name] = number
+    return placed
+
+
+def _bounds(condition: Condition) -> Iterator[Comparison]:
+    """The comparisons with numbers, by order, that must all hold."""
+    if isinstance(condition, And):
+        for term in condition.terms:
+            yield from _bounds(term)
+    elif (
+        isinstance(condition, Comparison)
+        and condition.operator in _OPENNESS
+        and not isinstance(condition.value, str)
+    ):
+        yield condition
 
 
 def can_hold(condition: Condition, known: Pins) -> bool:

@@ -36,6 +36,12 @@ class _Real(NamedTuple):
     """The links that were followed."""
 
 
+class _Missing(Failure):
+    def __init__(self, path: str, real: str) -> None:
+        super().__init__(f"it needs {path}, which does not exist")
+        self.real = real
+
+
 class Paths:
     def __init__(self, files: FileSystem, hooks: Hooks, on_commit: OnCommit | None = None) -> None:
         self.hooks = hooks
@@ -55,8 +61,8 @@ class Paths:
 
     def require(self, needs: Sequence[str]) -> None:
         for path in needs:
-            if not self._inspect(self._resolve(path).path):
-                raise Failure(f"it needs {path}, which does not exist")
+            if not self._inspect(real := self._resolve(path).path):
+                raise _Missing(path, real)
 
     def run_pass(self, tasks: list[Task], attributes: Mapping[str, Value]) -> Iterator[Outcome]:
         """Links and directories go first, from the top, as they decide where other paths lead."""
@@ -66,22 +72,37 @@ class Paths:
             path = task.operator.path
             waves.setdefault(path.count("/") if path in shaping else float("inf"), []).append(task)
         for _, wave in sorted(waves.items()):
+            yield from self._run_wave(wave, attributes)
+
+    def _run_wave(self, wave: list[Task], attributes: Mapping[str, Value]) -> Iterator[Outcome]:
+        """A task that needs a path of this wave is tried again as soon as that has been kept."""
+        waiting: dict[str, list[int]] = {}
+        visited: set[str] = set()
+        ready: Sequence[int] = range(len(wave))
+        while ready:
             groups: dict[str, list[Task]] = {}
             linked: set[str] = set()
-            for task in wave:
+            for index in ready:
+                task = wave[index]
                 try:
                     path = self._locate(task)
+                    if path in visited:
+                        continue  # a path's tasks are settled together, so it waits for a pass
                     if task.assertion.validate or task.assertion.on_change:
                         self.hooks.watch(path, task.assertion, task.grant)
                     groups.setdefault(path, []).append(self._prepare(task, attributes))
                     if task.operator.edit and is_linked(task.operator.edit):
                         linked.add(path)
                 except (Failure, OSError) as error:
+                    if isinstance(error, _Missing):
+                        waiting.setdefault(error.real, []).append(index)
                     yield failed(task.assertion, error)
             # Edits that other files bear on come last, to be judged against what those have become.
             for path in sorted(groups.keys() - linked):
                 yield from self._keep(path, groups[path])
             yield from self._keep_linked({path: groups[path] for path in sorted(linked)})
+            visited.update(groups)
+            ready = sorted(index for path in groups for index in waiting.pop(path, ()))
 
     def _locate(self, task: Task) -> str:
         operator = task.operator
