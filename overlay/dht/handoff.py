@@ -206,14 +206,18 @@ class HandOver(Procedure[None]):
     def __init__(self, context: Context, neighbours: Neighbours, store: Store) -> None:
         self._pending = {held.slot: held for held in store}
         self.total = len(self._pending)
-        self.is_stuck = False
-        """Whether it has found no host that will take the rest. It goes on trying."""
+        self._stuck_at: int | None = None
         super().__init__(context.membership.runtime, NO_DEADLINE, self._run(context, neighbours))
 
     @property
     def remaining(self) -> int:
         """How many entries no other host is known to hold."""
         return len(self._pending)
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it has found no host that will take the rest. It goes on trying."""
+        return self.remaining == self._stuck_at
 
     def _run(self, context: Context, neighbours: Neighbours) -> Steps[None]:
         shunned: set[int] = set()
@@ -227,9 +231,8 @@ class HandOver(Procedure[None]):
             )
             if not self._pending or (is_last and not hand_off.found_stayers):
                 return
-            self.is_stuck = self.remaining == before and (
-                attempts > 2 or not hand_off.found_stayers
-            )
+            if self.remaining == before and (attempts > 2 or not hand_off.found_stayers):
+                self._stuck_at = before
             if attempts % 3 == 2:
                 shunned.clear()
             yield Sleep(context.membership.runtime, min(PAUSE * attempts, PAUSE_MAX) + 1)

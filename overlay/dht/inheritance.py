@@ -137,7 +137,8 @@ class Inheritance:
             in_sync = 2 * silent <= size  # or it may have caught up without hearing a majority
             doubtful = not seen_since(self.quorum, self._silent_since)
         if state is CUT_OFF:
-            settling = self._runtime.now - self._entered_at < EVIDENCE_TIME
+            is_recent = self._runtime.now - self._entered_at < EVIDENCE_TIME
+            settling = is_recent and self._silent_since is None
         elif state is JOINING:
             settling = self._silent_since is None
         else:

@@ -185,7 +185,8 @@ class Survey(Operation[T], Caller):
 
     def tally(self) -> tuple[int, int]:
         """How many in-sync replicas have answered, and how many there are."""
-        roles = [each.role for each in self.answers.values() if each.role.in_sync]
+        roles = [each.role for each in self.answers.values()]
+        roles = [role for role in roles if role.in_sync] or roles
         heard = sum(each.role.in_sync and self.counts(each) for each in self.answers.values())
         return heard, max((role.replicas for role in roles), default=self.replicas)
 

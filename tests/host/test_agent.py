@@ -12,6 +12,7 @@ from overlay.core.contact import ADDRESS, BOOT, pack_address
 from overlay.core.errors import Conflict, InputError, Unreachable
 from overlay.core.messages import Ping
 from overlay.core.wire import encode
+from overlay.dht.records import TOMBSTONE_LIFETIME, Entry, Version
 from overlay.host import open_node
 from overlay.host.lifecycle import open_agent
 from overlay.host.network import pump, seeds, udp
@@ -282,3 +283,25 @@ async def test_after_a_suspend_timers_run_before_waiting_datagrams(tmp_path, mon
             monkeypatch.setattr(module, "clock", lambda: clock() + 61_000_000)
         await until(lambda: "datagram" in order)
         assert order[0] == "timer"
+
+
+async def test_a_node_that_nobody_hears_stops_with_its_records_and_says_so(tmp_path, caplog):
+    async with open_fleet(tmp_path, 2) as fleet:
+        first, second = fleet.agents
+        await first.handle.put("key", "value")
+        await until(lambda: first.local.dht.fellow_replicas())
+        second.stop()
+        await first.shut_down()
+    assert "records were not handed over, and remain in the state directory" in caplog.text
+
+
+async def test_lost_races_and_dropped_tombstones_are_logged(tmp_path, caplog):
+    async with open_fleet(tmp_path, 1) as fleet:
+        store = fleet.agents[0].local.dht.store
+        for counter in (1, 2):
+            store.merge([Entry("", "raced", "", Version(counter, 0), b"", None, 20, follows=0)])
+        store.merge([Entry("", "d" * 1000, "", Version(1, 0), None, TOMBSTONE_LIFETIME // 2, 20)])
+        store.capacity_bytes = store.used_bytes
+        await fleet.agents[0].handle.put("key", "value")
+        assert "a deletion is now remembered for 12.0 h instead of 24 h" in caplog.text
+        await until(lambda: "had not seen them" in caplog.text and "raced" in caplog.text)
