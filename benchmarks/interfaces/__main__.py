@@ -39,8 +39,10 @@ import trio
 import emulator
 import overlay
 from benchmarks.fleet.compare import enter_private_network
+from benchmarks.interfaces import features as basic
 from benchmarks.interfaces import peers as interfaces_peers
-from benchmarks.interfaces.features import FEATURES, HOSTS, Bench, Calls, Feature, host
+from benchmarks.interfaces import store
+from benchmarks.interfaces.features import HOSTS, Bench, Calls, Feature, host
 from overlay import statedir
 from overlay.cli.common import table
 from overlay.client import Client
@@ -49,6 +51,7 @@ from overlay.host.keyring import new_key, write_key_file
 from overlay.host.lifecycle import open_agent
 from overlay.host.settings import HostSettings
 
+FEATURES = [*basic.FEATURES, *store.FEATURES]
 SCALE = 10
 TRIALS_MIN, TRIALS_MAX = 3, 15
 """The median counts, so one trial that meets a garbage collection of all the nodes does not."""
