@@ -8,32 +8,24 @@ exchange, come sooner.
 
 from collections import deque
 from collections.abc import Iterable
-from enum import IntEnum
-from functools import partial
 
-from overlay.core.contact import BOOT, ID_BITS, Contact, id_of
-from overlay.core.endpoint import TRIES, Caller
+from overlay.core.contact import ID_BITS, Contact, id_of
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm
-from overlay.core.wire import Message, expect
 from overlay.dht.absence import Absence
-from overlay.dht.exchange import Fetch, answer_pull, digest
+from overlay.dht.exchange import Cause, Exchange, Exchanges, Outcome
 from overlay.dht.inheritance import JOINING, LEASE, LEAVING, Inheritance
 from overlay.dht.messages import (
-    LISTED_MAX,
     Announce,
     Behind,
     Compare,
     Profile,
-    Pull,
-    Pulled,
     Silent,
     Status,
     Summary,
     Verdict,
 )
 from overlay.dht.neighbours import NEVER, Neighbour, Neighbours
-from overlay.dht.ranges import ReplicaRange
 from overlay.dht.store import Store
 from overlay.membership.service import Membership
 
@@ -46,38 +38,10 @@ GREET_AFTER = 3 * SECOND
 """A newcomer asks us first, as a rule."""
 RETRY_FULL_STORE = 10 * SECOND
 EXCHANGES_MAX = 32
-TRIES_IF_SILENT = 2
 SCOUTS = 4
+"""So many are asked at once by a newcomer that knows no replica yet."""
 SOURCES = 2
 """So many nodes of a bucket are asked for what one that has gone from it used to hold."""
-
-
-class Cause(IntEnum):
-    """Why an exchange is made. What the last two fetch was missed, perhaps by others too."""
-
-    CHANGE = 0
-    BEHIND = 1
-    ROUTINE = 2
-
-
-class Exchange(Caller):
-    """One comparison with a neighbour, which a `Fetch` follows if the digests differ."""
-
-    def __init__(self, loop: "AntiEntropy", neighbour: Neighbour, now: int, cause: Cause) -> None:
-        self.neighbour = neighbour
-        self.contact = neighbour.contact
-        self.began = now
-        self.cause = cause
-        self.summary: Summary
-        self.compared: ReplicaRange
-        self._loop = loop
-
-    def on_reply(self, peer: Contact, reply: Message) -> None:
-        self.summary = expect(reply, Summary)
-        self._loop.on_summary(self)
-
-    def on_timeout(self, peer: Contact) -> None:
-        self._loop.on_silence(self)
 
 
 def _staying(neighbours: Iterable[Neighbour]) -> list[Neighbour]:
@@ -96,21 +60,17 @@ class AntiEntropy:
         self._endpoint = endpoint = membership.endpoint
         self._runtime = runtime = membership.runtime
         self._random = runtime.stream("dht")
-        self._store = store
         self._neighbours = neighbours
         self._inheritance = inheritance
         self.absence = Absence(runtime, store)
-        self.brings_entries = False
-        """It had entries when it started, so even as a newcomer it may hold what others lack."""
+        self.exchanges = Exchanges(endpoint, store, neighbours, inheritance)
+        self.exchanges.on_summary.append(self._on_summary)
+        self.exchanges.on_end.append(self._on_exchanged)
         self.on_step: Listeners[[]] = Listeners()
         self.on_reunion: Listeners[[]] = Listeners()
         """A silent neighbour has answered again."""
         self._alarm = Alarm(runtime, self._step)
         self._spread_alarm = Alarm(runtime, lambda: self._prompt(_staying(neighbours)))
-        self._exchanges: dict[Neighbour, Exchange] = {}
-        self._to_fetch: deque[Exchange] = deque()
-        self._fetches, self._fetches_max = 0, 1
-        """Fetches overlap only while they are small, or each would bring the same entries."""
         self._prompted: dict[Neighbour, Cause] = {}
         """Due because of a hint or of routine."""
         self._served: deque[int] = deque(maxlen=EXCHANGES_MAX)
@@ -126,7 +86,6 @@ class AntiEntropy:
         membership.on_removed.append(self._on_removed)
         membership.on_left.append(self._on_left)
         endpoint.serve(Compare, self._on_compare, Summary)
-        endpoint.serve(Pull, self._on_pull, Pulled)
         endpoint.serve(Behind, self._on_behind, Verdict)
         endpoint.serve(Silent, self._on_silent, Verdict)
         endpoint.serve(Announce, self._on_announce)
@@ -172,7 +131,7 @@ class AntiEntropy:
         self._repair()
         self._probe()
         self._keep_routine()
-        self._fetch_next()
+        self.exchanges.fetch()
         self._start_exchanges()
         self.on_step()
         if inheritance.round_due is not None:
@@ -279,10 +238,6 @@ class AntiEntropy:
         return neighbour.is_stranger or neighbour.is_replica
 
     @property
-    def _is_idle(self) -> bool:
-        return self._inheritance.round_began is None and self._inheritance.is_steady
-
-    @property
     def _is_lost(self) -> bool:
         """It knows no replica yet. The first will show which nodes are worth asking."""
         return self._inheritance.state is JOINING and self._neighbours.wanted.size == 1
@@ -292,29 +247,18 @@ class AntiEntropy:
         if now < self._fetch_at:
             self._alarm.set_by(self._fetch_at)
             return
-        room = (SCOUTS if self._is_lost else EXCHANGES_MAX) - len(self._exchanges)
+        room = (SCOUTS if self._is_lost else EXCHANGES_MAX) - len(self.exchanges.running)
         for each in self._candidates():
-            if room > 0 and each not in self._exchanges and self._is_due(each):
+            if room > 0 and each not in self.exchanges.running and self._is_due(each):
                 room -= 1
-                self._exchanges[each] = exchange = Exchange(
-                    self, each, now, self._prompted.pop(each, Cause.CHANGE)
-                )
-                self._compare(exchange)
+                self.exchanges.start(each, self._prompted.pop(each, Cause.CHANGE))
         self._prompted = {
             each: cause
             for each, cause in self._prompted.items()
             if neighbours.by_id.get(each.id) is each
         }
 
-    # An exchange
-
-    def _compare(self, exchange: Exchange) -> None:
-        exchange.compared = self._neighbours.wanted
-        compare = self._neighbours.compare(self._inheritance.profile)
-        tries = TRIES if exchange.neighbour.silent_since is None else TRIES_IF_SILENT
-        self._endpoint.request(exchange.contact, compare, exchange, tries)
-
-    def on_summary(self, exchange: Exchange) -> None:
+    def _on_summary(self, exchange: Exchange) -> None:
         summary = exchange.summary
         neighbour = self._hear(exchange.contact, summary.profile)
         if neighbour and neighbour.silent_since is not None:  # one is back, so others may be too
@@ -324,74 +268,16 @@ class AntiEntropy:
             self.on_reunion()
         self._neighbours.learn(summary.introductions, self._inheritance.state is JOINING)
         self._served.append(summary.served)
-        self._to_fetch.append(exchange)
         self.wake()
 
-    def _fetch_next(self) -> None:
-        while self._to_fetch and self._fetches < self._fetches_max:
-            exchange = self._to_fetch.popleft()
-            if self._has_all(exchange):
-                self._conclude(exchange)
-            else:
-                self._fetches += 1
-                wanted = exchange.compared & self._neighbours.wanted
-                on_done = partial(self._on_fetched, exchange)
-                Fetch(self._endpoint, self._store, exchange.contact, wanted, on_done)
-
-    def _has_all(self, exchange: Exchange) -> bool:
-        """Whether the summary shows that there is nothing to fetch."""
-        summary = exchange.summary
-        if summary.fingerprints is not None:
-            return {held.fingerprint for held in self._store}.issuperset(summary.fingerprints)
-        return not summary.digest or summary.digest == self._digest(
-            exchange, summary.profile.counts
-        )
-
-    def _on_fetched(self, exchange: Exchange, fetch: Fetch) -> None:
-        if fetch.succeeded:
-            if exchange.cause and any(self._inheritance.range.has(*each) for each in fetch.missed):
-                self.spread()
-            self._conclude(exchange)
-        elif fetch.refused:
+    def _on_exchanged(self, exchange: Exchange, outcome: Outcome) -> None:
+        if outcome is Outcome.REFUSED:
             self._fetch_at = self._runtime.now + RETRY_FULL_STORE
-            self._end(exchange, fetched=False)
-        else:
-            self.on_silence(exchange)
-        self._fetches -= 1
-        self._fetches_max = 1 if fetch.was_large or not self._to_fetch else 4 * self._fetches_max
-        self._fetch_next()
-
-    def _conclude(self, exchange: Exchange) -> None:
-        """We have all that the neighbour has, so any difference is what it lacks."""
-        summary = exchange.summary
-        if (
-            summary.profile.status is Status.ADMITTED
-            and (self._status is Status.ADMITTED or self.brings_entries)
-            and exchange.cause is not Cause.BEHIND
-            and self._digest(exchange, summary.inherited) not in (0, summary.inherited_digest)
-        ):
-            self._endpoint.request(exchange.contact, Behind())
-        self._end(exchange, fetched=True)
-
-    def on_silence(self, exchange: Exchange) -> None:
-        self._end(exchange, fetched=False)
-        if exchange.neighbour.contact[BOOT] == exchange.contact[BOOT]:
-            self._note_silence(exchange.neighbour)
-
-    def _end(self, exchange: Exchange, fetched: bool) -> None:
-        neighbour = exchange.neighbour
-        del self._exchanges[neighbour]
-        if neighbour.contact[BOOT] == exchange.contact[BOOT]:
-            neighbour.tried_at = exchange.began
-            if fetched:
-                neighbour.fetched_at = exchange.began
-                neighbour.drained = exchange.summary.profile.status is Status.LEAVING
+        elif outcome is Outcome.SILENT and (neighbour := self._neighbours.find(exchange.contact)):
+            self._note_silence(neighbour)
+        elif exchange.found_gap and exchange.cause is not Cause.CHANGE:
+            self.spread()
         self.wake()
-
-    def _digest(self, exchange: Exchange, counts: bytes) -> int:
-        """Of what we hold in the range that was compared, and in one of the neighbour's."""
-        theirs = ReplicaRange(exchange.neighbour.id, counts)
-        return digest(theirs.select(exchange.compared.select(self._store)))
 
     # What neighbours say, and hints
 
@@ -399,11 +285,15 @@ class AntiEntropy:
         before = self._neighbours.by_id.get(id_of(contact))
         status = before and before.status
         neighbour = self._neighbours.hear(contact, profile)
-        if status is None and profile.status is Status.JOINING and self._is_idle:
+        if status is None and profile.status is Status.JOINING and self._inheritance.is_idle:
             self._alarm.set_by(self._runtime.now + PROBE_EVERY)  # it changes no range as yet
         elif status is not (neighbour and neighbour.status):
             self.wake()
-        if neighbour and neighbour.silent_since is not None and neighbour not in self._exchanges:
+        if (
+            neighbour
+            and neighbour.silent_since is not None
+            and neighbour not in self.exchanges.running
+        ):
             self._prompt([neighbour])  # only its reply shows that the way works in both directions
         return neighbour
 
@@ -424,24 +314,7 @@ class AntiEntropy:
     def _on_compare(self, sender: Contact, compare: Compare) -> Summary:
         if neighbour := self._hear(sender, compare.profile):
             neighbour.has_asked = True
-        wanted = list(ReplicaRange(id_of(sender), compare.profile.counts).select(self._store))
-        if compare.profile.status is Status.JOINING:  # those that displaced us have our strays
-            wanted = list(self._neighbours.wanted.select(wanted))
-        inherited = self._inheritance.range
-        in_flux = compare.profile.status is Status.JOINING or not self._is_idle
-        lists = in_flux and 0 < len(wanted) <= LISTED_MAX
-        return Summary(
-            self._inheritance.profile,
-            digest(wanted),
-            inherited.counts,
-            digest(inherited.select(wanted)),
-            self._neighbours.introductions(sender, compare),
-            self.absence.served,
-            [held.fingerprint for held in wanted] if lists else None,
-        )
-
-    def _on_pull(self, sender: Contact, pull: Pull) -> Pulled:
-        return answer_pull(self._store, self._runtime.now, sender, pull)
+        return self.exchanges.summarise(sender, compare, self.absence.served)
 
     def _on_behind(self, sender: Contact, _: Behind) -> Verdict:
         if neighbour := self._neighbours.find(sender):
@@ -450,7 +323,7 @@ class AntiEntropy:
 
     def _on_silent(self, _: Contact, silent: Silent) -> Verdict:
         neighbour = self._neighbours.by_id.get(silent.node_id)
-        if neighbour and neighbour.silent_since is None and neighbour not in self._exchanges:
+        if neighbour and neighbour.silent_since is None and neighbour not in self.exchanges.running:
             self._prompt([neighbour])
         return Verdict(neighbour is not None)
 

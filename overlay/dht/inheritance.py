@@ -123,6 +123,10 @@ class Inheritance:
             and self._group == self.quorum.group
         )
 
+    @property
+    def is_idle(self) -> bool:
+        return self.round_began is None and self.is_steady
+
     def follow(self, quorum: Quorum) -> None:
         """A higher layer calls it, before the node starts."""
         self.quorum, self._group = quorum, quorum.group

@@ -183,7 +183,7 @@ class Dht:
         self.store.load(entries)
         newest = max((entry.version.counter for entry in entries), default=0)
         self._first_counter = self.clock.tick(after=newest)
-        self.anti_entropy.brings_entries = bool(entries)
+        self.anti_entropy.exchanges.brings_entries = bool(entries)
         self.anti_entropy.absence.note(downtime)
         if replicas is not None:
             self.neighbours.recall(replicas)
