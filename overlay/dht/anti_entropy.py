@@ -167,7 +167,7 @@ class AntiEntropy:
                 if len(sources) < SOURCES or before.count(bucket) - wanted.count(bucket) >= SOURCES:
                     self._inheritance.plan_round()
                 else:
-                    self._prompt(self._random.sample(sources, SOURCES))
+                    self._make_due(self._random.sample(sources, SOURCES))
 
     def _probe(self) -> None:
         now, admitted = self._runtime.now, Status.ADMITTED
@@ -180,7 +180,7 @@ class AntiEntropy:
             self._probe_at = now + PROBE_EVERY
             oldest = min(unsettled, key=lambda each: max(each.tried_at, each.met_at))
             if now - max(oldest.tried_at, oldest.met_at) >= PROBE_EVERY:
-                self._prompt([oldest])
+                self._make_due([oldest])
         if unsettled:
             self._alarm.set_by(self._probe_at)
 
@@ -196,12 +196,16 @@ class AntiEntropy:
                 chosen = min(live, key=lambda each: (each.id - own_id) % (1 << ID_BITS))
             else:
                 chosen = min(live, key=lambda each: (each.tried_at, each.id ^ own_id))
-            self._prompt([chosen], Cause.ROUTINE)
+            self._make_due([chosen], Cause.ROUTINE)
 
     def _prompt(self, neighbours: Iterable[Neighbour], cause: Cause = Cause.CHANGE) -> None:
+        self._make_due(neighbours, cause)
+        self.wake()
+
+    def _make_due(self, neighbours: Iterable[Neighbour], cause: Cause = Cause.CHANGE) -> None:
+        """Within a step this is enough, as the step goes on to start the exchanges."""
         for each in neighbours:
             self._prompted[each] = max(cause, self._prompted.get(each, cause))
-        self.wake()
 
     def _candidates(self) -> list[Neighbour]:
         """Those that could be due, nearest first. Between rounds, few are."""
@@ -277,6 +281,14 @@ class AntiEntropy:
             self._note_silence(neighbour)
         elif exchange.found_gap and exchange.cause is not Cause.CHANGE:
             self.spread()
+        elif (
+            outcome is Outcome.FETCHED
+            and exchange.cause is Cause.ROUTINE
+            and exchange.neighbour.is_staying
+            and self._inheritance.is_idle
+            and not self._prompted
+        ):
+            return  # the usual case at rest, which leaves nothing to review
         self.wake()
 
     # What neighbours say, and hints
