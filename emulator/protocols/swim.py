@@ -78,7 +78,7 @@ class PingNack(Gossip, tag=1104):
 
 
 class PushPull(Message, tag=1105):
-    members: Annotated[list[Claim], Meta(max_length=5000)]
+    members: Annotated[list[Claim], Meta(max_length=4000)]
 
 
 class _Member(Struct):
@@ -159,7 +159,8 @@ class Swim(Detector, Census):
 
     def _probe_next(self) -> None:
         """Members take turns, in an order that is drawn afresh for each round."""
-        self._turns = [each for each in self._turns if each in self._live]
+        while self._turns and self._turns[-1] not in self._live:
+            self._turns.pop()
         if not self._turns:
             self._turns = list(map(id_of, self._draw(self.contacts(), len(self._live))))
         period = self._period * self._slowdown
