@@ -26,6 +26,7 @@ def outline(scenario: Scenario) -> dict[str, Any]:
         "loss": scenario.network.loss,
         "churn": churn and ("a trace" if churn.trace else "drawn sessions"),
         "tree": {"shape": tree.shape, "pattern": tree.pattern, "period_s": tree.period / SECOND},
+        "builtin": scenario.overlay.builtin,
         "events": [
             {
                 "name": event.name,

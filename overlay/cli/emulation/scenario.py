@@ -55,7 +55,8 @@ def _in_words(plan: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Metrics", ", ".join(plan["metrics"]) or "none"
     yield "Network", f"delays: {plan['latency']}; loss: {100 * plan['loss']:g}%"
     yield "Churn", plan["churn"] or "none"
-    yield "Tree", "{shape}, {pattern} every {period_s:g} s".format_map(plan["tree"])
+    tree = "{shape}, {pattern} every {period_s:g} s".format_map(plan["tree"])
+    yield "Tree", tree if plan["builtin"] else "none, as the nodes are bare"
     for event in plan["events"]:
         repeats = f", {event['times']:,} times" if event["times"] > 1 else ""
         yield "Event", "{name}: {do} at {at_s:g} s".format_map(event) + repeats
