@@ -145,7 +145,7 @@ class _Case:
         """Try the direct way again, and ask more witnesses in place of those that are silent."""
         detector, now = self._detector, self._runtime.now
         if not detector.is_open(self):
-            detector.close(self)
+            self._close()
             return
         if now - self._turn_at > STALL:  # we were not running, so the backlog may hold its word
             self._silent_since = now
@@ -244,10 +244,13 @@ class _Case:
     def _await_turn(self) -> None:
         now, verdict_due = self._runtime.now, self._silent_since + self._least_silence
         if not self._detector.is_open(self):
-            self._alarm.clear()
-            self._detector.close(self)
+            self._close()
         else:
             self._wake_at(min(when for when in (self._answers_due, verdict_due) if when > now))
+
+    def _close(self) -> None:
+        self._alarm.cancel()  # or it and this case would keep each other in memory
+        self._detector.close(self)
 
     def _wake_at(self, when: int) -> None:
         self._turn_at = when
