@@ -25,12 +25,15 @@ from overlay.tree.vertex import Slot, Vertex
 
 NEWSWORTHY = 1 / 200
 """The share of the fleet that must come or go to be worth a broadcast."""
+REPHASING_PERIODS = 8
+"""For so long under a new root, there is no wave yet, and totals descend a level a period."""
 HOLD_MARGIN = 3 * MARGIN
 """What each level adds to the hold, beside its round trip."""
 
 
 class Pusher(Reporter):
     __slots__ = (
+        "_attached_at",
         "_closed_at",
         "_hold",
         "_holding",
@@ -49,6 +52,7 @@ class Pusher(Reporter):
         """How late reports come without having been lost. Prompting sooner would double them."""
         self._holding: list[tuple[Slot, Report, Reply]] = []
         self._release_alarm = Alarm(self._runtime, self._release)
+        self._attached_at = self._runtime.now
         self._closed_at = self._reported_at = self._runtime.now - exchange.settings.period
         """When the latest round closed, and when its report was last sent."""
 
@@ -75,7 +79,7 @@ class Pusher(Reporter):
         return self._endpoint.round_trip(leader) + MARGIN
 
     def on_attached(self) -> None:
-        self._hold = 0
+        self._hold, self._attached_at = 0, self._runtime.now
         super().on_attached()
 
     def on_urgent(self) -> None:
@@ -143,8 +147,10 @@ class Pusher(Reporter):
     def _count_is_news(self) -> bool:
         """A small change in a large fleet waits for a wave that is about to come."""
         change = abs(self.vertex.count_hosts() - self.vertex.counted)
-        fleet = self._exchange.totals.summary(COUNT)
-        if fleet and self.ticker.due - self._runtime.now <= SECOND:
+        fleet, now = self._exchange.totals.summary(COUNT), self._runtime.now
+        rephasing = REPHASING_PERIODS * self._exchange.settings.period
+        is_new_root = self.vertex.is_root and now - self._attached_at < rephasing
+        if fleet and self.ticker.due - now <= SECOND and not is_new_root:
             return change >= NEWSWORTHY * fleet.covered
         return change > 0
 

@@ -106,6 +106,17 @@ def test_the_count_does_not_dip_when_the_root_dies(fan_out):
     assert heal(fleet, 6) == 79
 
 
+def test_a_new_root_broadcasts_even_a_small_change(monkeypatch):
+    monkeypatch.setattr("overlay.tree.push.NEWSWORTHY", 1)  # as one host is in a large fleet
+    fleet = settled(40, fan_out=2)
+    fleet.kill(root(fleet))
+    deadline_s = fleet.now_s + 10
+    while 39 not in sizes(fleet) and fleet.now_s < deadline_s:
+        fleet.run_for(0.1)
+    fleet.run_for(1)
+    assert set(sizes(fleet)) == {39}
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_count_does_not_dip_when_every_high_leader_dies(seed):
     fleet = settled(150, seed)
