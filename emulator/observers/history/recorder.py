@@ -15,7 +15,6 @@ from overlay.core.contact import hash_id
 from overlay.core.errors import Conflict
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
-from overlay.dht.reads import Get
 from overlay.dht.records import ABSENT, Record, Slot, Version, Written, make_slot
 from overlay.dht.store import Store
 
@@ -28,7 +27,8 @@ VIOLATIONS_LISTED_MAX = 100
 
 def is_complete(operation: Operation[Any]) -> bool:
     """Whether a get, put or delete that succeeded had a majority of the in-sync replicas."""
-    return operation.complete if isinstance(operation, Get) else bool(operation.result().complete)
+    result = operation.result()
+    return result is None or bool(result.complete)  # "no value" is only ever said when sure
 
 
 class History:
@@ -170,7 +170,7 @@ class History:
 
     def _on_down(self, host: Host, up_since: int) -> None:
         self._down_at[host] = self._engine.now
-        if host.machine.running:
+        if host.machine.running and self._fleet.live:  # the last host may leave with its records
             self._left.add(host)
 
     def _on_killed(self, host: Host) -> None:
