@@ -5,6 +5,7 @@ Services are fetched a bucket of names at a time, so no stream of unknown names 
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
 
 import trio
@@ -18,7 +19,7 @@ from overlay.discovery.service import QUERY_TIMEOUT
 from overlay.expr import parse, quote_value
 from overlay.handle import Driver
 from overlay.node import Node
-from overlay.registry.service import FoundRows, Query, Row, bucket_of
+from overlay.registry.service import FoundRows, Query, bucket_of
 
 ANSWERS_KEPT = 4096
 FETCHES_MAX = 64
@@ -42,7 +43,7 @@ class Lookups:
         self._answers: LRUCache[Hashable, Any] = LRUCache(ANSWERS_KEPT)
         self._fetches: dict[Hashable, trio.Event] = {}
 
-    async def services(self, name: str) -> list[Row]:
+    async def services(self, name: str) -> FoundRows:
         """Of that name, in any case."""
         query = Query(bucket_of(name), with_attributes=False)
         found: FoundRows = await self._cached(
@@ -50,7 +51,11 @@ class Lookups:
         )
         if not found.complete:
             raise Unreachable("some hosts did not answer")
-        return [row for row in found.rows if row.service.name.lower() == name.lower()]
+        rows = [row for row in found.rows if row.service.name.lower() == name.lower()]
+        return replace(found, rows=rows)
+
+    async def still_holds(self, found: FoundRows) -> bool:
+        return _services_hold(await self._driver.node(), found)
 
     async def address(self, name: str) -> str | None:
         """Of the live host whose name is this, or this in lower case."""

@@ -8,7 +8,7 @@ HEX.addr        that address, as the target of an SRV record that no host's name
 import random
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -20,6 +20,7 @@ import dns.name
 import dns.opcode
 import dns.rdata
 import trio
+from cachetools import LRUCache
 from dns.rcode import Rcode
 from dns.rdataclass import RdataClass
 from dns.rdatatype import RdataType
@@ -28,7 +29,7 @@ from dns.rrset import RRset
 from overlay.core.errors import OverlayError
 from overlay.host.dns.lookups import Lookups
 from overlay.host.network.addresses import literal_ip
-from overlay.registry.service import Row
+from overlay.registry.service import FoundRows, Row
 
 ZONE = dns.name.from_text("overlay")
 DEADLINE_S = 2
@@ -37,6 +38,9 @@ UDP_BYTES_MIN, UDP_BYTES_MAX, TCP_BYTES_MAX = 512, 8192, 65535
 SERVICES_MAX = 512
 """In one answer. So many SRV records with names of common length fit in a TCP message."""
 HEADER_BYTES = 12
+RENDERED_MAX = 128
+RECORDS_PER_REUSE = 4
+"""A long response is slow to render, so it is sent several times before it is shuffled again."""
 
 _SOA = dns.rdata.from_text("IN", "SOA", "overlay. hostmaster.overlay. 1 3600 600 86400 0")
 _PLAIN_HOST = re.compile(r"[a-z0-9-]{1,63}(\.[a-z0-9-]{1,63})*")
@@ -48,11 +52,19 @@ Record = tuple[dns.name.Name, dns.rdata.Rdata]
 class _Records(NamedTuple):
     answer: Sequence[dns.rdata.Rdata] = ()
     additional: Sequence[Record] = ()
+    services: FoundRows | None = None
+
+
+class _Rendered(NamedTuple):
+    wire: bytes
+    services: FoundRows
+    uses_left: int
 
 
 class Zone:
     def __init__(self, lookups: Lookups) -> None:
         self._lookups = lookups
+        self._rendered: LRUCache[Hashable, _Rendered] = LRUCache(RENDERED_MAX)
 
     async def respond(self, data: bytes, over_tcp: bool) -> bytes | None:
         """None for what is not a query, so that two servers cannot be set talking for ever."""
@@ -63,25 +75,37 @@ class Zone:
             response = dns.message.make_response(query, our_payload=UDP_BYTES_MAX)
         except (dns.exception.DNSException, ValueError):
             return data[:2] + bytes([0x80 | data[2] & 0x79, Rcode.FORMERR]) + bytes(8)
-        response.set_rcode(_refusal(query) or await self._fill(response, query.question[0]))
         size = TCP_BYTES_MAX if over_tcp else min(max(query.payload, UDP_BYTES_MIN), UDP_BYTES_MAX)
-        return response.to_wire(max_size=size, prefer_truncation=True, want_shuffle=False)
-
-    async def _fill(self, response: dns.message.Message, question: RRset) -> Rcode:
         try:
-            with trio.fail_after(DEADLINE_S):
-                records = await self._records(question.name, question.rdtype)
+            if not (rcode := _refusal(query)):
+                with trio.fail_after(DEADLINE_S):
+                    return data[:2] + (await self._answer(response, size))[2:]
         except (OverlayError, trio.TooSlowError):
-            return Rcode.SERVFAIL
+            rcode = Rcode.SERVFAIL
+        response.set_rcode(rcode)
+        return response.to_wire()
+
+    async def _answer(self, response: dns.message.Message, size: int) -> bytes:
+        """It may bear the id of an earlier query."""
+        name, kind = response.question[0].name, response.question[0].rdtype
+        key = name.labels, kind, response.flags, response.edns, size
+        last = self._rendered.pop(key, None)
+        if last and last.uses_left and await self._lookups.still_holds(last.services):
+            self._rendered[key] = last._replace(uses_left=last.uses_left - 1)
+            return last.wire
+        records = await self._records(name, kind)
+        answer, additional, services = records or _Records()
+        wanted = [each for each in dict.fromkeys(answer) if kind in (each.rdtype, RdataType.ANY)]
         response.flags |= dns.flags.AA
-        answer, additional = records or _Records()
-        wanted = [each for each in answer if question.rdtype in (each.rdtype, RdataType.ANY)]
+        response.set_rcode(Rcode.NXDOMAIN if records is None else Rcode.NOERROR)
         # One set a record, so that a response which is cut short keeps those that fit.
-        response.answer = [_rrset(question.name, each) for each in dict.fromkeys(wanted)]
+        response.answer = [_rrset(name, each) for each in wanted]
         response.additional = [_rrset(*each) for each in dict.fromkeys(additional)]
-        if not wanted:
-            response.authority.append(_rrset(ZONE, _SOA))
-        return Rcode.NXDOMAIN if records is None else Rcode.NOERROR
+        response.authority = [] if wanted else [_rrset(ZONE, _SOA)]
+        wire = response.to_wire(max_size=size, prefer_truncation=True)
+        if services:
+            self._rendered[key] = _Rendered(wire, services, len(services.rows) // RECORDS_PER_REUSE)
+        return wire
 
     async def _records(self, name: dns.name.Name, kind: RdataType) -> _Records | None:
         """None if there is no such name."""
@@ -106,15 +130,18 @@ class Zone:
             return _Records()
         if name.startswith("_") and name.lower().endswith(("._tcp", "._udp")):
             name = name[1 : -len("._tcp")]
-        if not (rows := await self._lookups.services(name)):
+        found = await self._lookups.services(name)
+        if not found.rows:
             return None
-        rows = random.sample(rows, min(len(rows), SERVICES_MAX))
+        rows = random.sample(found.rows, min(len(found.rows), SERVICES_MAX))
         if kind != RdataType.SRV:
-            return _Records([each for row in rows for each in _addresses(row.service.address)])
+            addresses = [each for row in rows for each in _addresses(row.service.address)]
+            return _Records(addresses, services=found)
         targets = [(target, row.service) for row in rows if (target := _target(row))]
         return _Records(
             [_srv(each.port, to) for to, each in targets],
             [(to, rdata) for to, each in targets for rdata in _addresses(each.address)],
+            found,
         )
 
 

@@ -122,3 +122,15 @@ async def test_damaged_queries_get_a_short_answer_or_none(mock_clock):
                 data[rng.randrange(len(data))] = rng.randrange(256)
             response = await zone.respond(bytes(data), False)
             assert response is None or (response[:2] == data[:2] and len(response) <= 512)
+
+
+async def test_a_response_that_is_used_again_is_still_shuffled_and_still_true(mock_clock):
+    async with serving(12) as (_, _, nodes, zone):
+        for node in nodes:
+            await node.services.register("many", 80)
+        await trio.sleep(5)
+        responses = [await exchange(zone, "many.service.overlay") for _ in range(37)]
+        assert len({tuple(each.answer[0]) for each in responses}) == 10
+        await nodes[4].drain()
+        await trio.sleep(1)
+        assert len(await ask(zone, "many.service.overlay")) == 11
