@@ -21,6 +21,7 @@ from overlay.core.runtime import SECOND, Runtime
 from overlay.core.storage import NoStorage, Storage
 from overlay.dht.service import Dht
 from overlay.discovery.service import Discovery
+from overlay.events.service import EventLog
 from overlay.membership.hints import Hints
 from overlay.membership.service import Membership
 from overlay.persistence.service import Persistence
@@ -119,6 +120,7 @@ class Node(BareNode):
         self.quorum = self.consensus.quorum
         self.quorum.may_found = self.founds
         self.discovery = self.add("discovery", _discovery)
+        self.events = self.add("events", _events)
         self.roster = self.add("roster", _roster)
         self.registry = self.add("registry", _registry)
         self.policies = self.add("policies", _policies)
@@ -208,6 +210,10 @@ def _discovery(node: Node) -> Discovery:
     return discovery
 
 
+def _events(node: Node) -> EventLog:
+    return EventLog(node.name, node.tree, node.dht, node.settings.dht.replicas, node.storage)
+
+
 def _registry(node: Node) -> Registry:
     registry = Registry(node.tree, node.quorum, node.attributes)
     node.on_leave.append(registry.withdraw)
@@ -229,4 +235,7 @@ def _roster(node: Node) -> Roster:
     roster = Roster(node.name, node.membership, node.dht, node.tree)
     if node.settings.roster and not node.membership.confined:
         roster.start(enlists=node.storage.durable)
+        roster.on_noted.append(node.events.note_change)
+        roster.on_enlisted.append(node.events.note_joined)
+        node.on_goodbye.append(node.events.note_stopped)
     return roster

@@ -1,21 +1,27 @@
 """Events, commands and DNS."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 
 import dns.message
 import trio
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from emulator.hosts.commands import EmulatedRunner
+from overlay.core.errors import OverlayError
 from overlay.core.runtime import SECOND
+from overlay.dht.records import Version
+from overlay.events.event import Event
 from overlay.execution.outcome import Outcome
 from overlay.host.dns.server import serve_dns
 from overlay.host.dns.zone import Zone
+from overlay.host.programs.handlers import Handler
 from overlay.host.programs.process import run_process
+from overlay.host.programs.settings import HandlerSettings
 from overlay.registry.records import Service
-from overlay.registry.service import Row
+from overlay.registry.service import FoundRows, Query, Row
 
-from .kit import ANY_PORT, KIB, Trial, kept, on_a_fleet, on_a_node
+from .kit import ANY_PORT, KIB, Trial, kept, on_a_fleet, on_a_node, settings
 
 KEY = Ed25519PrivateKey.generate()
 
@@ -46,8 +52,8 @@ class ManyServices:
         hosts = ((f"host-{n}", f"10.0.{n // 256}.{n % 256}") for n in range(count))
         self._rows = [Row(Service("web", *host, 80, {}), True) for host in hosts]
 
-    async def services(self, name: str) -> list[Row]:
-        return self._rows
+    async def services(self, name: str) -> FoundRows:
+        return FoundRows(Query(), self._rows, True, {}, {}, 0)
 
 
 def dns_answer(count: int) -> None:
@@ -72,7 +78,52 @@ async def dns_connections(count: int) -> int:
     return still_open
 
 
+async def burst(node, count: int) -> None:
+    sent = 0
+    with suppress(OverlayError):
+        for _ in range(count):
+            await node.events.send("e")
+            sent += 1
+    kept(sent, count, 1000)
+
+
+async def listing(fleet, node, count: int) -> None:
+    (host,) = fleet.live
+    for number in range(count - 1):  # its own joining is one
+        host.node.events.note_change(f"h{number}", "failed", Version(1, 1), 0)
+        if number % 100 == 0:
+            await trio.sleep(1)
+    await trio.sleep(5)
+    kept(len((await node.events.list()).events), count, 100_000)
+
+
+async def backlog(count: int) -> None:
+    handler = Handler(HandlerSettings(("/usr/bin/tee", "-a", str(Path("log").absolute()))))
+    for number in range(count):
+        handler.offer(Event(0, "user", "h", "h", str(number)))
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(handler.run)
+        before, handled = -1, 0
+        while handled > before:
+            await trio.sleep(1)
+            before, handled = handled, Path("log").read_text().count("\n")
+        nursery.cancel_scope.cancel()
+    kept(handled, count, 1024)
+
+
 ROWS = {
+    "An event's name; its payload": [
+        Trial("characters", 128, on_a_node(lambda node, n: node.events.send("e" * n))),
+        Trial("bytes", KIB, on_a_node(lambda node, n: node.events.send("e", "p" * n))),
+    ],
+    "Events that a host sends": [Trial("events", 1000, on_a_node(burst), gradual=True)],
+    "Events that are listed": [Trial("events", 100_000, on_a_fleet(listing, 1), gradual=True)],
+    "A host's handlers": [
+        Trial("handlers", 64, lambda n: settings('[[handlers]]\nrun = ["/bin/true"]\n' * n))
+    ],
+    "Events waiting for a handler": [
+        Trial("events", 1024, lambda n: trio.run(backlog, n), gradual=True)
+    ],
     "A command and its expression": [
         Trial("bytes", 8 * KIB - 64, on_a_node(lambda node, n: node.exec(["x" * n], KEY)), 64)
     ],

@@ -43,6 +43,8 @@ PACKAGES = {
         "keys": "List or rotate the cluster keys.",
     },
     "operations": {
+        "events": "List or follow joins, departures, failures and restarts.",
+        "event": "Add an event of your own.",
         "drain": "Take this host's services off the lists, or put them back.",
         "exec": "Run a command on the hosts that match, and gather their output.",
     },

@@ -25,6 +25,7 @@ from overlay.discovery.service import Found
 from overlay.execution.outcome import Executed
 from overlay.expr import parse
 from overlay.handle.driver import Driver
+from overlay.handle.events import EventCalls
 from overlay.handle.keyspace import KeySpace, Namespace, Record
 from overlay.handle.locks import Lease, Locks
 from overlay.handle.namespaces import Deferred, Namespaces
@@ -116,6 +117,7 @@ class Handle(Namespace):
         driver.on_abort.append(self.services.stop)
         self.drain = self.services.drain
         self.namespaces = Namespaces(driver, foreign)
+        self.events = EventCalls(driver)
         self.policies = Publisher(driver)
         self.locks = Locks(driver)
         self.lock = self.locks.hold

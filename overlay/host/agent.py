@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -71,6 +72,7 @@ class Agent(Driver):
             self.runtime.close()
             raise
         self.local = node
+        node.events.wall_clock = lambda: time.time_ns() // 1000
         self.runtime.receive = node.receive
         self.runtime.answers_at_source = node.membership.reachability.crossed_nat
         self.foreign: dict[str, KeySpace] = {}

@@ -59,6 +59,12 @@ async def _start_servers(agent: Agent, nursery: trio.Nursery) -> None:
 
         agent.local.runner = HostRunner(settings.policy, nursery, agent.stopped)
         import_module("overlay.execution.service")  # so that the first order does not wait for it
+    if settings.handlers:
+        from overlay.host.programs.handlers import Handler
+
+        for handler in map(Handler, settings.handlers):
+            agent.local.events.notices.listen(handler.offer)
+            nursery.start_soon(handler.run)
     if settings.kademlia:
         require_extra("kademlia", "the table [kademlia]")
         from overlay.host.kademlia.space import run_spaces

@@ -23,7 +23,7 @@ from overlay.host.attributes.exporters import ExporterSettings, check_period
 from overlay.host.kademlia.settings import KademliaSettings, check_networks
 from overlay.host.network.addresses import HTTP_PORT, OVERLAY_PORT, is_wildcard, parse_host_port
 from overlay.host.policy.settings import TrustSettings
-from overlay.host.programs.settings import CheckSettings
+from overlay.host.programs.settings import HANDLERS_MAX, CheckSettings, HandlerSettings
 from overlay.loading.planfile import read_plan
 from overlay.settings import Settings
 from overlay.statedir import default_state_dir
@@ -63,6 +63,7 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     """By default it trusts nobody, and so applies nothing."""
     checks: dict[str, CheckSettings] = {}
     """The commands with which this host's services may be checked."""
+    handlers: tuple[HandlerSettings, ...] = ()
     overlay: Settings = Settings()
 
     @property
@@ -74,6 +75,10 @@ class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
             raise BadKey("name", f"write 1 to {NAME_BYTES_MAX} bytes of printable text")
         if len(self.join) > JOIN_MAX:
             raise BadKey("join", f"give at most {JOIN_MAX} addresses; a few are enough")
+        if len(self.handlers) > HANDLERS_MAX:
+            raise BadKey(
+                "handlers", f"give at most {HANDLERS_MAX}; one program can do several jobs"
+            )
         check_period("sensor_period", self.sensor_period)
         check_address("bind", self.bind)
         if self.http != HTTP_OFF:

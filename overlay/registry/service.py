@@ -186,8 +186,7 @@ class Registry:
 
     def _fleet_marks(self, query: Query) -> Marks | None:
         answer = self._tree.answer(self._checksums)
-        cut_off = self._quorum.cut_off and not self._tree.membership.confined
-        return _part(answer.value, query) if answer and answer.complete and not cut_off else None
+        return _part(answer.value, query) if answer and answer.complete else None
 
 
 def _part(marks: Marks, query: Query) -> Marks:

@@ -39,8 +39,13 @@ NAMED_MAX = 10
 DEPARTURES_MAX = 256
 GATHER_CHANGES = 50 * MILLISECOND
 RECHECK = 5 * SECOND
+SETTLING = 10 * SECOND
+"""For so long after a host joins, word that it is missing is about its previous boot."""
+UNSEEN_GRACE = 30 * SECOND
+"""When a whole fleet restarts, a host that is a little late is not announced as failed."""
 
 State = Literal["left", "failed"]
+Change = Literal["joined", "left", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +73,11 @@ class Roster:
         self._tree = tree
         self.on_news: Listeners[[str, str]] = Listeners()
         """A host whose record is held here has "joined", "left" or "failed"."""
+        self.on_noted: Listeners[[str, Change, Version, int]] = Listeners()
+        """This node notes a change in a host: the version that it replaces, and how long ago."""
+        self.on_enlisted: Listeners[[int]] = Listeners()
+        """This node is about to write its own record: how long ago it joined."""
+        self._joined_at = 0
         self._held: dict[str, bytes | None] = {}
         self._wards: dict[str, State] = {}
         self._departures: FIFOCache[int, tuple[bytes, int]] = FIFOCache(DEPARTURES_MAX)
@@ -82,11 +92,11 @@ class Roster:
     def start(self, enlists: bool) -> None:
         """A node that does not enlist is never listed as missing, but still lists others."""
         membership = self._membership
+        membership.on_joined.append(self._on_joined)
         if enlists:
             membership.on_joined.append(partial(self._enlist, ENLIST_WAITS_MAX))
         self._tree.vertices.keep(self._counter)
         self._dht.store.on_change.append(self._on_record)
-        membership.on_joined.append(self._review_soon)
         membership.on_added.append(self._on_added)
         membership.on_removed.append(self._on_removed)
         membership.on_left.append(lambda contact: self._note_departure(contact, LEFT))
@@ -133,6 +143,10 @@ class Roster:
                 self.on_news(name, _NEWS[entry.value])
             self._review_soon()
 
+    def _on_joined(self) -> None:
+        self._joined_at = self._runtime.now
+        self._review_soon()
+
     def _on_added(self, contact: Contact) -> None:
         self._departures.pop(id_of(contact), None)
         if self._wards:
@@ -160,6 +174,7 @@ class Roster:
             self._runtime.call_at(self._runtime.now + ENLIST_WAIT, partial(self._enlist, waits - 1))
         else:
             self._enlists = True
+            self.on_enlisted(self._runtime.now - self._joined_at)
             self._review_soon()
 
     def _review_soon(self) -> None:
@@ -170,6 +185,9 @@ class Roster:
             return
         own = self._entry(self._name)
         if (self._enlists or own) and (own is None or own.value != UP):
+            settled = self._runtime.now - self._joined_at > SETTLING
+            if own and settled and self._name not in self._writing:
+                self.on_noted(self._name, "joined", own.version, 0)  # after a pause or a partition
             self._write(self._name, partial(self._dht.put, self._name, UP, namespace=HOSTS))
         wards: dict[str, State] = {}
         for name in list(self._held):
@@ -196,6 +214,9 @@ class Roster:
             self._seek(hash_id(name))
             return None
         how, when = self._departures[hash_id(name)]
+        if name not in self._writing:
+            announce = partial(self._announce, name, how, entry.version, when)
+            self._runtime.call_at(self._runtime.now + (how == UNSEEN) * UNSEEN_GRACE, announce)
         ttl = LIFETIME_MAX - (self._runtime.now - when)
         if how == LEFT:
             self._write(name, partial(self._dht.put, name, how, ttl, namespace=HOSTS))
@@ -209,6 +230,12 @@ class Roster:
             )
             self._write(name, partial(self._dht.write, note))
         return how
+
+    def _announce(self, name: str, how: bytes, replaced: Version, when: int) -> None:
+        entry = self._entry(name)
+        if how != UNSEEN or (entry and entry.value == UNSEEN):
+            change: Change = "left" if how == LEFT else "failed"
+            self.on_noted(name, change, replaced, self._runtime.now - when)
 
     def _seek(self, host_id: int) -> None:
         """A host that we do not know may just be one that we have yet to meet."""

@@ -1,5 +1,7 @@
 """`exec`, `drain` and the commands on events, against real nodes on loopback."""
 
+import time
+
 from overlay.host.policy.keys import make_signing_key, public_text
 from tests.cli.test_commands import HTTP, document, run
 from tests.support.hosts import open_fleet
@@ -48,3 +50,17 @@ async def test_a_host_says_why_its_services_are_not_listed_and_stays_drained(tmp
         assert await agent.handle.services.find() == []
         await run(agent, "drain", "--off")
         assert [each.name for each in await agent.handle.services.find()] == ["web"]
+
+
+async def test_events_are_listed_as_text(tmp_path):
+    async with open_fleet(tmp_path, 1, http=HTTP) as fleet:
+        (agent,) = fleet.agents
+        await run(agent, "event", "deploy", "v2\n\x1b[2J")
+        joined, deployed = (await run(agent, "events", "--since", "1h")).stdout.splitlines()
+        assert joined.split()[1:] == ["joined", "n0"]
+        assert deployed.split()[1:] == ["user", "n0", "deploy", r"v2\n\x1b[2J"]
+        events = (await document(agent, "events", "--since", "2020-01-31 22:00"))["events"]
+        assert [abs(each["time"] - time.time()) < 600 for each in events] == [True, True]
+        assert (await document(agent, "events", "--since", "0"))["events"] == []
+        for bad in "soon", "2020-13-01", "-1":
+            assert (await run(agent, "events", "--since", bad)).exit_code == 2

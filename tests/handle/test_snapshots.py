@@ -105,7 +105,7 @@ async def test_a_damaged_snapshot_is_refused_before_anything_is_written(mock_clo
         for data in damaged:
             with pytest.raises(InputError, match=r"damaged|not a snapshot|upgrade"):
                 await node.snapshots.restore(data)
-        assert {held.slot[1] for held in host.node.dht.store} <= {".hosts"}
+        assert {held.slot[1] for held in host.node.dht.store} <= {".hosts", ".events"}
         assert await node.snapshots.restore(FORMAT_1) == 2
         assert await node.get("motd") == "hi"
 

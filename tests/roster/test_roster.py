@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from emulator.fleet import Fleet
 from overlay.dht.messages import Pull, Write
 from overlay.dht.records import HOSTS, make_slot
+from overlay.events import history
 from tests.support.fleets import with_handles
 
 settled = partial(with_handles, seed=1, over_s=2, wait_s=15)
@@ -107,4 +108,5 @@ def test_a_burst_of_joins_writes_each_record_about_once():
     fleet.run_for(10)
     assert all(host.node.roster.holds(host.name) for host in hosts)
     sent = sum((Counter(host.node.endpoint.sent_by_kind) for host in hosts), Counter())
-    assert sent[Write] < 25 * len(hosts) and sent[Pull] < 5 * len(hosts)
+    writes_max = 25 + history.REPLICAS  # a host also records that it has joined
+    assert sent[Write] < writes_max * len(hosts) and sent[Pull] < 5 * len(hosts)

@@ -54,13 +54,8 @@ class Drained(Struct):
     drained: bool
 
 
-class _Changes(LongLived[FoundServices]):
-    def __init__(self, listings: AsyncIterator[Listing[Service]]) -> None:
-        self._listings = listings
-
-    async def __anext__(self) -> FoundServices:
-        found = await anext(self._listings)
-        return FoundServices(list(found), found.complete)
+def _found(listing: Listing[Service]) -> FoundServices:
+    return FoundServices(list(listing), listing.complete)
 
 
 async def _jobs(agent: Agent, namespace: str | None) -> Jobs:
@@ -138,8 +133,7 @@ async def remove_job_attribute(
 @routes.add("GET", "/v1/services")
 async def find_services(agent: Agent, name: Name = ANY, where: Where = "true") -> FoundServices:
     """The listed services that match, in order of name and host."""
-    found = await agent.handle.services.find(name, where)
-    return FoundServices(list(found), found.complete)
+    return _found(await agent.handle.services.find(name, where))
 
 
 @routes.add("GET", "/v1/service-changes")
@@ -147,7 +141,7 @@ async def watch_services(
     agent: Agent, name: Name = ANY, where: Where = "true"
 ) -> AsyncIterator[FoundServices]:
     """That list now, and again whenever it changes: one JSON document a line."""
-    return _Changes(agent.handle.services.watch(name, where))
+    return LongLived(agent.handle.services.watch(name, where), _found)
 
 
 @routes.add("GET", "/v1/own-services", while_joining="answer")

@@ -127,7 +127,8 @@ async def watch_key(
     agent: Agent, key: Key, namespace: Space | None = None
 ) -> AsyncIterator[Record]:
     """A key's value now, and again whenever it changes: one JSON document a line."""
-    return _Changes(key, (await open_space(agent, namespace)).watch_key(key))
+    changes = (await open_space(agent, namespace)).watch_key(key)
+    return LongLived(changes, lambda record: _found(record) if record else Record(key, None))
 
 
 @routes.add("GET", "/v1/namespaces")
@@ -151,16 +152,6 @@ async def join_namespace(
 ) -> Definition:
     """Make a namespace unless it exists. It is a conflict if it has another `replicas` or `ttl`."""
     return await agent.handle.namespaces.define(name, replicas, seconds(ttl), exist_ok=True)
-
-
-class _Changes(LongLived[Record]):
-    def __init__(self, key: str, changes: AsyncIterator[keyspace.Record | None]) -> None:
-        self._key = key
-        self._changes = changes
-
-    async def __anext__(self) -> Record:
-        record = await anext(self._changes)
-        return _found(record) if record else Record(self._key, None)
 
 
 async def open_space(agent: Agent, namespace: str | None) -> keyspace.KeySpace:

@@ -18,6 +18,7 @@ from overlay.core.errors import InputError
 from overlay.core.wording import quote, suggest
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
+S = TypeVar("S")
 T = TypeVar("T")
 Joining = Literal["wait", "wait, then answer anyway", "answer"]
 
@@ -28,6 +29,13 @@ PATH_PARAMETER = re.compile(r"\{(\w+)\}")
 
 class LongLived(AsyncIterator[T]):
     """A stream that may be quiet for hours. Cancelling a read of it must lose nothing."""
+
+    def __init__(self, items: AsyncIterator[S], convert: Callable[[S], T]) -> None:
+        self._items: AsyncIterator[Any] = items
+        self._convert: Callable[[Any], T] = convert
+
+    async def __anext__(self) -> T:
+        return self._convert(await anext(self._items))
 
 
 @dataclass(frozen=True)

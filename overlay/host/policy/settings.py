@@ -34,6 +34,13 @@ class SignerSettings(Struct, frozen=True, forbid_unknown_fields=True):
                 raise BadKey("paths", f"{quote(str(path))}: {cause}")
 
 
+def check_program(run: Sequence[str], timeout: int) -> None:
+    if not run or not run[0].startswith("/"):
+        raise BadKey("run", 'start with a full path, as in run = ["/usr/bin/systemctl"]')
+    if not timeout:
+        raise BadKey("timeout", 'give it some time, as in "60s"')
+
+
 class CommandSettings(Struct, frozen=True, forbid_unknown_fields=True):
     run: tuple[str, ...]
     """The program and its first arguments. A policy's own arguments follow them."""
@@ -43,10 +50,7 @@ class CommandSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """The longest that it may run, whatever a policy asks for."""
 
     def __post_init__(self) -> None:
-        if not self.run or not self.run[0].startswith("/"):
-            raise BadKey("run", 'start with a full path, as in run = ["/usr/bin/systemctl"]')
-        if not self.timeout:
-            raise BadKey("timeout", 'give it some time, as in "60s"')
+        check_program(self.run, self.timeout)
         try:
             re.compile(self.arguments)
         except re.error as error:

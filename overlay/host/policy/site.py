@@ -175,6 +175,8 @@ def _own_paths(settings: HostSettings, config: Path | None) -> Iterator[Path]:
     yield from (settings.state_dir, default_signing_key(), Path(overlay.__file__).parent)
     yield from filter(None, (config, settings.key_file, settings.tls_cert, settings.tls_key))
     yield from filter(None, (plugin.file for plugin in settings.overlay.services.values()))
-    yield from (Path(command.run[0]) for command in settings.policy.commands.values())
+    commands = *settings.policy.commands.values(), *settings.checks.values()
+    yield from (Path(command.run[0]) for command in commands)
+    yield from (Path(handler.run[0]) for handler in settings.handlers)
     if sys.prefix != sys.base_prefix:
         yield Path(sys.prefix)
