@@ -35,9 +35,13 @@ EXPORTER, EXPORTER_PORT = "prometheus-node-exporter", 6100
 SCRAPED_NODES = 2
 """Any one shows the whole fleet; a second is the spare."""
 AGREEMENT = 0.25
-HALF = "half"
+HALF, SAME = "half", "same"
+SHARES = {HALF: 0.5, SAME: 1}
 
-ROWS: dict[str, tuple[str, float | str | None]] = {
+Rows = dict[str, tuple[str, float | str | None]]
+"""By figure, its label and its target: a number, or a share of Serf's figure."""
+
+ROWS: Rows = {
     "crash_one_s": ("One crash, known everywhere, s", HALF),
     "crash_third_s": ("A third crash, known everywhere, s", HALF),
     "change_s": ("A changed attribute, seen everywhere, s", HALF),
@@ -125,12 +129,12 @@ def measure_overlay(folder: Path, plan: Plan) -> tuple[Figures, Figures]:
     return trials.figures, emulate(folder, hosts, readings, plan.idle_s, plan.crashes, plan.seed)
 
 
-def against_serf(ours: Figures, theirs: Figures) -> Table:
+def against_serf(ours: Figures, theirs: Figures, rows: Rows = ROWS) -> Table:
     table = _table("Serf", "Overlay", "Target")
-    for figure, (label, target) in ROWS.items():
+    for figure, (label, target) in rows.items():
         verdict = ""
         if target is not None:
-            limit = median(theirs[figure]) / 2 if target == HALF else target
+            limit = median(theirs[figure]) * SHARES[target] if target in SHARES else target
             verdict = f"{_number(limit)} {'met' if median(ours[figure]) <= limit else 'MISSED'}"
         table.add_row(label, _spread(theirs.get(figure)), _spread(ours[figure]), verdict)
     return table

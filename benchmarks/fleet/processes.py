@@ -78,6 +78,13 @@ class Fleet(ABC):
             self._selector.unregister(victim.stdout)
             victim.stdout.close()
 
+    def dismiss(self, index: int) -> subprocess.Popen[bytes]:
+        """Tell a node to leave, and stop reading its log."""
+        process = self.processes.pop(index)
+        self._selector.unregister(process.stdout)
+        process.terminate()
+        return process
+
     def rest(self, seconds: float) -> None:
         end = now() + seconds
         while now() < end:
