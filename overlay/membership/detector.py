@@ -246,7 +246,8 @@ class _Case:
         if not self._detector.is_open(self):
             self._close()
         else:
-            self._wake_at(min(when for when in (self._answers_due, verdict_due) if when > now))
+            ahead = (when for when in (self._answers_due, verdict_due) if when > now)
+            self._wake_at(min(ahead, default=now))
 
     def _close(self) -> None:
         self._alarm.cancel()  # or it and this case would keep each other in memory
