@@ -23,6 +23,8 @@ ROUND_PAUSE_FACTOR = 12
 SURGE_TICKS = 5
 SURGE_CONTACTS = 12
 """So many new contacts in the id space within that time suggest that two fleets are merging."""
+ANNOUNCING = SECOND
+"""The time that an announcement may take to reach every zone that must hear it."""
 MOVES_MAX = 3
 MOVES_WINDOW = 60 * SECOND
 """A host that changes cell more often waits where every query looks, until it has been still."""
@@ -111,7 +113,7 @@ class Placement:
         # Earlier announcements may have passed through tables that were as unsettled as ours.
         self.table.announce(insists=quiet and not self.settled)
         if self._former:
-            self._former.withdraw()
+            self._runtime.call_at(self._runtime.now + ANNOUNCING, self._former.withdraw)
             self._former = None
         self.settled = quiet
         if quiet:
