@@ -10,8 +10,6 @@ from itertools import product
 from math import prod
 from typing import NamedTuple, Self
 
-import tomlkit
-
 from overlay.core.errors import InputError
 from overlay.core.wording import quote
 from overlay.files.config import parse_value
@@ -81,6 +79,8 @@ def label(value: object) -> str:
 
 
 def as_toml(key: str, value: object) -> str:
+    import tomlkit  # slow to import
+
     holder = tomlkit.array()  # within an array, tables are written inline
     try:
         holder.append(value)

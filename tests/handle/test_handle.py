@@ -8,7 +8,9 @@ import trio
 
 from emulator.fleet import Fleet
 from emulator.pump import pumping
+from overlay.core.contact import hash_id
 from overlay.core.operation import Operation
+from overlay.dht.records import make_slot
 from overlay.handle import ABSENT, Conflict, InputError, Unreachable
 from overlay.membership.lookup import Lookup
 from tests.support.fleets import with_handles
@@ -157,9 +159,12 @@ async def test_a_caller_cancels_in_mid_lookup_and_nothing_leaks(mock_clock):
     async with settled(60) as (_, hosts, nodes):
         await trio.sleep(70)  # until the records of those that joined have settled
         earlier = alive(Operation)
+        # Far from this node, as a replica needs no lookup and writes at once.
+        own, texts = hash_id(hosts[0].name), (f"cores > {n}" for n in range(50))
+        text = max(texts, key=lambda each: make_slot("", each, "")[0] ^ own)
         for call in (nodes[0].find, nodes[0].get, lambda key: nodes[0].put(key, "value")):
             with trio.move_on_after(0.03) as scope:  # shorter than any round trip
-                await call("cores > 3")
+                await call(text)
             assert scope.cancelled_caught
         cancelled = [each for each in alive(Operation) if each not in earlier]
         assert len(cancelled) >= 3  # with the reads that the get and the put began
@@ -168,7 +173,7 @@ async def test_a_caller_cancels_in_mid_lookup_and_nothing_leaks(mock_clock):
         sent = hosts[0].machine.sent
         await trio.sleep(1)
         assert hosts[0].machine.sent - sent < 15, "no more than upkeep"
-        assert await nodes[1].get("cores > 3") is None
+        assert await nodes[1].get(text) is None
         del cancelled
         await trio.sleep(40)  # past every deadline's timer
         assert [each for each in alive(Operation) if each not in earlier] == []

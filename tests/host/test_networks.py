@@ -160,6 +160,7 @@ def test_a_first_host_is_joined_on_an_interface_that_has_no_default_route(networ
     first = network.host("a", "10.9.0.1/24")
     network.plug(first, "eth1", "198.51.100.2/24", network.add_switch("uplink"))
     first.ip("route add default via 198.51.100.1")
+    wait_for(lambda: "state UP" in first.run("ip", "link", "show", "eth1").stdout)
     founder = first.start_node()
     wait_for(lambda: founder.ask("status").get("address") == "198.51.100.2:7400")
     agree([founder, network.host("b", "10.9.0.2/24").start_node("--join", "10.9.0.1")])

@@ -12,7 +12,7 @@ from overlay.core.messages import Relay
 from overlay.core.runtime import SECOND
 from overlay.expr import parse
 from overlay.membership import relay
-from overlay.membership.messages import Knock
+from overlay.membership.messages import Knock, Unreached
 from overlay.roster.connectivity import connectivity
 from overlay.tree.functions.selection import Question
 
@@ -218,3 +218,16 @@ def test_the_fleet_converges_with_no_hints(monkeypatch):
     fleet.run_for(120)
     assert counts_over(fleet, 2) == {25}
     assert_one_fleet(fleet, fleet.live[1])
+
+
+def test_a_denial_that_comes_just_as_a_turn_is_due_leaves_the_case_running():
+    fleet = fleet_of(6)
+    asker, dead, *witnesses = (host.node for host in fleet.live)
+    fleet.kill(fleet.live[1])
+    asker.endpoint.suspect(dead.endpoint.me)
+    case = asker.membership.detector._cases[dead.endpoint.me[BOOT]]
+    case._unasked.clear()
+    case._answers_due, case._silent_since = asker.runtime.now, asker.runtime.now - 2 * SECOND
+    case.on_denial(witnesses[0].endpoint.me, Unreached(dead.endpoint.me[BOOT], False, []))
+    fleet.run_for(2)
+    assert asker.endpoint.has_failed(dead.endpoint.me)
