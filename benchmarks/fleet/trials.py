@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from benchmarks.fleet.processes import Fleet
 
-SETTLE_S = 20
+SETTLE_S = 60
 STEADY_S = 2
 """A fleet has healed once all its nodes are right and stay so for this long."""
 SCRAPE_INTERVAL_S = 15
