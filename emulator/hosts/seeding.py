@@ -15,11 +15,10 @@ from emulator.hosts.host import Host
 from emulator.network.addresses import address_of
 from overlay.core.contact import Address
 from overlay.core.runtime import SECOND
+from overlay.membership.joining import FOUND_AFTER
 from overlay.node import Node
 
 LIVE_SEEDS = 3
-FOUND_AFTER = 2 * SECOND
-"""How long a node that may be the first listens for others, as on a real host."""
 RESEED_AFTER = 5 * SECOND
 
 

@@ -20,6 +20,8 @@ from overlay.membership.lookup import Lookup
 from overlay.membership.name import Name
 from overlay.membership.table import Route, RoutingTable
 
+FOUND_AFTER = 2 * SECOND
+"""How long a node that may be the first listens for others, before `found_if_alone`."""
 RETRY_MAX = 3 * SECOND
 RECHECK_EVERY = 20 * SECOND
 AWAIT_SEED_FOR = 300 * SECOND

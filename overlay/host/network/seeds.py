@@ -12,16 +12,14 @@ import trio
 
 from overlay.core.contact import BOOT, Address, Contact, format_address
 from overlay.core.endpoint import Caller
-from overlay.core.runtime import SECOND
 from overlay.core.wire import Message
 from overlay.host.network.addresses import HostPort, resolve
+from overlay.membership.joining import FOUND_AFTER
 from overlay.node import Node
 
 SEEDS_PER_SOURCE_MAX = 32
 RESOLVE_ALONE_S = 2
 RESOLVE_JOINED_S = 60
-FOUND_AFTER = 2 * SECOND
-"""How long a node that may be the first listens for others."""
 COMPLAIN_AFTER_S = 3
 COMPLAIN_EVERY_S = 60
 
