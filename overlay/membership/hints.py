@@ -1,4 +1,4 @@
-"""Every way in which an event hastens recovery. The fleet converges without any of them.
+"""How events hasten membership's recovery. The fleet converges without any of them.
 
 Nobody acts on hearsay: a hint only makes a node look for itself, sooner than its loops would have.
 """
