@@ -1,4 +1,4 @@
-"""Runs a scenario and returns its result. docs/emulator/results.md defines every figure."""
+"""Runs a scenario and returns its result, which docs/reference/emulator/results.md defines."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping

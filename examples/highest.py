@@ -1,6 +1,6 @@
 """A protocol of one's own: every node learns the fleet's highest value of an attribute, by gossip.
 
-Run it with `overlay run examples/highest.toml`. docs/emulator/extending.md explains it.
+Run it with `overlay run examples/highest.toml`. docs/reference/emulator/extending.md explains it.
 """
 
 from overlay.core.endpoint import Caller

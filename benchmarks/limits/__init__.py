@@ -1,4 +1,4 @@
-"""The trials: for each row of docs/limits.md, uses whose size can be chosen.
+"""The trials: for each row of docs/reference/limits.md, uses whose size can be chosen.
 
 The figures are those of the page, not the code's constants, so that a change to either shows.
 """

@@ -1,4 +1,4 @@
-"""Tries the limits of docs/limits.md: `python -m benchmarks.limits [WORD]...`.
+"""Tries the limits of docs/reference/limits.md: `python -m benchmarks.limits [WORD]...`.
 
 Each trial runs at its limit, which must be accepted, and past it, which must be refused quickly
 with an InputError, or be curbed as the page says. Every attempt has a process of its own, under a

@@ -1,6 +1,6 @@
 """Real nodes under steady load and random faults: `python -m benchmarks.soak`.
 
-Needs Linux, root and iproute2. Exits 1 if a check fails; docs/development.md lists them.
+Needs Linux, root and iproute2. Exits 1 if a check fails; docs/guides/development.md lists them.
 """
 
 import csv

@@ -1,4 +1,4 @@
-"""Which values each key of the soak may hold, given the guarantees of docs/dht.md.
+"""Which values each key of the soak may hold, given the guarantees of docs/reference/dht.md.
 
 The run is cut into numbered phases, and the fleet has healed before any fault begins. A key is
 written by one client at a time, so its writes have an order.

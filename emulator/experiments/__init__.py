@@ -1,7 +1,7 @@
 """The experiments that `overlay experiment` runs by name.
 
-docs/emulator/experiments.md, xtreemos.md and studies.md have their results. To add one, write a
-module that names its runs and presents their results as an `Experiment`, and list it here.
+docs/reference/emulator/experiments.md and studies.md describe them. To add one, write a module that
+names its runs and presents their results as an `Experiment`, and list it here.
 
 They import the scenario, the run and the report, and nothing in the emulator imports them.
 """

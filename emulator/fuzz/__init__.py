@@ -1,7 +1,7 @@
 """Fault search: draws scenarios from seeds, checks invariants on them, and shrinks what fails.
 
-docs/emulator/fuzz.md states each invariant. `draw` and `faults` make a case, `trial` runs it
-under the `checkers`, and `shrink` reduces it. No node hears from the checkers.
+docs/reference/emulator/fuzz.md states each invariant. `draw` and `faults` make a case, `trial`
+runs it under the `checkers`, and `shrink` reduces it. No node hears from the checkers.
 """
 
 from emulator.fuzz.case import Case, to_toml

@@ -1,4 +1,4 @@
-"""Captures a real fleet as a scenario. docs/emulator/recording.md is its manual.
+"""Captures a real fleet as a scenario. docs/guides/recording.md is its manual.
 
 It uses only a node's HTTP API, through `overlay.client`. Wherever the scenario is not a true copy
 of the fleet, a note at its top says so.

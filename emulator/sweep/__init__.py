@@ -1,6 +1,6 @@
 """A grid of settings times seeds, with confidence intervals.
 
-docs/emulator/sweeps.md is its manual.
+docs/reference/emulator/sweeps.md is its manual.
 
 Each run's result is stored as it ends, so an interrupted sweep continues where it stopped. It
 imports the scenario, the grid of runs and the report.

@@ -100,7 +100,7 @@ def test_every_alert_has_a_case_that_fires_and_a_row_in_the_manual():
     [group] = yaml.safe_load((DEPLOY / "prometheus" / "alerts.yml").read_text())["groups"]
     tests = yaml.safe_load((DEPLOY / "prometheus" / "alerts.test.yml").read_text())["tests"]
     cases = (case for test in tests for case in test["alert_rule_test"])
-    manual = (DEPLOY.parent / "docs" / "monitoring.md").read_text()
+    manual = (DEPLOY.parent / "docs/reference/monitoring.md").read_text()
     alerts = {rule["alert"] for rule in group["rules"] if "alert" in rule}
     assert alerts == {case["alertname"] for case in cases if "exp_alerts" in case}
     assert alerts == set(re.findall(r"`(Overlay\w+)`", manual))

@@ -289,5 +289,5 @@ def test_a_signed_policy_loads_though_it_could_no_longer_be_published():
 
 
 def test_the_manual_names_every_format(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs/configuring/dialects.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/reference/configuration/dialects.md").read_text()
     assert not [name for name in {*KEY_FORMATS, *RECORD_FORMATS} if f"`{name}`" not in manual]

@@ -70,7 +70,7 @@ def test_every_part_of_the_product_is_in_a_layer():
 
 
 def test_the_design_shows_every_package():
-    tree = (ROOT / "docs/design.md").read_text().split("```")[1]
+    tree = (ROOT / "docs/design/architecture.md").read_text().split("```")[1]
     packages = [each.name for each in pkgutil.iter_modules([str(ROOT / "overlay")]) if each.ispkg]
     assert [name for name in packages if f" {name}/" not in tree] == []
 

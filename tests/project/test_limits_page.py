@@ -1,11 +1,11 @@
-"""Every row of docs/limits.md has a trial in benchmarks/limits, which is too slow for a test."""
+"""Every row of the page of limits has a trial in benchmarks/limits, which tests do not run."""
 
 import re
 from pathlib import Path
 
 from benchmarks.limits import SECTIONS
 
-PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/limits.md"
 
 
 def test_the_rows_of_the_page_are_those_that_are_tried():

@@ -62,7 +62,7 @@ def test_the_readme_links_to_every_page():
 
 
 def test_every_command_is_listed():
-    text = (DOCS / "commands.md").read_text("utf-8")
+    text = (DOCS / "reference/commands.md").read_text("utf-8")
     # The table of `policy` leaves that word out, and `job attr` has its own on another page.
     names = {" ".join(words[:2]).removeprefix("policy ") for words, _ in commands()}
     assert [name for name in sorted(names) if not re.search(rf"`{name}\b", text)] == []
@@ -82,7 +82,7 @@ def test_every_option_is_described():
 
 
 def test_every_shipped_scenario_is_listed():
-    text = (DOCS / "emulator" / "scenarios.md").read_text("utf-8")
+    text = (DOCS / "reference/emulator/scenarios.md").read_text("utf-8")
     names = sorted(path.stem for path in (ROOT / "scenarios").rglob("*.toml"))
     assert [name for name in names if f"`{name}`" not in text] == []
 

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_manual_names_every_setting():
-    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")
     node, _, protocol = manual.partition("## Node settings")[2].partition("## Protocol settings")
     assert set(HostSettings.__struct_fields__) <= set(re.findall(r"`\[*(\w+)", node))
     keys = set()

@@ -2,7 +2,7 @@
 
 Common forms compile to a size of items plus machines, and all others are unrolled, with the same
 solutions either way. It imports `language`, `flat` and `strategies`.
-docs/configuring/solver-design.md explains the stages.
+docs/design/solver.md explains the stages.
 """
 
 from overlay.solve.compiler.search import Outcome, Progress, solve

@@ -2,7 +2,7 @@
 
 Every expression is well typed and at most `limits.NESTING_MAX` deep, so it may be walked by
 recursion. Within a statement, a bound name never hides another.
-docs/configuring/confsolve.md gives the meaning of each operator.
+docs/reference/configuration/confsolve.md gives the meaning of each operator.
 """
 
 import enum
