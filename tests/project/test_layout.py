@@ -99,6 +99,5 @@ def test_an_import_path_in_the_manual_is_the_home_of_its_name(path):
 def test_every_file_that_the_manual_names_is_there():
     paths = shown(rf"(?<![\w/.-])((?:{'|'.join(FOLDERS)}|tests)/[a-z0-9_./-]*(?:\.\w+|/))(?![\w*])")
     assert len(paths) > 20
-    assert [
-        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "docs"))
-    ] == []
+    tops = (ROOT, ROOT / "docs/reference")  # which has a folder `emulator` too
+    assert [path for path in paths if not any((top / path).exists() for top in tops)] == []
