@@ -16,12 +16,13 @@ from overlay.consensus.group import Group, count_present, ids, presences
 from overlay.consensus.messages import Hail, Purpose
 from overlay.consensus.poll import POLL_TIMEOUT, Poll, Replies
 from overlay.consensus.view import View
+from overlay.core.backoff import Backoff, Pauses
 from overlay.core.contact import Contact, id_of
 from overlay.core.errors import Unreachable
 from overlay.core.listeners import Listeners
 from overlay.core.operation import Operation
 from overlay.core.procedure import Procedure, Sleep, Steps, result_of
-from overlay.core.runtime import MILLISECOND, SECOND, Alarm
+from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.core.wire import Malformed
 from overlay.membership.nearest import Nearest
 from overlay.tree.service import STALE_PERIODS, Tree
@@ -91,8 +92,9 @@ class Quorum:
         self._was_cut_off = True
         self._confirming: list[Operation[None]] = []
         self._refreshing = False
-        self._gossip = Alarm(self._runtime, self._on_gossip_due)
-        self._gossip_after = GOSSIP_MIN
+        self._gossip = Backoff(
+            self._runtime, group.random, self._on_gossip_due, GOSSIP_MIN, GOSSIP_MAX
+        )
         self._replies_without_view = 0
 
     def start(self) -> None:
@@ -148,7 +150,7 @@ class Quorum:
     def _refresh(self) -> Steps[None]:
         group, runtime, began = self._group, self._runtime, self._runtime.now
         until = began + group.random.randrange(SECOND_HAND_TIMEOUT, 3 * SECOND_HAND_TIMEOUT)
-        peer = self._go_between()
+        peer, pauses = self._go_between(), Pauses(ASK_AGAIN_AFTER // 2, SECOND, 1.4)
         while peer and runtime.now < until and not self.cut_off:
             asked_at = runtime.now
             patience = self._membership.endpoint.round_trip(peer) + 2 * ASK_AGAIN_AFTER
@@ -157,7 +159,7 @@ class Quorum:
             peer = peer if replies else self._go_between()
             if self.seen_at is not None and self.seen_at >= began:
                 return
-            yield Sleep(runtime, max(ASK_AGAIN_AFTER // 2, (runtime.now - began) // 6))
+            yield Sleep(runtime, pauses.next())
             if self.cut_off and group.view and self.present is not None:
                 raise _shortage(group.view, self.present)
         yield from self._call_roll()
@@ -282,9 +284,9 @@ class Quorum:
     def _on_gossip_due(self) -> None:
         self._tell()
         table, group, now = self._membership.table, self._group, self._runtime.now
-        pause = self._gossip_after if self.cut_off else GOSSIP_MAX
-        self._gossip_after = min(2 * self._gossip_after, GOSSIP_MAX)
-        self._gossip.set(now + group.random.randrange(3 * pause // 4, 5 * pause // 4))
+        if not self.cut_off:
+            self._gossip.pauses.upcoming = GOSSIP_MAX
+        self._gossip.wait()
         if self.vouched:
             return
         if table:
@@ -307,9 +309,8 @@ class Quorum:
             self._group.found(era=0)
 
     def _gossip_soon(self) -> None:
-        self._gossip_after = GOSSIP_MIN
         if self._membership.joined:
-            self._gossip.set_by(self._runtime.now + GOSSIP_MIN)
+            self._gossip.hasten()
 
     # Evidence
 

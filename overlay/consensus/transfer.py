@@ -21,8 +21,9 @@ from overlay.consensus.messages import (
 )
 from overlay.consensus.poll import Replies
 from overlay.consensus.view import View, majority_of
+from overlay.core.backoff import Backoff
 from overlay.core.procedure import Procedure, Sleep, Steps, result_of
-from overlay.core.runtime import MILLISECOND, SECOND, Alarm
+from overlay.core.runtime import MILLISECOND, SECOND
 
 TRANSFER_TIMEOUT = 120 * SECOND
 TRIES_AT_FIRST = 3
@@ -35,13 +36,14 @@ class Transfer:
     def __init__(self, group: Group) -> None:
         self._group = group
         self._copying: Procedure[None] | None = None
-        self._retry = Alarm(group.runtime, self._copy_if_behind)
-        self._retry_after = RETRY_MIN
+        self._retries = Backoff(
+            group.runtime, group.random, self._copy_if_behind, RETRY_MIN, RETRY_MAX
+        )
         group.membership.on_joined.append(self._copy_if_behind)
         group.on_view.append(self._on_view)
 
     def _on_view(self, _: View | None) -> None:
-        self._retry_after = RETRY_MIN
+        self._retries.pauses.reset()
         if self._copying:
             self._copying.cancel()
         self._copy_if_behind()
@@ -49,14 +51,13 @@ class Transfer:
     def _copy_if_behind(self) -> None:
         group = self._group
         if group.view and group.index is not None and not group.in_sync:
-            self._retry.clear()
+            self._retries.stop()
             self._copying = Procedure(group.runtime, TRANSFER_TIMEOUT, self._copy(group.view))
             self._copying.when_done(self._on_ended)
 
     def _on_ended(self, _: object) -> None:
         self._copying = None
-        self._retry.set(self._group.runtime.now + self._retry_after)
-        self._retry_after = min(2 * self._retry_after, RETRY_MAX)
+        self._retries.wait()
 
     def _copy(self, view: View) -> Steps[None]:
         """Instances are independent, so each page may come from other voters than the last."""

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import count
 
+from overlay.core.backoff import Pauses
 from overlay.core.contact import ID_BITS, Contact, id_of
 from overlay.core.operation import Operation
 from overlay.core.procedure import Procedure, Sleep, Steps
@@ -28,7 +29,7 @@ WIDTH_MAX = 256
 SEARCHES_MAX = 8
 NO_DEADLINE = 365 * 24 * 3600 * SECOND
 ATTEMPT_TIMEOUT = 300 * SECOND
-PAUSE = 250 * MILLISECOND
+PAUSE = 100 * MILLISECOND
 PAUSE_MAX = 4 * SECOND
 STRAYS_AFTER = SECOND
 STRAYS_EVERY = 30 * SECOND
@@ -221,6 +222,7 @@ class HandOver(Procedure[None]):
 
     def _run(self, context: Context, neighbours: Neighbours) -> Steps[None]:
         shunned: set[int] = set()
+        pauses = Pauses(PAUSE, PAUSE_MAX)
         for attempts in count():
             hand_off, before = HandOff(context, neighbours, self._pending), self.remaining
             yield from hand_off.attempt(not attempts, shunned)
@@ -235,7 +237,7 @@ class HandOver(Procedure[None]):
                 self._stuck_at = before
             if attempts % 3 == 2:
                 shunned.clear()
-            yield Sleep(context.membership.runtime, min(PAUSE * attempts, PAUSE_MAX) + 1)
+            yield Sleep(context.membership.runtime, pauses.next())
 
 
 class Strays:

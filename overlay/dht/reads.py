@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from overlay.core.backoff import Pauses
 from overlay.core.contact import ID_BITS, Contact, id_of
 from overlay.core.errors import Unreachable
 from overlay.core.procedure import Procedure, Sleep, Steps, result_of
@@ -262,7 +263,7 @@ class Insisting(Procedure[T]):
 
     def _insist(self, make_read: Callable[[], Reading[Any]]) -> Steps[T]:
         runtime = self._context.membership.runtime
-        began = runtime.now
+        began, pauses = runtime.now, Pauses(RETRY_PAUSE, TIMEOUT, 1.6)
         while True:
             read = make_read()
             read.start()
@@ -274,7 +275,7 @@ class Insisting(Procedure[T]):
             self._unsure = read.unsure()
             if self._context.inheritance.quorum.cut_off and runtime.now - began >= PATIENCE:
                 raise self._unsure
-            yield Sleep(runtime, RETRY_PAUSE + (runtime.now - began) // 2)
+            yield Sleep(runtime, pauses.next())
 
 
 class Get(Insisting[Record | None]):

@@ -140,7 +140,7 @@ class Joining(Caller):
             if self._random.randrange(len(self._table)) < RECHECKS:
                 self._endpoint.hello(self._awaited[0], self, tries=1)
         elif self._settled:
-            self._retries.pause = RECHECK_EVERY
+            self._retries.pauses.upcoming = RECHECK_EVERY
             if self._random.randrange(self._table.estimate_size()) < RECHECKS:
                 self._greet_seed()
         elif not self._greetings:

@@ -9,9 +9,10 @@ drops these messages stays a member.
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
+from overlay.core.backoff import Pauses
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Caller
 from overlay.core.errors import OverlayError
@@ -60,7 +61,7 @@ class _Link:
     retry_at: int
     digest: int | None = None
     """What the neighbour last showed."""
-    backoff: int = RETRY_FIRST
+    pauses: Pauses = field(default_factory=lambda: Pauses(RETRY_FIRST, RETRY_MAX))
 
 
 class AntiEntropy(Caller, Generic[E]):
@@ -139,8 +140,7 @@ class AntiEntropy(Caller, Generic[E]):
             if news or now >= link.retry_at:
                 entries = news or ([] if link.digest is None else self._map.everything())
                 self.offer(peer, entries, self)
-                link.retry_at = now + self._endpoint.round_trip(peer) + link.backoff
-                link.backoff = min(2 * link.backoff, RETRY_MAX)
+                link.retry_at = now + self._endpoint.round_trip(peer) + link.pauses.next()
             self._retry.set_by(link.retry_at)
 
 
