@@ -348,7 +348,10 @@ class AntiEntropy:
         if neighbour and neighbour.silent_since is not None:
             self._prompt([neighbour])
         elif self._membership.table.bucket_of(id_of(contact)) <= self._neighbours.radius:
-            self.wake()
+            if neighbour is None and self._inheritance.is_idle and self._neighbours.meet(contact):
+                self._alarm.set_by(self._runtime.now + GREET_AFTER)  # it changes no range as yet
+            else:
+                self.wake()
 
     def _on_removed(self, contact: Contact) -> None:
         if (neighbour := self._neighbours.find(contact)) and self._endpoint.has_failed(contact):

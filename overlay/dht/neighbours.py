@@ -124,7 +124,7 @@ class Neighbours:
         if bucket > self.radius and self._crowded.get(bucket):
             self.by_id.pop(node_id, None)
             return None
-        if neighbour := self._add(contact):
+        if neighbour := self.meet(contact):
             self._rebind(neighbour, contact)
             neighbour.update(contact, max(neighbour.status, profile.status))
         return neighbour
@@ -135,7 +135,7 @@ class Neighbours:
             is_new_ground = is_joining or not self.covers(id_of(each.contact))
             if each.silent and not is_new_ground:
                 continue
-            if each.contact[BOOT] in self._departed or not (neighbour := self._add(each.contact)):
+            if each.contact[BOOT] in self._departed or not (neighbour := self.meet(each.contact)):
                 continue
             if neighbour.silent_since is not None and not each.silent:
                 self._rebind(neighbour, each.contact)
@@ -235,7 +235,7 @@ class Neighbours:
             contact, neighbour = table.entries[node_id], self.by_id.get(node_id)
             if neighbour is None:
                 if not self._endpoint.has_failed(contact):
-                    self._add(contact)
+                    self.meet(contact)
             elif neighbour.contact != contact and (
                 neighbour.silent_since is not None
                 or neighbour.contact[BOOT] == contact[BOOT]
@@ -243,7 +243,7 @@ class Neighbours:
             ):
                 self._rebind(neighbour, contact)
 
-    def _add(self, contact: Contact) -> Neighbour | None:
+    def meet(self, contact: Contact) -> Neighbour | None:
         node_id = id_of(contact)
         if node_id not in self.by_id:
             if node_id == self._own_id or is_guest(contact) or len(self) >= NEIGHBOURS_MAX:

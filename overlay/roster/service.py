@@ -78,7 +78,8 @@ class Roster:
         self.on_enlisted: Listeners[[int]] = Listeners()
         """This node is about to write its own record: how long ago it joined."""
         self._joined_at = 0
-        self._held: dict[str, bytes | None] = {}
+        self._held: dict[str, tuple[int, bytes]] = {}
+        """The id and the value of each host's record that is held here."""
         self._wards: dict[str, State] = {}
         self._departures: FIFOCache[int, tuple[bytes, int]] = FIFOCache(DEPARTURES_MAX)
         """How and when contacts went, until that is noted."""
@@ -114,11 +115,11 @@ class Roster:
         return summary.first_failed if isinstance(summary, Absences) else []
 
     def holds(self, name: str) -> bool:
-        return name in self._held
+        return self._entry(name) is not None
 
     def names_by_id(self) -> dict[int, str]:
         """Of the hosts whose records are held here, which are this node's neighbours."""
-        return {hash_id(name): name for name in self._held}
+        return {host_id: name for name, (host_id, _) in self._held.items()}
 
     def wards(self) -> list[Absentee]:
         """The missing hosts of which this one is the heir."""
@@ -135,12 +136,15 @@ class Roster:
         return (LIFETIME_MAX - entry.ttl) / SECOND
 
     def _on_record(self, slot: Slot) -> None:
-        _, namespace, name, _ = slot
+        host_id, namespace, name, _ = slot
         if namespace == HOSTS.name and name:  # a record with no name could not be written back
-            entry = self._entry(name)
-            before, self._held[name] = self._held.get(name), entry.value if entry else None
-            if entry and entry.value in _NEWS and entry.value != before:
-                self.on_news(name, _NEWS[entry.value])
+            entry, before = self._entry(name), self._held.get(name)
+            if entry is None or entry.value is None:
+                self._held.pop(name, None)
+            else:
+                self._held[name] = record = host_id, entry.value
+                if entry.value in _NEWS and record != before:
+                    self.on_news(name, _NEWS[entry.value])
             self._review_soon()
 
     def _on_joined(self) -> None:
@@ -153,7 +157,7 @@ class Roster:
             self._review_soon()
 
     def _on_removed(self, contact: Contact) -> None:
-        if id_of(contact) not in self._departures:
+        if id_of(contact) not in self._departures and self._membership.endpoint.has_failed(contact):
             self._note_departure(contact, FAILED)
 
     def _note_departure(self, contact: Contact, how: bytes) -> None:
@@ -190,18 +194,16 @@ class Roster:
                 self.on_noted(self._name, "joined", own.version, 0)  # after a pause or a partition
             self._write(self._name, partial(self._dht.put, self._name, UP, namespace=HOSTS))
         wards: dict[str, State] = {}
-        for name in list(self._held):
-            entry = self._entry(name)
-            if entry is None:
-                del self._held[name]
-            elif self._is_ward(name, entry) and (how := self._attest(name, entry)):
+        for name, (host_id, _) in list(self._held.items()):
+            entry = self._entry(name) if self._is_ward(name, host_id) else None
+            if entry and (how := self._attest(name, entry)):
                 wards[name] = "left" if how == LEFT else "failed"
         if wards != self._wards:
             self._wards = wards
             self._tree.vertices.resample(urgent=False)
 
-    def _is_ward(self, name: str, entry: Entry) -> bool:
-        table, key_id = self._membership.table, entry.slot[0]
+    def _is_ward(self, name: str, key_id: int) -> bool:
+        table = self._membership.table
         if table.sizes[table.bucket_of(key_id)]:  # any contact in that bucket is nearer
             return False
         return name != self._name and self._heir(key_id) is None
