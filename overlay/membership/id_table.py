@@ -26,6 +26,7 @@ FOLLOW_UPS = 3
 """Contacts that are checked after a death."""
 SWEEP_DEATHS = 3
 SWEEP_WINDOW = 10 * SECOND
+SPOT_CHECK_TRIES = 2
 KEEPALIVE = 16 * SECOND
 
 
@@ -66,13 +67,13 @@ class IdTable(Maintainer, Caller):
             return
         if len(self._deaths) < SWEEP_DEATHS or now - self._deaths[0] >= SWEEP_WINDOW:
             for key in self._random.sample(table.keys, min(FOLLOW_UPS, len(table))):
-                self.check(table.entries[key])
+                self._spot_check(table.entries[key])
             return
         self._no_sweep_until = now + SWEEP_WINDOW
         self._deaths.clear()
         for contact in table.entries.values():
             if contact not in self.endpoint.heard_lately:
-                self.check(contact)
+                self._spot_check(contact)
         self.on_sweep()
 
     def acquaintances(self) -> list[Route]:
@@ -121,6 +122,31 @@ class IdTable(Maintainer, Caller):
     def on_timeout(self, peer: Contact) -> None:
         self._checking.discard(peer)
 
+    def _spot_check(self, entry: Route) -> None:
+        """Beyond the neighbourhood, a silent contact is only replaced, and needs no verdict."""
+        if not self._is_far(entry):
+            self.check(entry)
+        elif entry not in self._checking:
+            self._checking.add(entry)
+            self.endpoint.request(entry, Ping(), _SpotCheck(self), SPOT_CHECK_TRIES)
+
+    def replace(self, silent: Route) -> None:
+        """Drop a far contact if another in its bucket answers, or else hold a hearing."""
+        self._checking.discard(silent)
+        table, heard = self.routes, self.endpoint.heard_lately
+        if table.entries.get(id_of(silent)) != silent:
+            return
+        fellows = (table.entries[key] for key in table.bucket(table.bucket_of(id_of(silent))))
+        if self._is_far(silent) and any(each != silent and each in heard for each in fellows):
+            heard.discard(silent)
+            self.evict(silent)
+            self.check_around(silent)
+        else:
+            self.endpoint.suspect(silent)
+
+    def _is_far(self, contact: Contact) -> bool:
+        return self.routes.bucket_of(id_of(contact)) > self.routes.radius
+
     def _on_find_nodes(self, _: Contact, request: FindNodes) -> Nodes:
         return Nodes(self.routes.page(request.target, request.count, request.skip))
 
@@ -134,7 +160,7 @@ class IdTable(Maintainer, Caller):
 
     def _is_neighbour(self, contact: Contact) -> bool:
         """Whether it is so near that it should have announced itself to us."""
-        if self.routes.bucket_of(id_of(contact)) > self.routes.radius:
+        if self._is_far(contact):
             return False
         own, wanted = self.routes.own_key, self.routes.neighbours * 3 // 4
         nearest = self.routes.nearest(own, wanted)
@@ -154,3 +180,16 @@ class IdTable(Maintainer, Caller):
         wanted = table.neighbours - sum(table.sizes[:bucket]) + FOLLOW_UPS  # some may be dead
         mirror = table.own_key ^ (1 << (bucket - 1))
         self.endpoint.request(member, FindNodes(mirror, min(wanted, PAGE_MAX)), self)
+
+
+class _SpotCheck(Caller):
+    __slots__ = ("_table",)
+
+    def __init__(self, table: IdTable) -> None:
+        self._table = table
+
+    def on_reply(self, peer: Contact, reply: Message) -> None:
+        self._table.on_reply(peer, reply)
+
+    def on_timeout(self, peer: Contact) -> None:
+        self._table.replace(peer)

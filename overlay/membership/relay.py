@@ -87,7 +87,8 @@ class Relaying:
         known = self._table.entries.get(id_of(suspect), suspect)
         if known[BOOT] == suspect[BOOT]:
             suspect = max(suspect, known)
-        if endpoint.has_failed(suspect) or endpoint.paths.relay_of(suspect):
+        is_silent = suspect[BOOT] in endpoint.suspects or endpoint.has_failed(suspect)
+        if is_silent or endpoint.paths.relay_of(suspect):
             self.testify(prober, suspect, None)
         else:
             endpoint.greet(suspect, _Greeting(self, endpoint, prober, suspect), tries=1)

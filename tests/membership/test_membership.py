@@ -9,6 +9,7 @@ from emulator.network import Network
 from overlay.core.contact import ADDRESS, BOOT, hash_id, id_of, make_contact
 from overlay.core.messages import NameConflict, Ping
 from overlay.core.wire import VERSION, encode
+from overlay.membership.id_table import SWEEP_DEATHS
 from overlay.membership.lookup import Lookup
 from overlay.node import Node
 from overlay.settings import Settings
@@ -226,3 +227,19 @@ def test_after_a_merge_exactly_one_namesake_stays():
     fleet.heal()
     fleet.run_for(30)
     assert [bool(node.membership.joining.name.lost) for node in (first, second)].count(True) == 1
+
+
+def test_a_silent_far_contact_is_replaced_without_a_hearing():
+    fleet = settled(70, settings=Settings(tree=TreeSettings(shape="none"), roster=False))
+    membership, accused = fleet.live[0].node.membership, []
+    table = membership.table
+    far = table.entries[table.bucket(64)[0]]
+    assert table.radius < 64
+    membership.endpoint.on_failed.append(accused.append)
+    fleet.kill(next(host for host in fleet.live if host.node.endpoint.me == far))
+    membership.endpoint.heard_lately.clear()
+    for _ in range(SWEEP_DEATHS):
+        membership.ids.check_around(far)
+    fleet.run_for(3)
+    assert far not in table.entries.values()
+    assert not accused

@@ -8,11 +8,11 @@ import pytest
 from emulator.fleet import Fleet
 from emulator.network.nat import Nat
 from overlay.core.contact import ADDRESS, BOOT, is_dialable, make_contact
-from overlay.core.messages import Relay
+from overlay.core.messages import Hello, Relay
 from overlay.core.runtime import SECOND
 from overlay.expr import parse
 from overlay.membership import relay
-from overlay.membership.messages import Knock, Unreached
+from overlay.membership.messages import Knock, Probe, Unreached
 from overlay.roster.connectivity import connectivity
 from overlay.tree.functions.selection import Question
 
@@ -231,3 +231,14 @@ def test_a_denial_that_comes_just_as_a_turn_is_due_leaves_the_case_running():
     case.on_denial(witnesses[0].endpoint.me, Unreached(dead.endpoint.me[BOOT], False, []))
     fleet.run_for(2)
     assert asker.endpoint.has_failed(dead.endpoint.me)
+
+
+def test_a_witness_that_suspects_a_host_itself_denies_without_greeting_it():
+    fleet = fleet_of(4)
+    prober, witness, dead = (host.node.endpoint for host in fleet.live[:3])
+    fleet.kill(fleet.live[2])
+    witness.suspects[dead.me[BOOT]] = []
+    prober.send(witness.me, Probe(dead.me))
+    greetings = witness.sent_by_kind[Hello]
+    fleet.run_for(0.09)
+    assert (witness.sent_by_kind[Unreached], witness.sent_by_kind[Hello]) == (1, greetings)
