@@ -10,8 +10,9 @@ from contextlib import suppress
 from fuzz.reading import attempt
 from overlay.core.attributes import Attributes
 from overlay.core.wire import encode
-from overlay.host.attributes.exporters import _SCRAPE_ERRORS, Exporter, ExporterSettings
+from overlay.host.attributes.exporters import _SCRAPE_ERRORS, Exporter
 from overlay.host.attributes.series import Selector
+from overlay.host.attributes.settings import ExporterSettings
 
 _PAGE = b"""# TYPE up counter
 up{cpu="0",mode="a \\"b\\", c"} 1.5e3 1700000000

@@ -10,7 +10,8 @@ from emulator.fleet import Fleet
 from overlay.core.wire import Message
 from overlay.dht.records import HOSTS, LIFETIME_MAX
 from overlay.files.tomltext import parse_toml
-from overlay.host.attributes.exporters import Exporter, ExporterSettings
+from overlay.host.attributes.exporters import Exporter
+from overlay.host.attributes.settings import ExporterSettings
 from overlay.host.keyring import new_key, read_key_file, write_key_file
 from overlay.launch.hostlist import read_hosts
 from overlay.roster.service import LEFT

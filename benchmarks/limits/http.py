@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 import trio
-from starlette.responses import Response
 from trio.testing import MockClock, wait_all_tasks_blocked
 
 from overlay import statedir
 from overlay.host.http.connections import Connections
+from overlay.host.http.messages import Response
 
 from .kit import ANY_PORT, KIB, MIB, Curbed, Trial, dense, real_node
 
@@ -96,9 +96,9 @@ async def idle(connect, seconds: int) -> None:
 async def slow_answer(work_s: int, reading_s: int) -> None:
     """No route of a lone node works so long or says so much, so the server gets one that does."""
 
-    async def app(scope, receive, send) -> None:
+    async def app(_request) -> Response:
         await trio.sleep(work_s - 0.5)
-        await Response(bytes(ANSWER_BYTES))(scope, receive, send)
+        return Response(200, {}, bytes(ANSWER_BYTES))
 
     serve = partial(trio.serve_tcp, partial(Connections(app).serve, None), 0, host="127.0.0.1")
     async with trio.open_nursery() as nursery:

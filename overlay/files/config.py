@@ -16,7 +16,6 @@ from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import msgspec
-import tomli
 from msgspec.structs import FieldInfo
 
 from overlay.core.errors import InputError
@@ -202,6 +201,8 @@ def _parse_assignment(assignment: str) -> tuple[Key, object]:
 
 def parse_value(text: str) -> object:
     """A TOML value, or else the bare text."""
+    import tomli
+
     try:
         return tomli.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):

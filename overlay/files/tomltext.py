@@ -4,8 +4,6 @@ import re
 import unicodedata
 from typing import Any
 
-import tomli
-
 from overlay.core.errors import InputError
 from overlay.core.wording import quote
 
@@ -31,6 +29,8 @@ class BadKey(ValueError):
 
 def parse_toml(text: str, origin: str, advice: str) -> dict[str, Any]:
     """`advice` is the usual fix for this kind of file."""
+    import tomli  # a node may have no settings file
+
     too_deep = f"arrays or tables are nested too deeply; the limit is {NESTING_MAX} levels"
     if key := _DEEP_KEY.search(f"\n{text}"):
         line = text.count("\n", 0, key.start()) + 1

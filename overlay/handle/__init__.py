@@ -18,8 +18,6 @@ from overlay.core.errors import Conflict, InputError, Unreachable
 from overlay.dht import records
 from overlay.dht.records import ABSENT, Version
 from overlay.directory.services import Services
-from overlay.discovery.jsdl.choice import Chosen, choose, matches_needed
-from overlay.discovery.jsdl.resources import read_job
 from overlay.discovery.order import Order, find_best
 from overlay.discovery.service import Found
 from overlay.execution.outcome import Executed
@@ -41,6 +39,8 @@ from overlay.tree.totals import Answer
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    from overlay.discovery.jsdl.choice import Chosen
 
 __all__ = [
     "ABSENT",
@@ -67,6 +67,15 @@ __all__ = [
     "Unreachable",
     "Version",
 ]
+
+
+def __getattr__(name: str) -> type:
+    """`Chosen` comes with an XML parser, which few nodes need."""
+    if name != "Chosen":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from overlay.discovery.jsdl.choice import Chosen
+
+    return Chosen
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,8 +153,11 @@ class Handle(Namespace):
         limit: int | None = None,
         order_by: str | None = None,
         source: str = "JSDL",
-    ) -> Chosen:
+    ) -> "Chosen":
         """The hosts that a JSDL document asks for. Messages call the document `source`."""
+        from overlay.discovery.jsdl.choice import choose, matches_needed
+        from overlay.discovery.jsdl.resources import read_job
+
         job = read_job(document, source)
         needed = matches_needed(job, limit)
         return choose(job, await self.find(job.where, needed, order_by), limit)

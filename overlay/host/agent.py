@@ -20,6 +20,7 @@ from overlay.directory.offers import stored_offers
 from overlay.handle import Driver, Handle, KeySpace
 from overlay.host.attributes.sources import Source, Sources
 from overlay.host.keyring import KEYRING_FILE, create_keyring, load_keyring, save_keyring
+from overlay.host.monitoring.lookups import LookupTimes
 from overlay.host.monitoring.membership import MembershipNews
 from overlay.host.monitoring.news import FleetNews
 from overlay.host.monitoring.store_news import StoreNews
@@ -98,6 +99,7 @@ class Agent(Driver):
         self._store_news = StoreNews(self.runtime, node.dht)
         MembershipNews(node)
         self.voter_news = VoterNews(node.consensus)
+        self.lookup_times = LookupTimes(node.endpoint)
         DelayMeter(node.endpoint)
         node.membership.on_joined.append(self.joined.set)
         node.membership.joining.name.on_lost.append(self.stop)

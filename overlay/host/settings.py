@@ -19,12 +19,11 @@ from overlay.core.wording import quote
 from overlay.files.config import Document
 from overlay.files.duration import decode_hook
 from overlay.files.tomltext import BadKey
-from overlay.host.attributes.exporters import ExporterSettings, check_period
+from overlay.host.attributes.settings import ExporterSettings, check_period
 from overlay.host.kademlia.settings import KademliaSettings, check_networks
 from overlay.host.network.addresses import HTTP_PORT, OVERLAY_PORT, is_wildcard, parse_host_port
 from overlay.host.policy.settings import TrustSettings
 from overlay.host.programs.settings import HANDLERS_MAX, CheckSettings, HandlerSettings
-from overlay.loading.planfile import read_plan
 from overlay.settings import Settings
 from overlay.statedir import default_state_dir
 from overlay.tree.plan import Plan
@@ -142,7 +141,7 @@ def load_settings(
     """Merge the three sources. Attributes add up; any other value replaces the one below it."""
     settings = HostSettings()
     if config:
-        settings = Document(config, readers={Plan: read_plan}).convert(HostSettings)
+        settings = Document(config, readers={Plan: _read_plan}).convert(HostSettings)
     changes: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for each in structs.fields(HostSettings):
@@ -177,4 +176,10 @@ def _read_variable(variable: str, text: str, annotation: Any) -> object:
 
 
 def _decode_with_plans(kind: type, value: object) -> object:
-    return read_plan(Path(str(value))) if kind is Plan else decode_hook(kind, value)
+    return _read_plan(Path(str(value))) if kind is Plan else decode_hook(kind, value)
+
+
+def _read_plan(path: Path) -> Plan:
+    from overlay.loading.planfile import read_plan  # few fleets lay their tree out by hand
+
+    return read_plan(path)

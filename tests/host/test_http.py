@@ -19,6 +19,8 @@ from overlay.core.errors import InputError
 from overlay.host.http import app, connections
 from overlay.host.http.access import keep_token
 from overlay.host.http.api import routes
+from overlay.host.http.messages import Request
+from overlay.host.http.readiness import Readiness
 from overlay.host.http.routing import BODY_BYTES_MAX
 from tests.support.hosts import open_fleet
 
@@ -88,19 +90,14 @@ async def test_all_of_v1_needs_the_token_and_monitoring_does_not(agent):
     ],
 )
 async def test_another_host_needs_tls(agent, peer, scheme, status):
-    headers = [(b"authorization", b"Bearer secret"), (b"x-forwarded-proto", b"https")]
-    scope = {"type": "http", "method": "GET", "path": "/v1/status", "query_string": b""}
-    scope |= {"scheme": scheme, "client": (peer, 1), "server": ("192.0.2.1", 2), "headers": headers}
-    sent = []
+    async def no_body():
+        yield b""
 
-    async def receive():
-        return {"type": "http.request"}
-
-    async def send(message):
-        sent.append(message)
-
-    await app.build_app(agent, "secret", routes, [])(scope, receive, send)
-    assert sent[0]["status"] == status
+    headers = {"authorization": "Bearer secret", "x-forwarded-proto": "https"}
+    over_tls = scheme == "https"
+    request = Request("GET", "/v1/status", {}, headers, over_tls, peer, "192.0.2.1", no_body())
+    application = app.App(agent, "secret", Readiness(agent.local))
+    assert (await application(request)).status == status
 
 
 async def test_tls(tmp_path, program):
@@ -203,11 +200,50 @@ async def test_a_body_that_never_comes_times_out(agent, monkeypatch):
 
 
 async def test_a_connection_has_a_deadline(agent, monkeypatch):
-    monkeypatch.setattr(connections, "TRANSFER_S", 0.05)
+    monkeypatch.setattr(connections, "IDLE_S", 0.05)
     async with await trio.open_tcp_stream(*place(agent)) as stream:
         await stream.send_all(b"GET /met")
-        with trio.fail_after(connections.IDLE_S - 1):
+        with trio.fail_after(4):
             assert await is_closed(stream)
+
+
+async def test_head_gets_no_body_and_the_connection_goes_on(agent):
+    async with await begin(agent, "HEAD /healthz") as stream:
+        await stream.send_all(b"DELETE /healthz HTTP/1.1\r\nHost: n\r\nConnection: close\r\n\r\n")
+        first, second, _ = b"".join([chunk async for chunk in stream]).split(b"\r\n\r\n")
+    assert first.startswith(b"HTTP/1.1 200") and b"Content-Length: 3" in first
+    assert second.startswith(b"HTTP/1.1 405") and b"Allow: GET" in second
+
+
+async def test_a_client_that_asks_leave_to_send_a_body_gets_it(agent):
+    head = "PUT /v1/records/k", "Transfer-Encoding: chunked", "Expect: 100-continue"
+    async with await begin(agent, *head) as stream:
+        assert (await stream.receive_some()).startswith(b"HTTP/1.1 100")
+        await stream.send_all(b'9\r\n{"value":\r\n4\r\n"v"}\r\n0\r\n\r\n')
+        assert (await stream.receive_some()).startswith(b"HTTP/1.1 200")
+    assert await agent.handle.get("k") == "v"
+
+
+async def test_what_is_not_http_is_refused(agent):
+    async with await begin(agent, "GET / /") as stream:
+        assert (await stream.receive_some()).startswith(b"HTTP/1.1 400")
+        assert await is_closed(stream)
+
+
+async def test_a_stream_ends_when_its_client_hangs_up(agent):
+    async with await begin(agent, "GET /v1/event-changes") as stream:
+        assert (await stream.receive_some()).startswith(b"HTTP/1.1 200")
+        await stream.send_eof()
+        with trio.fail_after(app.KEEP_ALIVE_S / 2):
+            while not await is_closed(stream):
+                pass
+
+
+async def test_a_bug_in_a_route_is_logged_and_answered(agent, monkeypatch, caplog):
+    monkeypatch.setattr(agent.handle, "attributes", None)
+    status, body = await call(agent, "GET", "/v1/attributes")
+    assert status == 500 and b"log" in body and "a bug in Overlay" in caplog.text
+    caplog.clear()
 
 
 async def is_closed(stream):

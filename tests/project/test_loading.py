@@ -1,4 +1,4 @@
-"""A node loads the baselines and the alternative trees only when its settings choose them."""
+"""A node loads a part of Overlay, or a library, only when it comes to use it."""
 
 import json
 import subprocess
@@ -27,6 +27,25 @@ for table in json.loads(sys.argv[1]):
     new = (name.split(".") for name in sys.modules.keys() - before)
     print(*sorted(name[-1] for name in new if {"baselines", "alternatives"} & {*name}))
 """
+
+IDLE_NODE = """
+import sys, trio
+import overlay.cli.node.node_run
+from overlay.host import open_node
+
+async def main():
+    async with open_node("n", bind="127.0.0.1:0", http="127.0.0.1:0"):
+        print(*sys.modules)
+
+trio.run(main)
+"""
+
+
+def test_an_idle_node_loads_nothing_for_features_that_it_does_not_use():
+    loaded = subprocess.check_output([sys.executable, "-c", IDLE_NODE], text=True).split()
+    unused = {"asyncio", "csv", "dns", "h11", "jinja2", "prometheus_client", "rich", "tomli", "xml"}
+    unused |= {"overlay.execution.service", "overlay.host.http.api", "overlay.policy.model"}
+    assert "overlay.node" in loaded and not unused.intersection(loaded)
 
 
 def test_only_the_chosen_methods_are_loaded():

@@ -6,24 +6,21 @@ because the series has ended, the value is kept as stale, and threshold alerts g
 
 import logging
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, NoReturn
 from urllib.parse import urlsplit, urlunsplit
 
 import h11
 import trio
-from msgspec import Struct
 from prometheus_client.samples import Sample
 
 from overlay.core.errors import InputError
-from overlay.core.runtime import MILLISECOND, SECOND, Duration
+from overlay.core.runtime import SECOND
 from overlay.core.wording import printable, quote
-from overlay.files.tomltext import BadKey
 from overlay.host.attributes.series import Labels, Selector, identity, read_samples
+from overlay.host.attributes.settings import ExporterSettings
 
 PAGE_BYTES_MAX = 16 << 20
-PERIOD_MIN = 100 * MILLISECOND
 TIMEOUT_S = 10
 FAILURES_UNTIL_STALE = 2
 RATE_DIGITS = 3
@@ -44,33 +41,6 @@ _SCRAPE_ERRORS = (
 )
 
 log = logging.getLogger(__name__)
-
-
-def check_period(key: str, period: int) -> None:
-    if period < PERIOD_MIN:
-        raise BadKey(key, f"it must be at least {PERIOD_MIN // MILLISECOND}ms")
-
-
-class ExporterSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    series: dict[str, str]
-    """Each attribute's selector. Where it matches several series, they are added up."""
-
-    url: str = "http://127.0.0.1:9100/metrics"
-    period: Duration = Duration(15 * SECOND)
-
-    def __post_init__(self) -> None:
-        url = urlsplit(self.url)
-        plain = re.fullmatch(r"[!-~]+", self.url) and "@" not in url.netloc
-        if not plain or url.scheme != "http" or not url.hostname or url.port == 0:
-            raise BadKey("url", f"{quote(self.url)} is not like http://127.0.0.1:9100/metrics")
-        check_period("period", self.period)
-        for name, text in self.series.items():
-            try:
-                if name.lower() == "name":
-                    raise ValueError("that is the node's own name; choose another")
-                Selector.parse(text)
-            except ValueError as error:
-                raise BadKey(f"series.{name}", str(error)) from None
 
 
 class _Count(NamedTuple):

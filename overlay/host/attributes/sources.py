@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from enum import IntEnum
 from functools import partial
+from typing import TYPE_CHECKING
 
 import trio
 
 from overlay.core.attributes import Attributes, Changes, Value
 from overlay.dht.store import StoreFull
-from overlay.host.attributes.exporters import Exporter
 from overlay.host.attributes.sensors import Sensors
 from overlay.host.settings import HostSettings
 from overlay.host.state.database import State
+
+if TYPE_CHECKING:
+    from overlay.host.attributes.exporters import Exporter
 
 
 class Source(IntEnum):
@@ -39,7 +42,10 @@ class Sources:
 
     async def follow(self, settings: HostSettings) -> None:
         """Keep the sensed and the exported values fresh, for ever."""
-        self._exporters = [Exporter(each, self._on_scrape) for each in settings.exporters]
+        if settings.exporters:
+            from overlay.host.attributes.exporters import Exporter  # most nodes have none
+
+            self._exporters = [Exporter(each, self._on_scrape) for each in settings.exporters]
         async with trio.open_nursery() as nursery:
             for exporter in self._exporters:
                 nursery.start_soon(exporter.run)

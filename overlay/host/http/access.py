@@ -7,11 +7,9 @@ from http import HTTPStatus
 from ipaddress import IPv6Address, ip_address
 from pathlib import Path
 
-from starlette.exceptions import HTTPException
-from starlette.requests import HTTPConnection
-
 from overlay import statedir
 from overlay.core.errors import InputError
+from overlay.host.http.messages import Refusal, Request
 
 TOKEN_BYTES = 32
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{22,512}")
@@ -29,16 +27,16 @@ def keep_token(directory: Path) -> str:
     return token
 
 
-def authorize(request: HTTPConnection, token: str) -> None:
+def authorize(request: Request, token: str) -> None:
     """The peer's address is checked first, so no other host can test tokens without TLS."""
-    if request.scope["scheme"] != "https" and not _is_from_this_host(request):
-        raise HTTPException(
+    if not request.over_tls and not _is_from_this_host(request):
+        raise Refusal(
             HTTPStatus.FORBIDDEN, "/v1 answers other hosts only over TLS; see the setting `https`"
         )
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
     matches = secrets.compare_digest(given.strip().encode(), token.encode())
     if scheme.lower() != "bearer" or not matches:
-        raise HTTPException(
+        raise Refusal(
             HTTPStatus.UNAUTHORIZED,
             "the token is missing or wrong; send `Authorization: Bearer TOKEN`, with the text "
             f"that {statedir.TOKEN_FILE} in the state directory had when the node started",
@@ -59,9 +57,8 @@ def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
     return context
 
 
-def _is_from_this_host(request: HTTPConnection) -> bool:
+def _is_from_this_host(request: Request) -> bool:
     """A connection to one of our own addresses comes from that same address."""
-    peer, own = request.scope["client"][0], request.scope["server"][0]
-    address = ip_address(peer)
+    address = ip_address(request.peer)
     mapped = address.ipv4_mapped if isinstance(address, IPv6Address) else None
-    return peer == own or (mapped or address).is_loopback
+    return request.peer == request.own or (mapped or address).is_loopback

@@ -108,8 +108,8 @@ async def status(agent: Agent) -> Status:
     )
 
 
-async def _depart(agent: Agent) -> None:
-    await agent.handle.leave()
+def _depart(agent: Agent) -> None:
+    agent.leave(agent.local)
 
 
 @routes.add("POST", "/v1/leave", while_joining="answer", afterwards=_depart)

@@ -1,18 +1,20 @@
 """The routes that find hosts, by an expression or by a JSDL document."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from overlay.core.attributes import Value
 from overlay.core.errors import InputError
-from overlay.discovery.glue import to_glue
 from overlay.discovery.order import Order
 from overlay.expr import parse
-from overlay.handle import Chosen, Found
+from overlay.handle import Found
 from overlay.host.agent import Agent
 from overlay.host.http.routing import Routes, about
+
+if TYPE_CHECKING:
+    from overlay.handle import Chosen
 
 routes = Routes()
 
@@ -78,11 +80,13 @@ async def find_jsdl(
     )
 
 
-def _list(found: Found | Chosen, where: str, order_by: str | None, format: Format) -> Hosts:
+def _list(found: "Found | Chosen", where: str, order_by: str | None, format: Format) -> Hosts:
     hosts = [Host(host.name, {**host.attributes}) for host in found.hosts]
     ordered_by = Order.parse(order_by).descending if order_by else {}
     asked = list(dict.fromkeys([*ordered_by, *parse(where).names]))
     listed = Hosts(hosts=hosts, complete=found.complete, asked=asked)
     if format == "glue":
+        from overlay.discovery.glue import to_glue  # only this format needs an XML writer
+
         listed.glue = to_glue((host.attributes for host in hosts), found.complete)
     return listed

@@ -10,6 +10,7 @@ import inspect
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
@@ -44,7 +45,7 @@ class Route:
     path: str
     function: Callable[..., Awaitable[Any]]
     while_joining: Joining
-    afterwards: Callable[..., Awaitable[None]] | None
+    afterwards: Callable[..., object] | None
     """Called with the agent once the answer has been sent."""
     body_bytes_max: int
     in_path: type[msgspec.Struct]
@@ -55,6 +56,11 @@ class Route:
     @property
     def has_body(self) -> bool:
         return self.method not in ("GET", "DELETE")
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        """Keys and names may hold slashes and newlines."""
+        return re.compile(PATH_PARAMETER.sub(r"(?P<\1>.*)", self.path), re.DOTALL)
 
     def bind(self, path: dict[str, str], query: dict[str, str], body: bytes) -> dict[str, Any]:
         """The function's arguments, or an InputError."""
@@ -72,12 +78,21 @@ class Route:
 
 
 class Routes(list[Route]):
+    def at(self, path: str) -> dict[str, tuple[Route, dict[str, str]]]:
+        """By method, the first route that fits the path, with the parameters in that path."""
+        return {
+            route.method: (route, match.groupdict())
+            for route in reversed(self)
+            if path.startswith(route.path.partition("{")[0])
+            and (match := route.pattern.fullmatch(path))
+        }
+
     def add(
         self,
         method: str,
         path: str,
         while_joining: Joining = "wait",
-        afterwards: Callable[..., Awaitable[None]] | None = None,
+        afterwards: Callable[..., object] | None = None,
         body_bytes_max: int = BODY_BYTES_MAX,
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:

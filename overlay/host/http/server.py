@@ -5,18 +5,16 @@ import logging
 import socket
 import ssl
 from contextlib import AsyncExitStack
-from functools import partial
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import trio
 
 from overlay import statedir
 from overlay.core.errors import InputError, Unreachable
 from overlay.host.agent import Agent
-from overlay.host.http import api
 from overlay.host.http.access import keep_token, tls_context
-from overlay.host.http.app import build_app
-from overlay.host.http.connections import CONNECTIONS_MAX, Connections
-from overlay.host.monitoring import routes as monitoring
+from overlay.host.http.readiness import Readiness
 from overlay.host.network.addresses import (
     HTTP_PORT,
     HostPort,
@@ -25,7 +23,11 @@ from overlay.host.network.addresses import (
     parse_host_port,
 )
 
+if TYPE_CHECKING:
+    from overlay.host.http.connections import Connections
+
 HTTPS_PORT = 7402
+BACKLOG = 128
 _DEFAULT = HostPort("127.0.0.1", HTTP_PORT)
 
 log = logging.getLogger(__name__)
@@ -53,13 +55,27 @@ async def serve_http(
             stack.enter_context(statedir.listening(directory, *host_ports["http"]))
         except OSError as error:
             raise InputError(f"{error.filename or directory}: {error.strerror}") from None
-        connections = Connections(build_app(agent, token, api.routes, monitoring.routes(agent)))
+        connections = cache(partial(_load, agent, token, Readiness(agent.local)))
+
+        async def serve(tls: ssl.SSLContext | None, stream: trio.SocketStream) -> None:
+            try:
+                await connections().serve(tls, stream)
+            except OSError as error:  # such as having no descriptor left with which to import
+                log.error("cannot load the HTTP routes: %s", error)
+
         async with trio.open_nursery() as nursery:
             for scheme, (_, context) in wanted.items():
-                serve = partial(connections.serve, context)
-                nursery.start_soon(trio.serve_listeners, serve, listeners[scheme])
+                nursery.start_soon(trio.serve_listeners, partial(serve, context), listeners[scheme])
                 log.info("serving %s://%s", scheme, host_ports[scheme])
             task_status.started(host_ports)
+
+
+def _load(agent: Agent, token: str, readiness: Readiness) -> "Connections":
+    """For the first connection, as many nodes never get one."""
+    from overlay.host.http.app import App
+    from overlay.host.http.connections import Connections
+
+    return Connections(App(agent, token, readiness))
 
 
 async def _listen(
@@ -67,7 +83,7 @@ async def _listen(
 ) -> list[trio.SocketListener]:
     try:
         listeners = await trio.open_tcp_listeners(
-            host_port.port, host=host_port.host or None, backlog=CONNECTIONS_MAX
+            host_port.port, host=host_port.host or None, backlog=BACKLOG
         )
     except OSError as error:
         if error.errno == errno.EADDRINUSE and (setting, host_port) == ("http", _DEFAULT):

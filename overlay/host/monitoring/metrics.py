@@ -5,17 +5,19 @@ never given as zero, and no series outlives the fact that it reports.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
-from prometheus_client.core import Metric
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from overlay import __version__
-from overlay.core.runtime import SECOND
 from overlay.core.wire import Message, kind_name
 from overlay.dht.inheritance import IN_SYNC
 from overlay.host.agent import Agent
+from overlay.host.monitoring.lookups import BOUNDS_S, LookupTimes
 from overlay.node import Node
 from overlay.roster.connectivity import connectivity
 from overlay.roster.service import NAMED_MAX
@@ -26,7 +28,6 @@ from overlay.tree.totals import Answer
 
 ROLES = ("root", "leader", "leaf", "none")
 POLICY_STATES = ("kept", "repaired", "failed", "refusing", "behind", "waiting", "unmatched")
-LOOKUP_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 Sample = tuple[dict[str, str], float]
 
@@ -42,13 +43,6 @@ def build_registry(agent: Agent) -> CollectorRegistry:
 class _Readings(Collector):
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self._lookups = Histogram(
-            "overlay_lookup_duration_seconds",
-            "Time that lookups took, those for upkeep included.",
-            buckets=LOOKUP_BUCKETS_S,
-            registry=None,
-        )
-        agent.local.endpoint.on_lookup.append(lambda took: self._lookups.observe(took / SECOND))
 
     def collect(self) -> Iterator[Metric]:
         yield from _own(self._agent.local)
@@ -57,11 +51,16 @@ class _Readings(Collector):
         yield from _traffic(self._agent)
         yield from _fleet(self._agent.local)
         yield from _policies(self._agent)
-        for family in self._lookups.collect():
-            # Drop `_created` here, as the library's own switch would affect the user's whole
-            # process.
-            family.samples = [each for each in family.samples if not each.name.endswith("_created")]
-            yield family
+        yield _lookups(self._agent.lookup_times)
+
+
+def _lookups(times: LookupTimes) -> Metric:
+    return HistogramMetricFamily(
+        "overlay_lookup_duration_seconds",
+        "Time that lookups took, those for upkeep included.",
+        buckets=list(zip(map(floatToGoString, BOUNDS_S), accumulate(times.counts), strict=True)),
+        sum_value=times.total_s,
+    )
 
 
 def _own(node: Node) -> Iterator[Metric]:

@@ -1,4 +1,7 @@
-"""A real host, as the node's policy service sees it. Passes and saves run in threads."""
+"""A real host, as the node's policy service sees it. Passes and saves run in threads.
+
+What acts on the host is imported by the first job, as most nodes never apply a policy.
+"""
 
 import logging
 import os
@@ -16,21 +19,19 @@ import overlay
 from overlay.core.runtime import SECOND
 from overlay.core.wording import printable, quote
 from overlay.host.mounts import read_mounts
-from overlay.host.policy.backups import Backup, Backups
-from overlay.host.policy.commands import PLAIN_ENVIRONMENT, PLAIN_UMASK, run_program, with_draft
-from overlay.host.policy.disk import Disk
 from overlay.host.policy.guard import Guard, hidden_paths, real_roots
 from overlay.host.policy.journal import DiskJournal
-from overlay.host.policy.restore import restore
 from overlay.host.policy.settings import TrustSettings
 from overlay.host.settings import HostSettings
 from overlay.host.state.database import State
-from overlay.policy.report import Report
 from overlay.policy.system import Exit, Failure, Grant, Refusal
 from overlay.statedir import default_signing_key
 
 if TYPE_CHECKING:
+    from overlay.host.policy.backups import Backup
+    from overlay.host.policy.disk import Disk
     from overlay.policy.fleet.undo import UndoLog
+    from overlay.policy.report import Report
 
 T = TypeVar("T")
 
@@ -65,9 +66,13 @@ class HostSite:
         self._troubles: set[str] = set()
         if self._grants:  # now, so that a fleet's first policy does not wait for it on every host
             import_module("overlay.policy.fleet.enforcer")
+            import_module("overlay.host.policy.undo_log")
 
     @property
-    def files(self) -> Disk:
+    def files(self) -> "Disk":
+        from overlay.host.policy.backups import Backups
+        from overlay.host.policy.disk import Disk
+
         if self._job.disk is None:
             self._job.backups = backups = Backups(self._state_dir)
             self._job.disk = Disk(backups, self._guard(), self._trust.root)
@@ -76,13 +81,15 @@ class HostSite:
 
     @property
     def undo_log(self) -> "UndoLog":
-        from overlay.host.policy.undo_log import DiskUndoLog  # most nodes need no operators
+        from overlay.host.policy.undo_log import DiskUndoLog
 
         disk = self.files
         return DiskUndoLog(self._job.backups, disk)
 
     def run(self, words: Sequence[str], timeout_s: float, draft: str = "") -> Exit:
         """The first word only picks a definition, so a policy never names a program."""
+        from overlay.host.policy import commands
+
         name, *arguments = words
         if (command := self._trust.commands.get(name)) is None:
             raise Refusal(f"the host's settings define no command {quote(name)}")
@@ -92,8 +99,10 @@ class HostSite:
             raise Failure("the node has stopped")
         self.files.forget_directories()
         timeout_s = min(timeout_s, command.timeout / SECOND)
-        words = [*command.run, *with_draft(arguments, draft)]
-        return run_program(words, timeout_s, PLAIN_ENVIRONMENT, "/", PLAIN_UMASK)
+        words = [*command.run, *commands.with_draft(arguments, draft)]
+        return commands.run_program(
+            words, timeout_s, commands.PLAIN_ENVIRONMENT, "/", commands.PLAIN_UMASK
+        )
 
     def grant(self, signer: bytes) -> Grant | None:
         return self._grants.get(signer)
@@ -108,8 +117,10 @@ class HostSite:
         if not self._stopped.is_set():
             self._nursery.start_soon(self._offload, job, done)
 
-    async def restore(self, which: str) -> Backup:
+    async def restore(self, which: str) -> "Backup":
         """Only within the paths of the signers that are trusted now."""
+        from overlay.host.policy.restore import restore
+
         root = os.path.realpath(self._trust.root or "/")
         allowed = [Path(root, path[1:]) for each in self._grants.values() for path in each.paths]
         guard = self._guard()
@@ -119,6 +130,8 @@ class HostSite:
         return Guard(self._protected, self._hidden)
 
     async def _offload(self, job: Callable[[], T], done: Callable[[T], object]) -> None:
+        from overlay.policy.report import Report
+
         while True:
             try:
                 result = await trio.to_thread.run_sync(self._do, job)
@@ -131,7 +144,7 @@ class HostSite:
         if not self._stopped.is_set():
             done(result)
 
-    def _log(self, report: Report) -> None:
+    def _log(self, report: "Report") -> None:
         """Each repair, and each trouble once for as long as it lasts."""
         lines, earlier, self._troubles = [], self._troubles, set()
         for assertion, status, reason, _ in report.outcomes:

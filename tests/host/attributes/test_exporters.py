@@ -9,8 +9,9 @@ import trio
 
 from overlay.core.runtime import Duration
 from overlay.host.attributes import exporters
-from overlay.host.attributes.exporters import Exporter, ExporterSettings
+from overlay.host.attributes.exporters import Exporter
 from overlay.host.attributes.series import Selector
+from overlay.host.attributes.settings import ExporterSettings
 from tests.support.hosts import open_fleet, until
 from tests.support.namespaces import program
 
