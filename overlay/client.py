@@ -1,24 +1,22 @@
 """Calls the API of the node that runs on this host.
 
-Standard library only, so that a command starts quickly. Failures are the errors of
-`overlay.core.errors`, with the node's own message where it gave one.
+Standard library only, so that a command starts quickly. Even `http.client` takes a quarter of a
+command's time to import, so requests go out as HTTP/1.0, whose answer is all that follows the head.
+Failures are the errors of `overlay.core.errors`, with the node's own message where it gave one.
 """
 
 import json
 import select
+import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from http import HTTPStatus
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, BinaryIO
 from urllib.parse import quote, urlencode
 
 from overlay import statedir
 from overlay.core.errors import InputError, NotFound, OverlayError, Unreachable
-
-if TYPE_CHECKING:
-    from http.client import HTTPConnection, HTTPResponse
 
 WAIT_S = 30
 """For a node that is starting or joining."""
@@ -33,14 +31,13 @@ QUIET_S = 2
 POLL_S = 0.02
 _STATUS = ("status",)
 
-
 _ERRORS: dict[int, type[OverlayError]] = {
-    HTTPStatus.BAD_REQUEST: InputError,
-    HTTPStatus.UNAUTHORIZED: Unreachable,
-    HTTPStatus.NOT_FOUND: NotFound,
-    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: InputError,
-    HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE: InputError,
-    HTTPStatus.SERVICE_UNAVAILABLE: Unreachable,
+    400: InputError,
+    401: Unreachable,
+    404: NotFound,
+    413: InputError,
+    431: InputError,
+    503: Unreachable,
 }
 
 
@@ -63,7 +60,7 @@ class Client:
     def call(self, method: str, *path: str, **arguments: object) -> Any:
         """The JSON answer of `/v1/PATH`. Arguments that are None are left out."""
         with self._request(method, path, arguments) as response:
-            return json.loads(response.read() or "{}")
+            return json.load(response)
 
     def stream(self, *path: str, **arguments: object) -> Iterator[Any]:
         """Each JSON line of `/v1/PATH`, for as long as the node runs."""
@@ -77,38 +74,39 @@ class Client:
     @contextmanager
     def _request(
         self, method: str, path: tuple[str, ...], arguments: dict[str, object]
-    ) -> Iterator["HTTPResponse"]:
-        from http.client import HTTPConnection, HTTPException  # slow, and some commands ask no node
-
+    ) -> Iterator[BinaryIO]:
+        """Gives the body of the answer."""
         target, body = _encode(method, path, arguments)
         address, token = self._wait_for_node()
-        headers = {
-            "Authorization": f"Bearer {token}",
-            "Content-Type": "application/json",
-            "Prefer": f"wait={self.wait_s}",
-        }
+        head = (
+            f"{method} {target} HTTP/1.0\r\n"
+            f"Authorization: Bearer {token}\r\n"
+            f"Prefer: wait={self.wait_s}\r\n"
+            "Content-Type: application/json\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n"
+        )
         timeout_s = STATUS_TIMEOUT_S if path == _STATUS else ANSWER_TIMEOUT_S
+        family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         try:
-            connection = HTTPConnection(*address, timeout=self.wait_s + timeout_s)
-            with closing(connection):
-                connection.request(method, target, body, headers)
-                if not select.select([connection.sock], [], [], QUIET_S)[0]:
+            with socket.socket(family) as connection, connection.makefile("rb") as response:
+                connection.settimeout(self.wait_s + timeout_s)
+                connection.connect(address)
+                connection.sendall(head.encode() + body)
+                if not select.select([connection], [], [], QUIET_S)[0]:
                     self.on_slow()
                     if path != _STATUS:
                         self._wait_while_alive(connection)
-                response = connection.getresponse()
-                if response.status >= HTTPStatus.BAD_REQUEST:
-                    raise _refusal(response)
+                _read_head(response)
                 yield response
-        except (OSError, HTTPException, ValueError) as error:
+        except (OSError, ValueError) as error:
             raise Unreachable(
                 f"the node at {address[0]} port {address[1]} did not answer: {error}; "
                 "check that it is not suspended, and see its log"
             ) from None
 
-    def _wait_while_alive(self, connection: "HTTPConnection") -> None:
+    def _wait_while_alive(self, connection: socket.socket) -> None:
         """A serial or voluntary echo may take hours. The node ends it by its own deadline."""
-        while not select.select([connection.sock], [], [], CHECK_EVERY_S)[0]:
+        while not select.select([connection], [], [], CHECK_EVERY_S)[0]:
             Client(self._directories[0], wait_s=0).call("GET", *_STATUS)
 
     def finds_node(self) -> bool:
@@ -164,21 +162,27 @@ class Client:
         )
 
 
-def _refusal(response: "HTTPResponse") -> OverlayError:
-    answer, kind = json.loads(response.read() or "{}"), _ERRORS.get(response.status, OverlayError)
-    error = kind(answer.get("error", f"the node refused: {HTTPStatus(response.status).name}"))
-    error.code = answer.get("code")
-    return error
+def _read_head(response: BinaryIO) -> None:
+    """Raise the node's refusal, if that is its answer."""
+    if not (first := response.readline().decode()):
+        raise ConnectionError("it closed the connection")
+    _, status, reason = first.split(" ", 2)
+    while response.readline().strip():
+        pass
+    if int(status) >= 400:
+        answer = json.loads(response.read() or "{}")
+        kind = _ERRORS.get(int(status), OverlayError)
+        error = kind(answer.get("error", f"the node refused: {reason.strip()}"))
+        error.code = answer.get("code")
+        raise error
 
 
-def _encode(
-    method: str, path: tuple[str, ...], arguments: dict[str, object]
-) -> tuple[str, bytes | None]:
+def _encode(method: str, path: tuple[str, ...], arguments: dict[str, object]) -> tuple[str, bytes]:
     given = {name: value for name, value in arguments.items() if value is not None}
     try:
         target = "/".join(["/v1", *(quote(part, safe="") for part in path)])
         if method in ("GET", "DELETE"):
-            return f"{target}?{urlencode(given)}", None
+            return f"{target}?{urlencode(given)}", b""
         return target, json.dumps(given, ensure_ascii=False, allow_nan=False).encode()
     except UnicodeEncodeError:
         raise InputError("an argument is not UTF-8 text; check the terminal's locale") from None

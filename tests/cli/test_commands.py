@@ -214,7 +214,7 @@ def test_client_commands_import_nothing_slow():
     ]
     program = f"import sys, {', '.join(clients)}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    slow = {"trio", "starlette", "hypercorn", "rich", "yaml", "msgspec", "overlay.node"}
+    slow = {"trio", "h11", "ssl", "rich", "yaml", "msgspec", "overlay.node"}
     slow |= {"difflib", "http.client", "jinja2", "logging", "subprocess", "tomlkit"}
     assert not slow.intersection(loaded)
 

@@ -159,13 +159,13 @@ class _Connection(AsyncIterator[bytes]):
     async def _cancel_on_hang_up(self, scope: trio.CancelScope) -> None:
         """Anything else that comes is the client's next request, which waits its turn."""
         data = await self._stream.receive_some()
-        self._http.receive_data(data)
+        self._http.receive_data(bytes(data))
         if not data:
             scope.cancel()
 
     async def _next_event(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
-            self._http.receive_data(await self._stream.receive_some())
+            self._http.receive_data(bytes(await self._stream.receive_some()))
         return event
 
     async def _send(self, *events: h11.Event) -> None:
