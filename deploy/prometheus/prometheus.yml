@@ -1,5 +1,5 @@
 # For a Prometheus on one of the fleet's hosts.
-# docs/reference/monitoring.md says how to run it elsewhere.
+# docs/guides/monitor.md says how to run it elsewhere.
 # Give each fleet a job whose name starts with "overlay": the alerts and panels go by job.
 global:
   scrape_interval: 15s

@@ -63,8 +63,8 @@ def test_the_readme_links_to_every_page():
 
 def test_every_command_is_listed():
     text = (DOCS / "reference/commands.md").read_text("utf-8")
-    # The table of `policy` leaves that word out, and `job attr` has its own on another page.
-    names = {" ".join(words[:2]).removeprefix("policy ") for words, _ in commands()}
+    # The subcommands of `job attr` are left to its --help.
+    names = {" ".join(words[:2]) for words, _ in commands()}
     assert [name for name in sorted(names) if not re.search(rf"`{name}\b", text)] == []
 
 
@@ -93,3 +93,10 @@ def test_ci_can_place_every_command_of_the_readme_and_the_tutorial():
     assert sorted(targets) == sorted(re.findall(r"make_as_in_readme (\w+)", script))
     assert {step.host for step in manual.steps(README)} == {"host1", "host2"}
     assert {step.host for step in manual.steps(DOCS / "tutorial.md")} == set(manual.ADDRESSES)
+
+
+def test_a_guide_begins_with_the_fleet_of_the_tutorial():
+    first, *rest = manual.steps(DOCS / "guides/backup.md")
+    assert first.commands.startswith("overlay keygen cluster.key")
+    assert any("snapshot save" in step.commands for step in rest)
+    assert not any("prometheus" in step.commands for step in rest)

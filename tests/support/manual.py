@@ -1,4 +1,4 @@
-"""Follow the README or the tutorial as a reader would, on three hosts that are network namespaces.
+"""Follow a page of the manual as a reader would, on three hosts that are network namespaces.
 
     python -m tests.support.manual VENV/bin PAGE...
 
@@ -8,6 +8,7 @@ The pages say what runs where, so nothing is tested that the reader cannot see:
   for the lines below it. A block of `make` commands belongs to the checkout, and to .ci/run.
 - In a `console` block, `host1$ COMMAND` is asked again until it succeeds and prints the lines below
   it, where `...` stands for any text.
+- A guide that links to the tutorial's "Start a fleet" begins with the steps of that section.
 
 Each host has its own name, address and empty home. Only `scp` is not real: it copies between homes.
 """
@@ -29,6 +30,8 @@ ADDRESSES = {"host1": "10.0.0.1", "host2": "10.0.0.2", "host3": "10.0.0.3"}
 COMMAND_S_MAX = 600
 ANSWER_S_MAX = 180  # repairs come at random, and one in 65 million takes longer
 RETRY_S = 2
+FLEET_LINK = "(../tutorial.md#3-start-a-fleet)"
+FLEET_SECTION = r"(?ms)^## 3\. Start a fleet$.*?(?=^## )"
 
 _PRELUDE = """
 hostname "$(basename "$HOME")"
@@ -45,7 +48,11 @@ class Step(NamedTuple):
 
 
 def blocks(page, languages):
-    tokens = MarkdownIt().parse(page.read_text("utf-8"))
+    text = page.read_text("utf-8")
+    if FLEET_LINK in text:
+        tutorial = (page.parent.parent / "tutorial.md").read_text("utf-8")
+        text = re.search(FLEET_SECTION, tutorial)[0] + text
+    tokens = MarkdownIt().parse(text)
     return [each for each in tokens if each.type == "fence" and each.info in languages]
 
 
