@@ -38,6 +38,8 @@ GREET_AFTER = 3 * SECOND
 """A newcomer asks us first, as a rule."""
 RETRY_FULL_STORE = 10 * SECOND
 EXCHANGES_MAX = 32
+SILENCES_TOLD = 3
+"""More silent neighbours than this are a mass failure, in which every node checks them all."""
 SCOUTS = 4
 """So many are asked at once by a newcomer that knows no replica yet."""
 SOURCES = 2
@@ -315,7 +317,8 @@ class AntiEntropy:
             return
         neighbour.silent_since = self._runtime.now
         self.wake()
-        if neighbour.status is Status.ADMITTED:
+        silent = sum(each.silent_since is not None for each in self._neighbours)
+        if neighbour.status is Status.ADMITTED and silent <= SILENCES_TOLD:
             others = _staying(self._neighbours.nearest(neighbour.id))
             own_distance = self._membership.table.own_key ^ neighbour.id
             if others and others[0].id ^ neighbour.id < own_distance:
