@@ -52,12 +52,22 @@ class KeyHolder:
 
         Its sender may have missed a rotation, so send it our key, sealed under the one it uses.
         """
-        ring, heard = self.ring, peek(frame)
+        heard = peek(frame)
         # Such a UseKey itself comes under an old key. Two hosts must not keep answering each other.
-        if ring.generation and heard.body.kind != UseKey.__struct_config__.tag:
+        if heard.body.kind != UseKey.__struct_config__.tag:
+            self._send_key(heard.sender, its_key)
+
+    def on_silent(self, peer: Contact) -> None:
+        """A peer that missed a rotation cannot open what we send, and may have nothing to say."""
+        for older in self.ring.keys[1:]:
+            self._send_key(peer, older)
+
+    def _send_key(self, peer: Contact, its_key: bytes) -> None:
+        ring = self.ring
+        if ring.generation:
             self._sealer.key = its_key
             try:
-                self._endpoint.send(heard.sender, UseKey(ring.keys[0], ring.generation))
+                self._endpoint.send(peer, UseKey(ring.keys[0], ring.generation))
             finally:
                 self._sealer.key = ring.keys[0]
 

@@ -132,6 +132,7 @@ class Keys:
         self.holder = holder
         self._node = node
         self._rotation: Operation[KeyListing] | None = None
+        node.membership.detector.on_testing.append(holder.on_silent)
 
     def list(self) -> Operation[KeyListing]:
         return self.tell_all(ListKeys())

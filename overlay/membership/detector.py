@@ -36,7 +36,7 @@ REHOMING_PAUSE = 1500 * MILLISECOND
 
 
 class FailureDetector:
-    __slots__ = ("_cases", "_sought", "endpoint", "on_deaf", "table", "unsure")
+    __slots__ = ("_cases", "_sought", "endpoint", "on_deaf", "on_testing", "table", "unsure")
 
     def __init__(self, endpoint: Endpoint, table: RoutingTable) -> None:
         self.endpoint = endpoint
@@ -45,6 +45,8 @@ class FailureDetector:
         """Whether this node has reason to doubt its own hearing."""
         self.on_deaf: Listeners[[Address]] = Listeners()
         """Neither the suspect at this address nor any witness has answered."""
+        self.on_testing: Listeners[[Contact]] = Listeners()
+        """The direct way to this suspect is about to be tried again."""
         self._cases: dict[bytes, _Case] = {}
         self._sought = b""
         endpoint.on_suspect = self._open_case
@@ -160,6 +162,7 @@ class _Case:
             if not self._denials and not self._unasked:
                 self._first_hearing = False
                 self._begin_hearing(self._batch)
+            detector.on_testing(self.suspect)
             self._endpoint.paths.test(self.suspect)
             self._answers_due = now + self._answer_time
             # Where queues overflow, witnesses and relays would only add to the load.

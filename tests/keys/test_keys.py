@@ -8,6 +8,7 @@ from emulator.keys import Keyrings
 from emulator.network import Network
 from overlay.core.errors import Conflict, InputError
 from overlay.core.messages import Ping
+from overlay.core.procedure import Ask
 from overlay.keys.messages import InstallKey, UseKey
 from overlay.keys.ring import fingerprint
 from overlay.keys.service import ORDERS_AT_ONCE, KeyUse
@@ -133,3 +134,14 @@ def test_a_fleet_that_cannot_list_its_missing_hosts_keeps_its_key(tree):
     with pytest.raises(InputError, match="the key is unchanged"):
         fleet.wait(rings.rotate(host))
     assert rings.stored == before
+
+
+def test_a_host_that_learns_a_key_first_blames_no_peer_that_lacks_it():
+    fleet, rings, (_, first, second) = keyed(3, shape="none")
+    endpoint, accused, key = first.node.endpoint, [], rings.new_key()
+    endpoint.on_failed.append(accused.append)
+    endpoint.send(endpoint.me, UseKey(key, 1))
+    fleet.run_for(0.001)
+    asking = Ask(endpoint, second.node.endpoint.me, Ping())
+    fleet.run_for(1)
+    assert asking.done and asking.result() and not accused
