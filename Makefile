@@ -3,15 +3,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# One worker more than there are cores, as the tests of real nodes mostly wait.
+PYTEST = $(BIN)/pytest --numprocesses $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
+# A copy of the product, as pip installs it. It comes before the checkout when it is on PYTHONPATH.
+COMPILED := $(abspath $(VENV))/compiled
+SOURCES := $(shell find overlay emulator scenarios -name __pycache__ -prune -o -type f -print)
 
-.PHONY: demo test lint soak dashboard clean
+.PHONY: demo test compiled test-compiled lint soak dashboard clean
 
 demo: $(VENV)/installed
 	$(BIN)/overlay run churn --out out/demo
 
-# One worker more than there are cores, as the tests of real nodes mostly wait.
 test: $(VENV)/installed-test
-	$(BIN)/pytest --numprocesses $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
+	$(PYTEST)
+
+compiled: $(COMPILED)/installed
+
+test-compiled: $(VENV)/installed-test compiled
+	PYTHONPATH=$(COMPILED) $(BIN)/overlay --version | grep -F '(compiled)'
+	PYTHONPATH=$(COMPILED) $(PYTEST) -o pythonpath= -m 'not uncompiled'
 
 lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -38,4 +48,9 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	$(INSTALL) --editable '.[$*]'
+	@touch $@
+
+$(COMPILED)/installed: $(SOURCES) pyproject.toml hatch_build.py | $(VENV)/pyvenv.cfg
+	rm -rf $(COMPILED)
+	$(INSTALL) --no-deps --target $(COMPILED) .
 	@touch $@

@@ -242,7 +242,7 @@ class Fleet:
 
         `later` says which of the hosts that first start during the cut are on their side.
         """
-        cut = Cut({host.machine.index for host in hosts}, one_way)
+        cut = Cut({host.machine.index for host in hosts}, bool(one_way))
         self.engine.network.cuts.append(cut)
         if later:
             self._open_cuts.append((cut, later))

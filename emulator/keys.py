@@ -13,6 +13,7 @@ from emulator.engine.events import Receiver
 from emulator.fleet import Fleet, Host
 from overlay.core.operation import Operation
 from overlay.core.procedure import Procedure, Steps, result_of
+from overlay.core.runtime import Runtime
 from overlay.keys.holder import KeyHolder
 from overlay.keys.ring import KEY_BYTES, Keyring, fingerprint
 from overlay.keys.service import TIMEOUT, KeyListing, Keys
@@ -78,16 +79,12 @@ def _rotating(keys: Keys, key: bytes) -> Steps[KeyListing]:
     return (yield from result_of(keys.rotate(key)))
 
 
-class _LabellingRuntime:
+class _LabellingRuntime(Runtime):
     """Stands between an endpoint and its machine, where a real host has its sealer."""
 
     def __init__(self, host: Host, keys: Sequence[bytes]) -> None:
         self._machine = host.machine
         self.set_keys(keys)
-
-    @property
-    def random(self) -> Random:
-        return self._machine.random
 
     @property
     def address(self) -> bytes:

@@ -6,3 +6,12 @@ This module imports nothing, so that commands start quickly.
 """
 
 __version__ = "0.1.0"
+
+
+def is_compiled() -> bool:
+    """Whether the hot modules were compiled when this copy was installed."""
+    from importlib.machinery import ExtensionFileLoader
+    from importlib.util import find_spec
+
+    spec = find_spec("overlay.core.runtime")
+    return spec is not None and isinstance(spec.loader, ExtensionFileLoader)

@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from emulator.run import run
 from emulator.scenario import load
+from overlay import is_compiled
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -19,6 +20,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_report_header():
+    return f"overlay: {'compiled' if is_compiled() else 'not compiled'}"
 
 
 def pytest_collection_finish():

@@ -8,6 +8,7 @@ On several ranks, each engine runs its own machines. A datagram takes `delay_min
 may run that far past the earliest pending event before they must trade what they have sent.
 """
 
+import operator
 from bisect import insort
 from collections import deque
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from functools import partial
 from heapq import heappop, heappush
 from random import Random
 from sys import maxsize
-from typing import Any
+from typing import Any, Final, SupportsIndex
 from zlib import crc32
 
 from emulator.engine.journal import Journal
@@ -24,14 +25,14 @@ from emulator.network import Network
 from emulator.network.addresses import address_of, is_routable, number_of
 from emulator.network.nat import Gateway, Nat
 from overlay.core.contact import Address
-from overlay.core.runtime import SECOND
+from overlay.core.runtime import SECOND, Runtime
 from overlay.core.wire import ENVELOPE_BYTES
 
 HELD_DATAGRAMS_MAX = 256
 """What a paused machine's socket buffer holds."""
 CLOCK_SPREAD = 2 * 24 * 3600 * SECOND
 """Machines' clocks differ by up to this much, so a node that compared two would go wrong."""
-PAGE_BITS = 13
+PAGE_BITS: Final = 13
 
 Packet = tuple[bytes, Address, Address]
 """A datagram, its source as the receiver sees it, and the address to which it was sent."""
@@ -54,6 +55,8 @@ class Engine:
         self.on_tagged: Callable[[Event, Any], object] = lambda event, _: self.push(event)
         """Takes each event that another rank exported with a tag."""
         self.on_sent: Callable[[Machine, bytes], object] | None = None
+        self.diverted: list[Event] | None = None
+        """While it is set, new events go there, and not into the queue."""
         self.now = 0
         self.hashes_sent = 0
         self._due: deque[Event] = deque()
@@ -104,11 +107,10 @@ class Engine:
         return f"{total % 2**64:016x}"
 
     def push(self, event: Event) -> None:
-        try:
-            number = event[0] >> PAGE_BITS
-        except TypeError:  # from a service of the user's own
-            raise TypeError("call_at takes whole microseconds; `round` the time") from None
-        if not event[3].here:
+        number = event[0] >> PAGE_BITS
+        if self.diverted is not None:
+            self.diverted.append(event)
+        elif not event[3].here:
             self.export(event)
         elif number <= self._open_page:
             insort(self._due, event)
@@ -161,13 +163,13 @@ class Engine:
                     continue
             elif machine.running and payload[2] == machine.address:
                 machine.received += 1
-                machine.deliver(payload[0], payload[1])
+                machine.enter(payload[0], payload[1])
                 continue
             machine.take(counter, payload)
         self.now = max(self.now, until)
 
 
-class Machine:
+class Machine(Runtime):
     """One host: the `Runtime` of the node that it runs. Counters add up over its boots."""
 
     __slots__ = (
@@ -196,7 +198,7 @@ class Machine:
         self.index = index
         self.here = True
         """Whether this rank runs it."""
-        self.address = address_of(index)
+        self.address: Address = address_of(index)
         """Its own, which behind NAT nobody else can use."""
         self.gateway: Gateway | None = None
         self.running = self.paused = False
@@ -214,10 +216,6 @@ class Machine:
     def now(self) -> int:
         return self._engine.now + self._clock_offset
 
-    @property
-    def random(self) -> Random:
-        return self.stream("user")
-
     def stream(self, service: str) -> Random:
         if service not in self._streams:  # made on demand, as each takes 2.5 kB
             self._streams[service] = self._new_stream(service)
@@ -226,13 +224,17 @@ class Machine:
     def _new_stream(self, purpose: str) -> Random:
         return Random(f"{purpose} {self._engine.seed} {self.index} {self._boots}")
 
-    def call_at(self, when: int, callback: Callable[[], object]) -> None:
-        engine = self._engine
-        when -= self._clock_offset
-        self._counter = counter = self._counter + 1
-        engine.push(
-            (when if when > engine.now else engine.now, self.index, counter, self, callback)
-        )
+    def call_at(self, when: SupportsIndex, callback: Callable[[], object]) -> None:
+        try:
+            due = operator.index(when)
+        except TypeError:  # from a service of the user's own
+            raise TypeError("call_at takes whole microseconds; `round` the time") from None
+        now, due = self._engine.now, self.engine_time(due)
+        self.schedule(due if due > now else now, callback)
+
+    def engine_time(self, when: int) -> int:
+        """When a timer rings that is set for this time on the machine's clock."""
+        return when - self._clock_offset
 
     def send(self, address: Address, datagram: bytes, extra_delays: tuple[int, ...] = (0,)) -> None:
         """One copy arrives for each of `extra_delays`, which are never negative."""
@@ -261,6 +263,10 @@ class Machine:
         packet = datagram, sender, address
         for extra in extra_delays:
             engine.push((engine.now + delay + extra, source, counter, receiver, packet))
+
+    def enter(self, datagram: bytes, source: Address) -> None:
+        """Take a datagram from the network to the node."""
+        self.deliver(datagram, source)
 
     def on_lost(self, address: Address, datagram: bytes, cause: str) -> None:
         """The network will not carry a datagram that this machine is sending."""
@@ -334,7 +340,7 @@ class Machine:
 
     def _read(self, datagram: bytes, source: Address) -> None:
         self.received += 1
-        self.deliver(datagram, source)
+        self.enter(datagram, source)
 
 
 class _RemoteMachine(Machine):

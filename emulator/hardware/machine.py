@@ -6,7 +6,6 @@ All of it follows from the seed and the machine's own history, and only ever add
 no flaw set, it acts exactly as a plain `Machine` does, so listening in changes no run.
 """
 
-from collections.abc import Callable
 from functools import partial
 from random import Random
 from typing import NamedTuple, Protocol
@@ -48,7 +47,6 @@ class FlawedMachine(Machine):
         "_lateness",
         "_pace_ppb",
         "_path",
-        "_receive",
         "_tap",
         "downlink",
         "processor",
@@ -77,13 +75,12 @@ class FlawedMachine(Machine):
     def now(self) -> int:
         return self._engine.now * self._pace_ppb // BILLION + self._clock_offset
 
-    def call_at(self, when: int, callback: Callable[[], object]) -> None:
+    def engine_time(self, when: int) -> int:
         if self._lateness:
             late_max = min(self._flaws.noise, max(when - self.now, 0))
             when += round(self._lateness.random() * late_max)
         # Rounded up, so that no timer rings before its time on this machine's clock.
-        true_time = -((self._clock_offset - when) * BILLION // self._pace_ppb)
-        self.schedule(max(true_time, self._engine.now), callback)
+        return -((self._clock_offset - when) * BILLION // self._pace_ppb)
 
     # The way out
 
@@ -118,19 +115,11 @@ class FlawedMachine(Machine):
 
     # The way in
 
-    @property
-    def deliver(self) -> Receiver:
-        return self._enter_downlink
-
-    @deliver.setter
-    def deliver(self, receive: Receiver) -> None:
-        self._receive = receive
-
     def on_refused(self, packet: Packet, cause: str) -> None:
         if self._tap:
             self._tap.arrived(self, packet[0], packet[1], cause)
 
-    def _enter_downlink(self, datagram: bytes, source: Address) -> None:
+    def enter(self, datagram: bytes, source: Address) -> None:
         self._pass(self.downlink, "down_queue", datagram, source, self._enter_processor)
 
     def _enter_processor(self, datagram: bytes, source: Address) -> None:
@@ -139,7 +128,7 @@ class FlawedMachine(Machine):
     def _enter_node(self, datagram: bytes, source: Address) -> None:
         if self._tap:
             self._tap.arrived(self, datagram, source)
-        self._receive(datagram, source)
+        self.deliver(datagram, source)
 
     def _pass(
         self, queue: Queue | None, name: str, datagram: bytes, source: Address, onward: Receiver

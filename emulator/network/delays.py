@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
+from mypy_extensions import mypyc_attr
+
 from overlay.core.attributes import Value
 from overlay.core.runtime import MILLISECOND
 
@@ -13,6 +15,7 @@ MATRIX_DELAY_MIN = MILLISECOND // 2
 PRIME = 2**31 - 1
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Delays(ABC):
     shortest: int
     """No answer of `between` is below this."""

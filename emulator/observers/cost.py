@@ -48,11 +48,11 @@ class Tracer:
     def _trace(self, cause: Cause, machine: Machine, action: Callable[..., T], *args: object) -> T:
         engine, sent_before = self._engine, machine.sent
         caused: list[Event] = []
-        push, engine.push = engine.push, caused.append  # type: ignore[method-assign, assignment]
+        outer, engine.diverted = engine.diverted, caused
         try:
             return action(*args)
         finally:
-            engine.push = push  # type: ignore[method-assign]
+            engine.diverted = outer
             if sent := machine.sent - sent_before:
                 self._note_sent(self._hosts[machine.index], cause, sent)
             for event in caused:

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import click
 
-from overlay import __version__
+from overlay import __version__, is_compiled
 from overlay.core.errors import OverlayError
 from overlay.core.wording import nearest, printable, printable_message, quote
 
@@ -147,7 +147,9 @@ class _Overlay(LazyGroup):
     },
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-@click.version_option(__version__, prog_name="overlay")
+@click.version_option(
+    f"{__version__} ({'compiled' if is_compiled() else 'not compiled'})", prog_name="overlay"
+)
 def main() -> None:
     """A fleet that finds, measures and configures itself with no server.
 

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import ParamSpec
 
+from mypy_extensions import mypyc_attr
+
 P = ParamSpec("P")
 
 
+@mypyc_attr(native_class=False)
 class Listeners(list[Callable[P, object]]):
     """Callbacks, called in the order in which they were appended."""
 

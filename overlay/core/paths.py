@@ -10,8 +10,6 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from msgspec import Struct
-
 from overlay.core import wire
 from overlay.core.contact import ADDRESS, BOOT, Address, Contact
 from overlay.core.fragments import Fragments
@@ -31,13 +29,16 @@ MTU_PROBES = 3
 _PROBE_HEADER_BYTES = 70
 
 
-class Path(Struct, gc=False):
-    contact: Contact
-    """The peer's latest."""
-    address: Address
-    relay: Contact | None = None
-    test_at: int = 0
-    narrow_until: int | None = None
+class Path:
+    __slots__ = ("address", "contact", "narrow_until", "relay", "test_at")
+
+    def __init__(self, contact: Contact) -> None:
+        self.contact = contact
+        """The peer's latest."""
+        self.address = contact[ADDRESS]
+        self.relay: Contact | None = None
+        self.test_at = 0
+        self.narrow_until: int | None = None
 
 
 class Paths:
@@ -204,7 +205,7 @@ class Paths:
     def _current(self, peer: Contact) -> Path:
         path = self.by_boot.get(peer[BOOT])
         if path is None:
-            return Path(peer, peer[ADDRESS])
+            return Path(peer)
         if peer > path.contact:
             if peer[ADDRESS] != path.contact[ADDRESS]:
                 path.address = peer[ADDRESS]

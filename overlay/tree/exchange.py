@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import ClassVar
 
 from overlay.core.contact import BOOT, Contact
 from overlay.core.endpoint import Endpoint, Reply
@@ -28,8 +29,8 @@ class Exchange:
         "vertices",
     )
 
-    reporter_type: Callable[..., Reporter]
-    sends_unasked = True
+    reporter_type: ClassVar[Callable[..., Reporter]]
+    sends_unasked: ClassVar[bool] = True
     """Whether urgent totals, and a tick that has moved, go to the children at once."""
 
     def __init__(

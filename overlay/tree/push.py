@@ -12,6 +12,8 @@ A marked change in the count, or an urgent attribute, goes up at once and comes 
 Each vertex has a token bucket for that; past it, the news waits.
 """
 
+from typing import ClassVar
+
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Reply
 from overlay.core.round_trips import SLACK
@@ -167,7 +169,7 @@ class Pusher(Reporter):
 class Push(Exchange):
     __slots__ = ()
 
-    reporter_type = Pusher
+    reporter_type: ClassVar[type[Reporter]] = Pusher
 
     def serve_more(self) -> None:
         self.endpoint.serve(Prompt, self._on_prompt)

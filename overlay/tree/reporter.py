@@ -6,7 +6,7 @@ it expects, so that one late child delays the wave a little and does not miss it
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from overlay.core.contact import BOOT, Contact
 from overlay.core.endpoint import Caller, Endpoint, Reply
@@ -36,7 +36,7 @@ class ExchangeView(Protocol):
     reporters: "dict[Vertex, Reporter]"
     automatic: bool
     sleep: int | None
-    sends_unasked: bool
+    sends_unasked: ClassVar[bool]
 
     def receive_report(self, child: Contact, report: Report, reply: Reply) -> None: ...
 

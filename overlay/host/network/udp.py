@@ -15,7 +15,7 @@ from typing import Any
 from overlay.core import wire
 from overlay.core.contact import ADDRESS, Address, pack_address, unpack_address
 from overlay.core.errors import InputError, Unreachable
-from overlay.core.runtime import SECOND
+from overlay.core.runtime import SECOND, Runtime
 from overlay.host.network.addresses import HostPort, is_temporary
 from overlay.host.network.pump import Pump, clock
 from overlay.host.network.sealing import Refused, Sealer, WrongEpoch
@@ -68,11 +68,11 @@ def bind_socket(host_port: HostPort) -> socket.socket:
     return udp
 
 
-class UdpRuntime:
+class UdpRuntime(Runtime):
     """Owns the socket. Once closed, it sends nothing and runs no timer."""
 
     def __init__(self, udp: socket.socket, sealer: Sealer) -> None:
-        self.random = Random()
+        self._random = Random()
         self.traffic = Traffic()
         self.sealer = sealer
         self.closed = False
@@ -96,7 +96,7 @@ class UdpRuntime:
         return clock()
 
     def stream(self, service: str) -> Random:
-        return self.random
+        return self._random
 
     def close(self) -> None:
         self.closed = True

@@ -11,6 +11,8 @@ In `voluntary` (section 2.6), nobody is sent data that they did not ask for: the
 totals at its own tick, and keeps ahead of the poll by a margin as wide as the noise that it sees.
 """
 
+from typing import ClassVar
+
 from overlay.core.contact import Contact
 from overlay.core.endpoint import Caller
 from overlay.core.messages import Pong
@@ -142,7 +144,7 @@ class Volunteer(Gatherer):
 
 
 class Pull(Exchange):
-    reporter_type: type[Gatherer] = Puller
+    reporter_type: ClassVar[type[Gatherer]] = Puller
 
     def serve_more(self) -> None:
         self.endpoint.serve(Poll, self._on_poll, Report, Pong, Redirect)
@@ -155,5 +157,5 @@ class Pull(Exchange):
 
 
 class Voluntary(Pull):
-    reporter_type = Volunteer
-    sends_unasked = False
+    reporter_type: ClassVar[type[Gatherer]] = Volunteer
+    sends_unasked: ClassVar[bool] = False

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import lru_cache, partial
 from typing import Any
 
 from overlay.core.errors import InputError
-from overlay.core.wording import quote
+from overlay.core.wording import nearest, quote
 from overlay.expr import parse_name, quote_name
 from overlay.tree.functions.base import COUNT, Aggregate, Average, Fold
 from overlay.tree.functions.statistics import TOP_MAX, Deviation, Quantile, Top
@@ -33,7 +32,7 @@ def parse_call(text: str) -> Aggregate[Any]:
         raise InputError(f"{quote(text)} is not an aggregate; write one like count() or sum(cores)")
     function, arguments = call[1].lower(), call[2].strip()
     if function not in _FUNCTIONS:
-        near = _KNOWN_AS.get(function) or "".join(get_close_matches(function, _FUNCTIONS, 1))
+        near = _KNOWN_AS.get(function) or nearest(function, _FUNCTIONS)
         hint = near or f"one of {', '.join(_FUNCTIONS)}"
         raise InputError(f"unknown function {quote(function)} in {quote(text)}; try {hint}")
     if function == "count":

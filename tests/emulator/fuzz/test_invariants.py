@@ -84,6 +84,7 @@ def test_every_invariant_has_a_planted_bug():
     assert {invariant for _, invariant in PLANTED} | {"exact-jobs"} == set(get_args(Invariant))
 
 
+@pytest.mark.uncompiled
 @pytest.mark.parametrize(("plant", "invariant"), PLANTED)
 def test_a_planted_bug_breaks_its_invariant(monkeypatch, plant, invariant):
     monkeypatch.setattr("emulator.fuzz.trial.CONVERGE_WITHIN_S", 50)

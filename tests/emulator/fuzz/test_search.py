@@ -27,6 +27,7 @@ def test_every_invariant_holds(seed):
     assert check_case(draw(seed)).failures == ()
 
 
+@pytest.mark.uncompiled
 def test_a_case_shrinks_to_a_few_events_and_hosts(monkeypatch):
     a_failure_raises(monkeypatch)
     drawn = draw(SMALL) | {"network": {}}  # with no loss, the bug needs a fault
@@ -37,6 +38,7 @@ def test_a_case_shrinks_to_a_few_events_and_hosts(monkeypatch):
     assert check_case(case).failure.at_s == failure.at_s
 
 
+@pytest.mark.uncompiled
 def test_the_printed_scenario_replays_the_failure(monkeypatch, tmp_path):
     file = tmp_path / f"fuzz-{SMALL}-no-double-count.toml"
     with monkeypatch.context() as planted, ThreadPoolExecutor(1) as this_process:

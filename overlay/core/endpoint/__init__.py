@@ -11,14 +11,15 @@ Requests are retried, so a handler may see one twice and must be idempotent.
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Final
 
 from cachetools import FIFOCache
-from msgspec import Struct
 
 from overlay.core import wire
 from overlay.core.clock import Clock
 from overlay.core.contact import ADDRESS, BOOT, ID, Address, Contact, is_dialable, is_guest
+from overlay.core.endpoint.caller import NOBODY, Caller
+from overlay.core.endpoint.handlers import Handlers, Reply
 from overlay.core.listeners import Listeners
 from overlay.core.messages import (
     Fragment,
@@ -35,78 +36,85 @@ from overlay.core.round_trips import RoundTrips
 from overlay.core.runtime import MILLISECOND, SECOND, Runtime
 from overlay.core.wire import FRAME_BYTES_MAX, VERSION, Frame, Malformed, Message, encode
 
-TRIES = 8
+__all__ = ["STALL", "TRIES", "Caller", "Endpoint", "Reply"]
+
+TRIES: Final = 8
 """The most that a peer gets while it shows signs of life. The wait doubles after every two."""
 GREETINGS = 4
-STALL = 250 * MILLISECOND
+STALL: Final = 250 * MILLISECOND
 """A timer that is this late means that we were not running, so the silence was our own."""
 FAILURE_MEMORY = 10 * SECOND
 FAILURES_MAX = 256
-_STAMP_MASK = 2**32 - 1
-_NO_STAMP = _STAMP_MASK + 1
+_STAMP_MASK: Final = 2**32 - 1
+_NO_STAMP: Final = _STAMP_MASK + 1
 """Replaces the stamp of a datagram that waited through a stall, and so measures nothing."""
 _ANY_BOOT = bytes(ADDRESS.start)
 """Before an address, it makes a contact that no node has."""
-
-M = TypeVar("M", bound=Message)
-Reply = Callable[[Message], None]
+_HELLO = Hello()
 
 
-class Caller:
-    """Hears what became of a request: maybe `on_slow`, then `on_reply` or `on_timeout`."""
-
-    __slots__ = ()
-
-    def on_reply(self, peer: Contact, reply: Message) -> None:
-        """The reply may be of any kind. Raise `Malformed` to have it treated as a timeout."""
-
-    def on_slow(self, peer: Contact) -> None:
-        """The first try got no reply in time."""
-
-    def on_timeout(self, peer: Contact) -> None:
-        """No reply came. The peer may still be alive: `Endpoint.has_failed` tells."""
-
-
-NOBODY = Caller()
-
-
-class _Request(Struct, eq=False):
+class _Request:
     """A request in flight."""
 
-    endpoint: "Endpoint"
-    exchange: int
-    peer: Contact
-    message: Message
-    caller: Caller
-    tries: int
-    hold: int
-    sent: int = 0
-    first_stamp: int = 0
-    due: int = 0
-    ended: bool = False
-    stalled: bool = False
-    """Its last try does not count, as we were not running to hear the reply."""
+    __slots__ = (
+        "caller",
+        "due",
+        "ended",
+        "endpoint",
+        "exchange",
+        "first_stamp",
+        "hold",
+        "message",
+        "peer",
+        "sent",
+        "stalled",
+        "tries",
+    )
+
+    def __init__(
+        self,
+        endpoint: "Endpoint",
+        exchange: int,
+        peer: Contact,
+        message: Message,
+        caller: Caller,
+        tries: int,
+        hold: int,
+    ) -> None:
+        self.endpoint = endpoint
+        self.exchange = exchange
+        self.peer = peer
+        self.message = message
+        self.caller = caller
+        self.tries = tries
+        self.hold = hold
+        self.sent = self.first_stamp = self.due = 0
+        self.ended = False
+        self.stalled = False
+        """Its last try does not count, as we were not running to hear the reply."""
 
     def on_timer(self) -> None:
         if not self.ended:
             self.endpoint.retry(self)
 
+    def end(self) -> Caller:
+        """Give up the caller and the message, which the timer would otherwise keep in memory."""
+        caller = self.caller
+        del self.endpoint.pending[self.exchange]
+        self.ended, self.caller, self.message = True, NOBODY, _HELLO
+        return caller
 
-class Endpoint:
+
+class Endpoint(Handlers):
     __slots__ = (
         "_backlog_until",
         "_boot",
-        "_decoder",
-        "_deferred",
         "_exchanges",
         "_failures",
-        "_handlers",
-        "_on_demand",
         "clock",
         "dropped",
         "heard_lately",
         "intercept",
-        "kinds",
         "me",
         "on_failed",
         "on_heard",
@@ -127,6 +135,7 @@ class Endpoint:
     def __init__(
         self, runtime: Runtime, me: Contact, round_trips: RoundTrips | None = None
     ) -> None:
+        super().__init__()
         self.runtime = runtime
         self.me = me
         self.clock = Clock(runtime)
@@ -156,11 +165,6 @@ class Endpoint:
         self._exchanges = 0
         self._backlog_until: int | None = None
         self._failures: FIFOCache[Contact, int] = FIFOCache(FAILURES_MAX)
-        self._handlers: dict[type[Message], Callable[[Contact, Any], Message | None]] = {}
-        self._deferred: dict[type[Message], Callable[[Contact, Any, Reply], object]] = {}
-        self._on_demand: dict[range, Callable[[], object]] = {}
-        self.kinds: tuple[type[Message], ...] = ()
-        """The messages that it decodes."""
         self.serve(Hello, lambda _sender, _hello: Welcome(), Welcome)
         self.serve(Fragment, paths.fragments.on_fragment)
         self.serve(Resend, paths.fragments.on_resend)
@@ -168,31 +172,6 @@ class Endpoint:
         self.serve(PathTest, paths.on_test)
         self.serve(MtuProbe, paths.on_mtu_probe)
         self.serve(Narrow, paths.on_narrow)
-
-    def serve(
-        self,
-        kind: type[M],
-        handler: Callable[[Contact, M], Message | None],
-        *replies: type[Message],
-    ) -> None:
-        """Handle one kind of message. `replies` are the kinds that the handler may return."""
-        self.decode_too(kind, *replies)
-        self._handlers[kind] = handler
-
-    def serve_later(
-        self, kind: type[M], handler: Callable[[Contact, M, Reply], object], *replies: type[Message]
-    ) -> None:
-        """As `serve`, for a handler that calls its last argument when it has the reply."""
-        self.decode_too(kind, *replies)
-        self._deferred[kind] = handler
-
-    def serve_on_demand(self, tags: range, load: Callable[[], object]) -> None:
-        """Call `load`, which must `serve` these kinds, when the first of them arrives."""
-        self._on_demand[tags] = load
-
-    def decode_too(self, *more: type[Message]) -> None:
-        kinds = tuple(dict.fromkeys((*self.kinds, *more)))
-        self._decoder, self.kinds = wire.frame_decoder(kinds), kinds
 
     # Sending
 
@@ -277,33 +256,33 @@ class Endpoint:
     def receive(self, datagram: bytes, source: Address = b"") -> None:
         """Take a datagram. `source` is where it came from, which anybody on the way can forge."""
         try:
-            frame = self._decoder.decode(datagram)
+            frame = self._decode(datagram)
         except wire.DECODE_ERRORS:
             self._on_undecodable(datagram, source)
             return
-        self.received_by_kind[type(frame.body)] += 1
-        sender = frame.sender
+        sender, exchange, kind = frame.sender, frame.exchange, type(frame.body)
+        self.received_by_kind[kind] += 1
         if self._backlog_until is not None:
             if self.runtime.now < self._backlog_until:
                 frame.stamp = _NO_STAMP
             else:
                 self._backlog_until = None
         if frame.receiver_boot != self._boot:
-            answerable = frame.exchange >= 0 and type(frame.body) is not Welcome
+            answerable = exchange >= 0 and kind is not Welcome
             if not self.intercept(frame, datagram, source) and answerable:
-                self._transmit(sender, -frame.exchange, frame.stamp, Welcome())
+                self._transmit(sender, -exchange, frame.stamp, Welcome())
             return
         self.clock.hear(frame.clock)
-        if sender not in self.heard_lately and type(frame.body) is not Hello:
+        if sender not in self.heard_lately and kind is not Hello:
             self.heard_lately.add(sender)
             if sender in self._failures:
                 del self._failures[sender]
             self.on_heard(sender)
-        if frame.exchange < 0:
+        if exchange < 0:
             self._on_reply(frame, source)
         else:
             self._on_request(frame)
-        if self.suspects and type(frame.body) is not Hello:
+        if self.suspects and kind is not Hello:
             self.acquit(sender)
 
     def _receive_inner(self, frame: bytes, timely: bool) -> None:
@@ -337,9 +316,7 @@ class Endpoint:
         return contact[BOOT] == self._boot
 
     def _give_up(self, request: _Request) -> None:
-        del self.pending[request.exchange]
-        request.ended = True
-        request.caller.on_timeout(request.peer)
+        request.end().on_timeout(request.peer)
 
     def _on_undecodable(self, datagram: bytes, source: Address) -> None:
         fault = wire.diagnose(datagram, self.kinds)
@@ -347,11 +324,9 @@ class Endpoint:
             frame = wire.peek(datagram)
             if frame.receiver_boot != self._boot and self.intercept(frame, datagram, source):
                 return
-            for tags in self._on_demand:
-                if fault.tag in tags:
-                    self._on_demand.pop(tags)()
-                    self.receive(datagram, source)
-                    return
+            if self._load(fault.tag):
+                self.receive(datagram, source)
+                return
         elif isinstance(fault, wire.UnknownVersion):
             self.on_other_version(source)
         self.dropped[fault.reason] += 1
@@ -432,13 +407,12 @@ class Endpoint:
                     self.suspects.setdefault(peer[BOOT], []).append(request)
                     self.declare_failed(peer)
                 return
-        del self.pending[request.exchange]
-        request.ended = True
+        caller = request.end()
         self.replies += sender is not self.me
         if request.sent > 1 and frame.stamp not in (request.first_stamp, _NO_STAMP):
             self.on_retried(sender)
         try:
-            request.caller.on_reply(peer, reply)
+            caller.on_reply(peer, reply)
         except Malformed as error:
             self.dropped[error.reason] += 1
-            request.caller.on_timeout(request.peer)
+            caller.on_timeout(request.peer)

@@ -4,45 +4,49 @@ The UDP driver and the emulator each supply a `Runtime`. Time is in whole micros
 arbitrary origin, so it means nothing to another host: only durations travel.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from random import Random
-from typing import Protocol
+from typing import Final
 
-MILLISECOND = 1_000
-SECOND = 1_000_000
+from mypy_extensions import mypyc_attr
+
+from overlay.core.runtime.duration import Duration, Period
+
+__all__ = ["MILLISECOND", "SECOND", "Alarm", "Duration", "Period", "Runtime"]
+
+MILLISECOND: Final = 1_000
+SECOND: Final = 1_000_000
 
 
-class Duration(int):
-    """Microseconds, as the type of a setting that users write as `"250ms"` or `30`."""
-
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Runtime(ABC):
     __slots__ = ()
 
-
-class Period(Duration):
-    """A duration of a millisecond or more, as a timer that repeats needs."""
-
-    __slots__ = ()
-
-
-class Runtime(Protocol):
     @property
     def random(self) -> Random:
         """The stream of the user's own services."""
+        return self.stream("user")
 
+    @abstractmethod
     def stream(self, service: str) -> Random:
         """A service's own randomness, so that a change to one redraws nothing in the others."""
 
     @property
+    @abstractmethod
     def address(self) -> bytes:
         """The host's own address at present. It may change, and behind NAT nobody can dial it."""
 
     @property
+    @abstractmethod
     def now(self) -> int:
         """A clock that never steps, and that runs on while the host is paused."""
 
+    @abstractmethod
     def send(self, address: bytes, datagram: bytes) -> None:
         """Send without any promise of delivery."""
 
+    @abstractmethod
     def call_at(self, when: int, callback: Callable[[], object]) -> None:
         """Call back once. After a pause, overdue timers run before waiting datagrams.
 
