@@ -2,6 +2,8 @@
 
 import signal
 import subprocess
+import sys
+from contextlib import suppress
 
 import psutil
 import trio
@@ -63,6 +65,30 @@ async def test_conditions_listings_and_snapshots(tmp_path, monkeypatch):
         assert (await run(first, "get", "a/1")).exit_code == 1
         assert await document(second, "snapshot", "restore", str(file)) == {"keys": 4}
         assert (await run(first, "get", "a/1")).stdout == "two\n"
+
+
+KILLED_AS_IT_STARTS = """
+import os, subprocess
+from overlay.cli.store import leased
+
+def start_and_die(*arguments, start=subprocess.Popen, **options):
+    print(start(*arguments, stdout=subprocess.DEVNULL, **options).pid, flush=True)
+    os.killpg(0, 9)
+
+subprocess.Popen = start_and_die
+leased.run_leased(["sleep", "60"], {}, leased.clock_s(), 15, print, print)
+"""
+
+
+async def test_a_command_is_stopped_if_its_holder_is_killed_as_it_starts():
+    command = [sys.executable, "-c", KILLED_AS_IT_STARTS]
+    holder = await trio.run_process(
+        command, capture_stdout=True, check=False, start_new_session=True
+    )
+    assert holder.returncode == -signal.SIGKILL
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(int(holder.stdout))
+        await until(lambda: has_ended(worker))
 
 
 async def test_a_command_never_outlives_its_lock(tmp_path):
