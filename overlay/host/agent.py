@@ -3,8 +3,7 @@
 import logging
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -64,7 +63,7 @@ class Agent(Driver):
         ring = self._load_keys(settings)
         self.runtime = UdpRuntime(udp, Sealer(ring.keys, address))
         self.traffic = self.runtime.traffic
-        state.on_loop = partial(_call_from_thread, trio.lowlevel.current_trio_token(), self.runtime)
+        state.loop = self.runtime
         try:
             node = Node(
                 self.runtime, settings.name, address, settings.overlay, {}, (), services, state
@@ -200,13 +199,6 @@ class Agent(Driver):
 
     def _load_keys(self, settings: HostSettings) -> Keyring:
         return load_keyring(self.keyring_path, settings.key_file)
-
-
-def _call_from_thread(
-    token: trio.lowlevel.TrioToken, runtime: UdpRuntime, callback: Callable[[], object]
-) -> None:
-    with suppress(trio.RunFinishedError):
-        token.run_sync_soon(runtime.ring, callback)
 
 
 def _attributes(settings: HostSettings) -> Mapping[str, Value]:

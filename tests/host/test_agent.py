@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import trio
-from cachetools import FIFOCache
 
 from overlay import __version__
 from overlay.core.contact import ADDRESS, BOOT, pack_address
@@ -236,9 +235,7 @@ async def test_a_request_played_to_another_node_accuses_nobody(tmp_path, bystand
 async def test_a_fleet_works_while_replay_windows_are_evicted(tmp_path):
     async with open_fleet(tmp_path, 2) as fleet:
         first = fleet.agents[0]
-        windows = first.runtime.sealer._windows
-        first.runtime.sealer._windows = FIFOCache(len(windows))
-        first.runtime.sealer._windows.update(windows)
+        first.runtime.sealer._windows_max = len(first.runtime.sealer._windows)
         await fleet.start("n2")
         await first.handle.put("key", "value")
         await fleet.crash(fleet.agents[2])

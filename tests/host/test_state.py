@@ -282,10 +282,38 @@ def test_each_source_of_attributes_overrides_the_last_and_a_users_survives(tmp_p
         assert attributes.values["rack"] == "07"
 
 
+class Loop:
+    """A callback with a delay runs only when the test calls it."""
+
+    def __init__(self):
+        self.call_from_thread = trio.lowlevel.current_trio_token().run_sync_soon
+        self.delayed = []
+
+    def call_after(self, delay, callback):
+        (self.delayed.append if delay else self.call_from_thread)(callback)
+
+
+async def test_a_write_that_nobody_waits_for_joins_the_next_commit_or_follows_later(tmp_path):
+    statements, synced = [], []
+    with State(tmp_path) as state:
+        state.loop = Loop()
+        state._database.set_trace_callback(statements.append)
+        journal = EntryJournal(state)
+        journal.save([entry("unawaited")])
+        await trio.sleep(0.02)
+        journal.save([entry("awaited")])
+        journal.sync(synced.append)
+        await until(lambda: synced)
+        assert statements.count("COMMIT") == 1 and len(state.load("entries")) == 2
+        journal.save([entry("last")])
+        state.loop.delayed.pop()()
+        await until(lambda: len(state.load("entries")) == 3)
+
+
 async def test_writes_that_gather_share_one_commit_which_the_loop_does_not_wait_for(tmp_path):
     statements, synced = [], []
     with State(tmp_path) as state:
-        state.on_loop = trio.lowlevel.current_trio_token().run_sync_soon
+        state.loop = Loop()
         state._database.set_trace_callback(lambda text: statements.append((text, get_ident())))
         journal = EntryJournal(state)
         for number in range(50):
@@ -302,7 +330,7 @@ async def test_writes_that_gather_share_one_commit_which_the_loop_does_not_wait_
 async def test_a_write_that_the_disk_refuses_later_is_not_acknowledged_and_not_lost(tmp_path):
     errors = []
     with State(tmp_path) as state:
-        state.on_loop = trio.lowlevel.current_trio_token().run_sync_soon
+        state.loop = Loop()
         journal = EntryJournal(state)
         with files_limited_to(0):
             journal.save([entry("queued")])

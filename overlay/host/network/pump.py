@@ -72,8 +72,7 @@ class Pump:
     def call_at(self, when: int, client: Client, callback: Callable[[], object]) -> None:
         heappush(self._timers, (when, next(self._order), client, callback))
         if when < self._asleep_until:
-            self._asleep_until = 0
-            self._sleep.cancel()
+            self._wake_at(when)
 
     def run_overdue(self) -> None:
         timers, now = self._timers, clock()
@@ -102,9 +101,15 @@ class Pump:
             self.run_overdue()
 
     async def _wait(self) -> None:
-        now = clock()
-        wait = min(self._timers[0][0] - now, SLEEP_MAX) if self._timers else SLEEP_MAX
-        self._asleep_until = now + wait
-        with trio.move_on_after(max(wait, 0) / SECOND) as self._sleep:
-            await trio.lowlevel.wait_readable(self._selector.fileno())
+        """Until the next timer. One deadline serves for all the datagrams that come before it."""
+        with trio.CancelScope() as self._sleep:
+            latest = clock() + SLEEP_MAX
+            self._wake_at(min(self._timers[0][0], latest) if self._timers else latest)
+            while self._selector.get_map():
+                await trio.lowlevel.wait_readable(self._selector.fileno())
+                self._work()
         self._asleep_until = 0
+
+    def _wake_at(self, when: int) -> None:
+        self._asleep_until = when
+        self._sleep.deadline = trio.current_time() + (when - clock()) / SECOND

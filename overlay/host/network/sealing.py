@@ -12,10 +12,10 @@ counter makes each nonce unique. A replay fails in one of three ways:
 """
 
 import secrets
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
+from typing import TypeVar
 
-from cachetools import FIFOCache
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -42,6 +42,8 @@ _EPOCH_MAX = 2**16 - 1
 _CHALLENGE = b"\xc1"
 """No msgpack value, and so no frame, begins with this byte."""
 _PURPOSE = b"overlay datagram 1"
+
+T = TypeVar("T")
 
 
 class Refused(Exception):
@@ -88,16 +90,17 @@ class Sealer:
         """The advertised address, under which peers file our challenges."""
         self._session = secrets.token_bytes(_SESSION.stop)
         self._counter = secrets.randbits(_COUNTER_BITS - 1)  # a guard against equal sessions
-        self._windows: FIFOCache[bytes, _Window] = FIFOCache(windows_max)
+        self._windows_max = windows_max
+        self._windows: OrderedDict[bytes, _Window] = OrderedDict()
         self._epochs: Counter[bytes] = Counter()
-        self._challenges: FIFOCache[Address, tuple[int, int]] = FIFOCache(CHALLENGES_MAX)
+        self._challenges: OrderedDict[Address, tuple[int, int]] = OrderedDict()
         """The epoch that a peer demands, and our counter when it said so."""
         self.set_keys(keys)
 
     def set_keys(self, keys: Sequence[bytes]) -> None:
         """Seal with the first, and open with any."""
         self._own = {key: _cipher(key, self._session) for key in keys}
-        self._ciphers: FIFOCache[bytes, tuple[bytes, AESGCM]] = FIFOCache(CIPHERS_MAX)
+        self._ciphers: OrderedDict[bytes, tuple[bytes, AESGCM]] = OrderedDict()
         self.key = keys[0]
 
     def seal(self, address: Address, frame: bytes) -> bytes:
@@ -139,13 +142,13 @@ class Sealer:
                     frame = cipher.decrypt(nonce, sealed, None)
                 except InvalidTag:
                     continue
-                self._ciphers[session] = key, cipher
+                _put(self._ciphers, session, (key, cipher), CIPHERS_MAX)
                 return frame, key
         raise Refused("unsealed")
 
     def _new_window(self, session: bytes) -> _Window:
-        if len(self._windows) == self._windows.maxsize:
-            evicted, _ = self._windows.popitem()
+        if len(self._windows) == self._windows_max:
+            evicted, _ = self._windows.popitem(last=False)
             self._epochs[evicted[_GROUP]] += 1
         window = self._windows[session] = _Window(self._epochs[session[_GROUP]])
         return window
@@ -157,7 +160,15 @@ class Sealer:
         _, heeded_at = self._challenges.get(address, (0, 0))
         if header[_SESSION] == self._session and int.from_bytes(header) & _COUNTER_MASK > heeded_at:
             for each in filter(None, (address, source)):  # behind NAT, only the source is of use
-                self._challenges[each] = epoch, self._counter
+                _put(self._challenges, each, (epoch, self._counter), CHALLENGES_MAX)
+
+
+def _put(table: OrderedDict[bytes, T], key: bytes, value: T, size_max: int) -> None:
+    """As in cachetools' FIFOCache, whose look-ups would take a third of the time to open."""
+    table[key] = value
+    table.move_to_end(key)
+    if len(table) > size_max:
+        table.popitem(last=False)
 
 
 def _cipher(key: bytes, session: bytes) -> AESGCM:

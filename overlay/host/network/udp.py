@@ -12,6 +12,8 @@ from functools import lru_cache
 from random import Random
 from typing import Any
 
+import trio
+
 from overlay.core import wire
 from overlay.core.contact import ADDRESS, Address, pack_address, unpack_address
 from overlay.core.errors import InputError, Unreachable
@@ -84,6 +86,7 @@ class UdpRuntime(Runtime):
         self._socket = udp
         self._is_ipv6 = udp.family == socket.AF_INET6
         self._log_faults_from = 0
+        self._trio = trio.lowlevel.current_trio_token()
         self._resources = ExitStack()
         self.pump = self._resources.enter_context(Pump.serving(udp, self))
 
@@ -105,6 +108,13 @@ class UdpRuntime(Runtime):
 
     def call_at(self, when: int, callback: Callable[[], object]) -> None:
         self.pump.call_at(when, self, callback)
+
+    def call_after(self, delay: int, callback: Callable[[], object]) -> None:
+        self.pump.call_at(clock() + delay, self, callback)
+
+    def call_from_thread(self, callback: Callable[[], object]) -> None:
+        with suppress(trio.RunFinishedError):
+            self._trio.run_sync_soon(self.ring, callback)
 
     def send(self, address: Address, datagram: bytes) -> None:
         traffic, sealed = self.traffic, self.sealer.seal(address, datagram)

@@ -1,8 +1,9 @@
 """The `Storage` of a real node, in SQLite. It also keeps the host's attributes and policies.
 
 Writes made behind wait in a queue, and a thread commits all that have gathered as one transaction,
-so many share one sync and the node's loop waits for none. If that fails, they stay in the queue,
-and every further write is refused until it can be committed. What was stored before stays readable.
+so many share one sync and the node's loop waits for none. A write that nobody waits for lingers,
+so that its sync does not hold up one that somebody does. If a commit fails, its writes stay in the
+queue, and every further one is refused until they can be committed. What was stored stays readable.
 """
 
 import logging
@@ -13,18 +14,29 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import trio
 
 from overlay.core.attributes import Value
+from overlay.core.runtime import MILLISECOND
 from overlay.core.storage import Changes, Storage, Synced
 from overlay.dht.store import StoreFull
 from overlay.host.state import file as statefile
 from overlay.host.state.clock import HostTime, host_time
 from overlay.host.state.formats import put_rows
 
+LINGER = 100 * MILLISECOND
+
 log = logging.getLogger(__name__)
+
+
+class Loop(Protocol):
+    """The node's, on which all callbacks run."""
+
+    def call_after(self, delay: int, callback: Callable[[], object]) -> None: ...
+
+    def call_from_thread(self, callback: Callable[[], object]) -> None: ...
 
 
 class State(Storage):
@@ -34,11 +46,12 @@ class State(Storage):
         self, directory: Path, fsync: bool = True, clock: Callable[[], HostTime] = host_time
     ) -> None:
         self.path = directory / statefile.STATE_FILE
-        self.on_loop: Callable[[Callable[[], object]], object] | None = None
-        """Runs a callback on the node's loop, from any thread. Without it, nothing is queued."""
+        self.loop: Loop | None = None
+        """Without it, nothing is queued."""
         self._clock = clock
         self._fsync = fsync
         self._failing = self._is_closed = self._is_committing = self._must_sync = False
+        self._is_lingering = False
         self._queue: deque[tuple[str, Changes]] = deque()
         self._waiters: list[Synced] = []
         self._lock = Lock()
@@ -80,18 +93,18 @@ class State(Storage):
             put_rows(database, table, changes)
 
     def write_behind(self, table: str, changes: Changes) -> None:
-        if self._failing or not self.on_loop:
+        if self._failing or not self.loop:
             self.write(table, changes)
         else:
             self._queue.append((table, dict(changes)))
-            self._start_commit()
+            self._linger()
 
     def sync(self, done: Synced) -> None:
         self._must_sync = True
         self.commit(done)
 
     def commit(self, done: Synced) -> None:
-        if not self.on_loop:
+        if not self.loop:
             done(self._flush(self._fsync or self._must_sync))
         elif self._queue or self._is_committing or (self._must_sync and not self._fsync):
             self._waiters.append(done)
@@ -131,15 +144,25 @@ class State(Storage):
     def _read(self, table: str) -> list[Any]:
         return self._database.execute(f"SELECT * FROM {table}").fetchall()
 
+    def _linger(self) -> None:
+        if self.loop and not self._is_lingering:
+            self._is_lingering = True
+            self.loop.call_after(LINGER, self._on_lingered)
+
+    def _on_lingered(self) -> None:
+        self._is_lingering = False
+        if self._queue:
+            self._start_commit()
+
     def _start_commit(self) -> None:
         """The caller goes on first, so that the rest of its batch of datagrams joins in."""
-        if self.on_loop and not self._is_committing:
+        if self.loop and not self._is_committing:
             self._is_committing = True
-            self.on_loop(self._commit_off_loop)
+            self.loop.call_after(0, self._commit_off_loop)
 
     def _commit_off_loop(self) -> None:
-        on_loop = self.on_loop
-        assert on_loop
+        assert self.loop
+        on_loop = self.loop.call_from_thread
         waiters, self._waiters = self._waiters, []
         synced, self._must_sync = self._fsync or self._must_sync, False
         trio.lowlevel.start_thread_soon(
@@ -151,8 +174,10 @@ class State(Storage):
         self._is_committing = False
         if not self._queue and (self._fsync or not self._must_sync):
             waiters, self._waiters = waiters + self._waiters, []  # nothing was written since
-        if self._waiters or (self._queue and not error):
+        if self._waiters:
             self._start_commit()
+        elif self._queue and not error:
+            self._linger()
         for done in waiters:
             done(error)
 
