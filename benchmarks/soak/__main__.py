@@ -1,6 +1,6 @@
 """Real nodes under steady load and random faults: `python -m benchmarks.soak`.
 
-Needs Linux, root and iproute2. Exits 1 if a check fails; docs/guides/development.md lists them.
+Needs Linux, root, iproute2 and nftables. Exits 1 if a check fails; the manual lists them.
 """
 
 import csv
@@ -9,51 +9,63 @@ import os
 import random
 import signal
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from time import monotonic as now
 from time import sleep, strftime
+from unittest.mock import patch
 
 import click
 import pytest
 
-from benchmarks.soak.fleet import Member, Switch, Usage
+from benchmarks.soak.contenders import Counters, Lockers
+from benchmarks.soak.fleet import SEEDS, SERVICE, SERVICE_PORT, Member, Switch, Usage
 from benchmarks.soak.load import Load, Phase, Tally, log
+from benchmarks.soak.queries import Queries, healthy, listed
+from benchmarks.soak.records import Records
+from overlay import client
 from overlay.core.errors import OverlayError
-from overlay.dht.settings import DhtSettings
 from tests.support.namespaces import Network, open_network
 
 FAULT_S = (2, 40)
 CALM_S = 15
 HEALING_S_MAX = 180
+SPREADING_S = 5
+"""For incomplete writes to reach their replicas, once the fleet is whole again."""
+UNLISTING_S_MAX = 8
+"""The manual's 5 s, and time to ask on a busy machine."""
 POLL_S = 1
 SPARED_SHARE = 0.25
 """These nodes are never restarted, so that a leak has the whole run to show."""
 WARM_UP_SHARE = 1 / 3
 MEMORY_GROWTH_MAX = 0.05
 OPEN_FILES_GROWTH_MAX = 2
-AUDIT_READERS = 3
 STOPS = {"crash": signal.SIGKILL, "restart": signal.SIGTERM, "pause": signal.SIGSTOP}
 ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-FAULTS = [*STOPS, "partition", "crash and pause", "partition and crash"]
+BORNE = ["broken links", "move", "sick service"]
+"""Every node must hold exact totals even while these last."""
+FAULTS = [
+    *(*STOPS, "partition", *BORNE),
+    *("crash and pause", "partition and crash", "partition and move"),
+    *("broken links and crash", "crash and move"),
+]
 
 
 class Soak:
     def __init__(self, network: Network, nodes: int, seed: int, tally: Tally) -> None:
         self._folder = network.folder
         self._members = [Member(network, index) for index in range(nodes)]
-        self._switch = Switch(network)
+        self._switch = Switch(network, nodes)
         self._tally = tally
         self._load = Load(self._members, tally, seed)
         self._rng = random.Random(seed)
-        self._phases = count(1)
+        self._clients = [kind(self._load) for kind in (Records, Queries, Counters, Lockers)]
 
     def run(self, seconds: float) -> None:
         self._start()
         began, faults = now(), self._faults()
-        with self._load.running():
+        with self._load.running([step for each in self._clients for step in each.steps()]):
             while now() < began + seconds * WARM_UP_SHARE:
                 self._suffer(next(faults))
             warm = self._rest()
@@ -61,7 +73,8 @@ class Soak:
             while now() < began + seconds:
                 self._suffer(next(faults))
         self._judge_usage(warm, self._rest())
-        self._load.audit(AUDIT_READERS)
+        for each in self._clients:
+            each.audit()
         self._await_exact_totals()
         log.info("ran for %.0f s; the totals end exact on every node", now() - began)
         for member in self._members:
@@ -74,8 +87,10 @@ class Soak:
         self._await_exact_totals(("count()",))
         for member in self._members:
             member.set_level(1)
+            member.open_service()
+            member.call("PUT", "services", SERVICE, port=SERVICE_PORT, check_tcp=True)
         self._members[0].call("PUT", "standing", "levels", expr="sum(level)")
-        self._await_exact_totals()
+        self._heal()
 
     def _faults(self) -> Iterator[str]:
         while True:
@@ -105,24 +120,67 @@ class Soak:
         cut_off = []
         if "partition" in fault:
             cut_off = rng.sample(members, rng.choice([1, len(members) // 4, len(members) // 2]))
-        self._load.phase = Phase(next(self._phases), sides=self._sides(cut_off, victims))
-        stops = [f"{how.name} {member.name}" for member, how in victims.items()]
-        log.info("%s: %s", fault, ", ".join(stops + [f"cut {each.name}" for each in cut_off]))
+        sick = self._some(members) if "service" in fault else []
+        moving = self._some(members[SEEDS:]) if "move" in fault else []
+        if "crash and move" in fault:
+            moving = [member for member in victims if member.index >= SEEDS]
+        links = self._choose_links() if "links" in fault else []
+        events = [
+            *(f"{how.name} {member.name}" for member, how in victims.items()),
+            *(f"cut {member.name}" for member in cut_off),
+            *(f"close {member.name}" for member in sick),
+            *(f"move {member.name}" for member in moving),
+            *(f"{sender.name}>{receiver.name}" for sender, receiver in links),
+        ]
+        log.info("%s: %s", fault, ", ".join(events))
         self._tally.count(f"faults: {fault}")
-        self._switch.move(cut_off, side=1)
+
+        self._load.phase = Phase(calm=False)
+        self._switch.plug(cut_off, side=1)
+        self._switch.break_links(links)
         for member, how in victims.items():
             member.stop(how)
+        for member in moving:
+            self._switch.readdress(member)
+        self._sicken(sick)
         rng.choice([each for each in members if each.serving]).set_level(rng.randrange(10**6))
+        if fault in BORNE:
+            log.info("exact totals meanwhile after %.1f s", self._await_exact_totals())
         yield
-        self._switch.move(cut_off, side=0)
+        self._switch.plug(cut_off, side=0)
+        self._switch.mend_links()
+        for member in sick:
+            member.open_service()
         for member in victims:
             member.revive()
-        mended = now()
-        self._await_exact_totals()
-        log.info("exact totals everywhere after %.1f s", now() - mended)
-        sleep(POLL_S)  # a replica that was cut off may serve what it had for this long
-        self._load.phase = Phase(next(self._phases), calm=True)
+        self._heal()
         self._rest()
+
+    def _sicken(self, members: list[Member]) -> None:
+        if not members:
+            return
+        for member in members:
+            member.close_service()
+        took_s = self._await_services()
+        log.info("sick services unlisted after %.1f s", took_s)
+        if took_s > UNLISTING_S_MAX:
+            self._tally.fail(f"sick services stayed listed for {took_s:.1f} s")
+
+    def _heal(self) -> None:
+        log.info("exact totals everywhere after %.1f s", self._await_exact_totals())
+        took_s = self._await("a quorum", lambda each: not each.call("GET", "status")["cut_off"])
+        log.info("the quorum and all services %.1f s later", took_s + self._await_services())
+        sleep(SPREADING_S)
+        self._load.phase = Phase(calm=True)
+
+    def _some(self, members: list[Member]) -> list[Member]:
+        return self._rng.sample(members, self._rng.randint(1, max(1, len(self._members) // 8)))
+
+    def _choose_links(self) -> list[tuple[Member, Member]]:
+        """Half are broken both ways. No host is in two, so a relay is always left."""
+        shuffled = self._rng.sample(self._members, len(self._members))
+        pairs = list(zip(shuffled[::2], shuffled[1::2], strict=False))
+        return pairs + [pair[::-1] for pair in pairs[::2]]
 
     def _choose_victims(self, fault: str) -> dict[Member, signal.Signals]:
         mortal = self._members[int(len(self._members) * SPARED_SHARE) :]
@@ -130,44 +188,50 @@ class Soak:
         for word, how in STOPS.items():
             if word in fault:
                 among = self._members if how == signal.SIGSTOP else mortal
-                number = self._rng.randint(1, max(1, len(self._members) // 8))
-                victims |= dict.fromkeys(self._rng.sample(among, number), how)
+                victims |= dict.fromkeys(self._some(among), how)
         return victims
 
-    def _sides(self, cut_off: list[Member], down: dict[Member, object]) -> dict[str, int | None]:
-        if not cut_off:
-            return {}
-        sides: dict[str, int | None] = {}
-        rest = [member for member in self._members if member not in cut_off]
-        for side, members in enumerate((rest, cut_off)):
-            out_of_reach = len(self._members) - sum(member not in down for member in members)
-            holds_every_key = out_of_reach < min(DhtSettings().replicas, len(self._members))
-            sides |= {member.name: side if holds_every_key else None for member in members}
-        return sides
-
-    def _await_exact_totals(self, names: tuple[str, ...] = ("count()", "sum(level)")) -> None:
-        """Until every node holds them in one pass. Clients turn to a node once it answers."""
+    def _await_exact_totals(self, names: tuple[str, ...] = ("count()", "sum(level)")) -> float:
+        """Clients turn to a node once it answers."""
         truth = {
             "count()": len(self._members),
             "sum(level)": sum(each.level for each in self._members),
         }
-        wanted = {name: truth[name] for name in names}
-        deadline = now() + HEALING_S_MAX
-        while wrong := [each.name for each in self._members if not self._holds(each, wanted)]:
-            if now() > deadline:
-                raise OverlayError(f"after {HEALING_S_MAX} s, {wrong} still lack {wanted}")
-            sleep(POLL_S)
 
-    def _holds(self, member: Member, wanted: dict[str, int]) -> bool:
-        if (status := member.node.process.poll()) is not None:
-            raise OverlayError(f"{member.name} exited with status {status}; see {member.node.log}")
-        try:
+        def holds(member: Member) -> bool:
             totals = member.call("GET", "totals")["totals"]
-        except OverlayError:
-            return False
-        member.serving = True
-        held = {name: total["value"] for name, total in totals.items() if total["complete"]}
-        return all(held.get(name) == value for name, value in wanted.items())
+            member.serving = True
+            held = {name: total["value"] for name, total in totals.items() if total["complete"]}
+            return all(held.get(name) == truth[name] for name in names)
+
+        return self._await(f"the totals {truth}", holds)
+
+    def _await_services(self) -> float:
+        def lists(member: Member) -> bool:
+            answer = member.call("GET", "services", name=SERVICE)
+            return answer["complete"] and listed(answer) == healthy(self._members)
+
+        return self._await("the right services", lists, self._members[:1])
+
+    def _await(
+        self, what: str, has: Callable[[Member], bool], among: list[Member] | None = None
+    ) -> float:
+        """The seconds until every node has it in one pass."""
+
+        def lacks(member: Member) -> bool:
+            if (status := member.node.process.poll()) is not None:
+                raise OverlayError(f"{member.name} exited with {status}; see {member.node.log}")
+            try:
+                return not has(member)
+            except OverlayError:
+                return True
+
+        began = now()
+        while lacking := [member.name for member in among or self._members if lacks(member)]:
+            if now() > began + HEALING_S_MAX:
+                raise OverlayError(f"after {HEALING_S_MAX} s, {lacking} still lack {what}")
+            sleep(POLL_S)
+        return now() - began
 
     def _rest(self) -> dict[str, Usage]:
         """Each node's least usage over a calm spell, as a client's connection lingers a while."""
@@ -229,7 +293,8 @@ def main(nodes: int, minutes: float, seed: int, out: Path) -> None:
         signal.signal(ending, interrupt_once)
     tally, began = Tally(), now()
     try:
-        with open_network(folder) as network:
+        # Clients wait for a paused node: a write that one gave up on could begin after its next.
+        with open_network(folder) as network, patch.object(client, "CHECK_EVERY_S", HEALING_S_MAX):
             Soak(network, nodes, seed, tally).run(minutes * 60)
     except (OverlayError, pytest.skip.Exception) as error:
         tally.fail(str(error))

@@ -1,34 +1,70 @@
-"""Which values each key of the soak may hold, given the guarantees of docs/reference/dht.md.
+"""What the manual's guarantees allow of the soak's records, counter and lock."""
 
-The run is cut into numbered phases, and the fleet has healed before any fault begins. A key is
-written by one client at a time, so its writes have an order.
-"""
-
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(NamedTuple):
     value: str | None
     """None for a delete."""
-    phase: int
-    side: int | None
-    """The side of the network that took it, or None if it need not outrank what came before."""
+    complete: bool
+    """False too if it failed."""
 
 
 class Ledger:
+    """A key's writes never overlap, and one that failed is followed by one that succeeded."""
+
     def __init__(self) -> None:
-        self._standing: dict[str, list[Write]] = defaultdict(lambda: [Write(None, -1, None)])
+        self._writes: dict[str, list[Write]] = defaultdict(lambda: [Write(None, True)])
 
     def record(self, key: str, write: Write) -> None:
-        kept = [earlier for earlier in self._standing[key] if not _replaces(write, earlier)]
-        self._standing[key] = [*kept, write]
+        self._writes[key].append(write)
 
-    def allowed(self, key: str) -> list[str | None]:
-        """Oldest first."""
-        return [write.value for write in self._standing[key]]
+    def allowed(self, key: str, complete: bool, healed: bool) -> list[str | None]:
+        """The values that a get may give, oldest first."""
+        writes = self._writes[key]
+        oldest = 0
+        if healed:
+            oldest = -1
+        elif complete:
+            oldest = max(at for at, write in enumerate(writes) if write.complete)
+        return [write.value for write in writes[oldest:]]
 
 
-def _replaces(write: Write, earlier: Write) -> bool:
-    return write.side is not None and (earlier.phase < write.phase or earlier.side == write.side)
+class Increment(NamedTuple):
+    count: int
+    token: str
+    succeeded: bool | None
+    """None if it ended in an error, and may have taken effect."""
+
+
+def judge_counter(increments: list[Increment], seen: set[str], final: int) -> Iterator[str]:
+    """`seen` has the tokens that gets gave."""
+    winners = Counter(each.count for each in increments if each.succeeded or each.token in seen)
+    for count, number in winners.items():
+        if number > 1:
+            yield f"{number} conditional puts took the counter to {count}"
+    for each in increments:
+        if each.succeeded is False and each.token in seen:
+            yield f"a put of {each.count} was refused, and yet it was read"
+    possible = {each.count for each in increments if each.succeeded is not False}
+    if final < max(winners, default=0) or not possible.issuperset(range(1, final + 1)):
+        yield f"the counter ends at {final}, after {len(winners)} increments that are known"
+
+
+class Hold(NamedTuple):
+    """The time for which a client could count on a lock."""
+
+    began: float
+    ended: float
+    fence: int
+
+
+def judge_lock(holds: Iterable[Hold]) -> Iterator[str]:
+    for earlier, later in pairwise(sorted(hold for hold in holds if hold.began < hold.ended)):
+        if later.began < earlier.ended:
+            yield f"two clients held the lock at once: {earlier} and {later}"
+        elif later.fence <= earlier.fence:
+            yield f"the fencing number did not rise: {earlier} and {later}"

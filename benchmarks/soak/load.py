@@ -1,7 +1,4 @@
-"""The soak's steady clients, which judge each answer as it comes.
-
-Each writer owns its keys, and reads a key before it writes it again, so that no loss is covered up.
-"""
+"""What the soak's clients share: their threads, the fault under way, and the tally of checks."""
 
 import logging
 import random
@@ -10,32 +7,25 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 from time import monotonic as now
 from typing import Any
 
-from benchmarks.soak.fleet import RACKS, Member
-from benchmarks.soak.ledger import Ledger, Write
-from overlay.client import NotFound
-from overlay.core.errors import OverlayError
+from benchmarks.soak.fleet import Member
+from overlay.core.errors import NotFound, OverlayError
 
-KEYS = [f"key-{number}" for number in range(400)]
-WRITERS = 4
 STEP_S = 2
-DELETE_SHARE = 0.2
-PADDING_BYTES = (0, 100, 100, 3000)
-"""The last takes several datagrams."""
+
+Step = Callable[[random.Random], None]
 
 log = logging.getLogger("soak")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Phase:
-    number: int
-    calm: bool = False
-    sides: dict[str, int | None] = field(default_factory=dict)
-    """In a partition, each host's side; None where that may hold no replica of some key."""
+    """A fault with its healing, or a calm spell."""
+
+    calm: bool
 
 
 class Tally:
@@ -55,18 +45,17 @@ class Tally:
 
 class Load:
     def __init__(self, members: list[Member], tally: Tally, seed: int) -> None:
-        self.phase = Phase(0, calm=True)
-        self._members = members
-        self._tally = tally
-        self._seed = seed
-        self._ledger = Ledger()
+        self.phase = Phase(calm=True)
+        self.members = members
+        self.tally = tally
+        self.seed = seed
         self._stopped = threading.Event()
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        steps = [partial(self._rewrite, KEYS[first::WRITERS]) for first in range(WRITERS)]
-        pool = ThreadPoolExecutor(WRITERS + 1)
-        clients = [pool.submit(self._repeat, *each) for each in enumerate([*steps, self._query])]
+    def running(self, steps: list[Step]) -> Iterator[None]:
+        """Each step is a client, which repeats it."""
+        pool = ThreadPoolExecutor(len(steps))
+        clients = [pool.submit(self._repeat, *each) for each in enumerate(steps)]
         try:
             yield
         finally:
@@ -74,94 +63,56 @@ class Load:
         for client in clients:
             client.result()
 
-    def audit(self, readers: int) -> None:
-        """Read every key through several nodes, which must agree."""
-        rng = random.Random(self._seed)
-        for key in KEYS:
-            values = {self._read(member, key) for member in rng.sample(self._members, readers)}
-            if len(values) > 1:
-                self._tally.fail(f"the nodes disagree on {key}: {values}")
+    def any_member(self, rng: random.Random) -> Member:
+        return rng.choice([member for member in self.members if member.serving])
 
-    def _repeat(self, client: int, step: Callable[[random.Random], None]) -> None:
-        rng = random.Random(f"{self._seed}/{client}")
-        due = now() + rng.uniform(0, STEP_S)
-        while not self._stopped.wait(due - now()):
-            due = now() + STEP_S
-            step(rng)
+    def pause(self, seconds: float) -> bool:
+        """False once the run is over."""
+        return not self._stopped.wait(seconds)
 
-    def _any(self, rng: random.Random) -> Member:
-        return rng.choice([member for member in self._members if member.serving])
+    def call(
+        self,
+        kind: str,
+        member: Member,
+        *request: str,
+        refusable: bool = False,
+        **arguments: object,
+    ) -> Any:
+        """The answer; False for a conflict, if `refusable`; or None after an error.
 
-    def _rewrite(self, keys: list[str], rng: random.Random) -> None:
-        key = rng.choice(keys)
-        self._read(self._any(rng), key)
-        member, began = self._any(rng), self.phase
-        if rng.random() < DELETE_SHARE:
-            value = None
-            answer = self._call("deletes", member, "DELETE", "records", key)
-        else:
-            value = f"{rng.getrandbits(48):012x}"
-            padded = value + " " * rng.choice(PADDING_BYTES)
-            answer = self._call("puts", member, "PUT", "records", key, value=padded)
-        ended = self.phase
-        side = ended.sides.get(member.name, 0) if answer and ended is began else None
-        write = Write(value, ended.number, side)
-        log.debug("%s wrote %s: %s", member.name, key, write)
-        self._ledger.record(key, write)
-
-    def _read(self, member: Member, key: str) -> str | None:
-        began = self.phase
-        if not (answer := self._call("gets", member, "GET", "records", key)):
-            return None
-        value = answer["value"] and answer["value"].rstrip()
-        log.debug("%s read %s: %s", member.name, key, value)
-        if not (began.sides or self.phase.sides):
-            allowed = self._ledger.allowed(key)
-            self._tally.count("gets judged")
-            if len(allowed) == 1:
-                self._tally.count("gets judged, with one right answer")
-            if value not in allowed:
-                self._tally.fail(f"{member.name} read {value} for {key}, not one of {allowed}")
-            elif value != allowed[-1]:
-                self._tally.count("gets judged, where an earlier write had won, as it may")
-        return value
-
-    def _query(self, rng: random.Random) -> None:
-        member, rack, began = self._any(rng), rng.randrange(RACKS), self.phase
-        where = f"rack == {rack}"
-        matching = [each for each in self._members if each.rack == rack]
-        if rng.random() < 0.5:
-            answer = self._call("finds", member, "GET", "hosts", where=where)
-            got = answer and sorted(host["name"] for host in answer["hosts"])
-            right = sorted(each.name for each in matching)
-        else:
-            answer = self._call(
-                "aggregates", member, "GET", "aggregate", expr="sum(index)", where=where
-            )
-            got = answer and answer["value"]
-            right = sum(each.index for each in matching)
-        if answer and self._calm_since(began):
-            self._tally.count("finds and aggregates judged")
-            if got != right or not answer["complete"]:
-                self._tally.fail(
-                    f"{member.name} gave {got} for {where}, complete={answer['complete']}; "
-                    f"the truth is {right}"
-                )
-
-    def _call(self, kind: str, member: Member, *request: str, **arguments: object) -> Any:
-        """The answer, or None after an error, which only a fault excuses."""
+        Only a fault excuses an error, or an answer that is incomplete.
+        """
         began = self.phase
         try:
             answer = member.call(*request, **arguments)
         except NotFound:
-            answer = {"value": None}
+            answer = {"value": None, "version": None, "complete": True}
         except OverlayError as error:
-            self._tally.count(f"{kind} that ended in an error")
-            report = self._tally.fail if self._calm_since(began) else log.debug
-            report(f"{member.name}: {' '.join(request)}: {error}")
+            if refusable and type(error) is OverlayError:  # the client's class for a 409
+                self.tally.count(f"{kind} refused by a conflict")
+                return False
+            self._excuse(began, f"{kind} that ended in an error", member, *request, error)
             return None
-        self._tally.count(kind)
+        self.tally.count(kind)
+        if not answer.get("complete", True):
+            self._excuse(began, f"{kind} marked incomplete", member, *request, "incomplete")
         return answer
 
-    def _calm_since(self, began: Phase) -> bool:
+    def calm_since(self, began: Phase) -> bool:
         return began.calm and self.phase is began
+
+    def _excuse(self, began: Phase, what: str, member: Member, *details: object) -> None:
+        self.tally.count(what)
+        report = self.tally.fail if self.calm_since(began) else log.debug
+        report(f"{member.name}: {' '.join(map(str, details))}")
+
+    def _repeat(self, client: int, step: Step) -> None:
+        rng = random.Random(f"{self.seed}/{client}")
+        due = now() + rng.uniform(0, STEP_S)
+        while self.pause(due - now()):
+            due = now() + STEP_S
+            try:
+                step(rng)
+            except Exception:
+                log.exception("a client has stopped")
+                raise

@@ -15,6 +15,8 @@ import pytest
 
 from tests.support.hosts import OVERLAY, PATIENCE_S, key_in
 
+BEHIND_NAT = "192.168.1.2"
+
 
 def unavailable(reason):
     """Skip, except in CI, which has promised to provide everything."""
@@ -31,6 +33,7 @@ class Namespace:
         self.network = network
         self.label = label
         self.name = f"{network.prefix}-{label}"
+        self.router = None
         self._enter = (program("ip"), "netns", "exec", self.name)
 
     def run(self, *command, check=True, **options):
@@ -121,7 +124,8 @@ class Network:
         """A host on a private network, whose router gives each of its flows a random port."""
         router, home = self.host(f"r{label}", public_address), self.add_switch(f"s{label}")
         self.plug(router, "eth1", "192.168.1.1/24", home)
-        inside = self.host(label, "192.168.1.2/24", home)
+        inside = self.host(label, f"{BEHIND_NAT}/24", home)
+        inside.router = router
         inside.ip("route add default via 192.168.1.1")
         router.run("tee", "/proc/sys/net/ipv4/ip_forward", input="1")
         router.firewall("""
