@@ -12,7 +12,7 @@ from random import Random
 import atheris
 import click
 
-from fuzz import TARGETS
+from fuzz.targets import TARGETS
 from fuzz.words import Words
 
 HANG_CPU_S = 3
@@ -75,10 +75,10 @@ def mutator(words: Words):
 @click.option("--replay", type=click.File("rb"), help="Check this one input.")
 def main(name: str, cpu_s: float, wall_s: float, out: Path, replay) -> None:
     if replay:
-        import_module(f"fuzz.{name}").check(replay.read())
+        import_module(f"fuzz.targets.{name}").check(replay.read())
         return
-    with atheris.instrument_imports(include=["overlay"]):
-        target = import_module(f"fuzz.{name}")
+    with atheris.instrument_imports(include=["overlay", "emulator.scenario", "emulator.report"]):
+        target = import_module(f"fuzz.targets.{name}")
     corpus = out / name / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target.SEEDS):

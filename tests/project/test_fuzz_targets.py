@@ -4,11 +4,11 @@ from importlib import import_module
 
 import pytest
 
-from fuzz import TARGETS
+from fuzz.targets import TARGETS
 
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_seeds_pass(name):
-    target = import_module(f"fuzz.{name}")
+    target = import_module(f"fuzz.targets.{name}")
     for seed in target.SEEDS:
         target.check(seed)

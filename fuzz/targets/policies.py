@@ -16,14 +16,22 @@ _ASSERTIONS = [
     'file = "/etc/p" | separator = ":" | fields = ["a", "b"] | record = { a = 1 } | make = {b = 2}',
     'file = "/etc/i" | section = "s" | key = "k" | value = "v"',
     'file = "/etc/n" | format = "nginx" | section = ["a", "b[k=1]"] | key = "j" | value = 1',
+    'file = "/etc/i" | key = "a" | value = 1 | validate = "c {}" | on_change = ["c", "reload"]',
+    'file = "/etc/ssh/sshd_config" | key = "Port" | value = 2 | position = "sorted"',
     'attribute = "tier" | by_host = { web1 = "x" } | value = 1.5',
     'command = "c" | probe = "a b" | repair = ["c"] | timeout = "1m"',
 ]
 _TABLES = ["[[ensure]]\n" + each.replace(" | ", "\n") + "\n" for each in _ASSERTIONS]
 SEEDS = [f'name = "p"\n{"".join(_TABLES[at : at + 2])}'.encode() for at in range(len(_TABLES))]
 WORDS = rb"""header false inf nan "" " " "\u0000" "\u001b" "\t" "\n" "\\" "\u00a0" "\u2028" "/" ".."
-"ssh" "apache" "braces" "bind" "Host x" "=" ";" "{" "}" "'" "," "\ufeff" "{{" "a b" "k # c" """
-FILES = {"/etc/r": b"b 1\n", "/etc/i": b"[s]\nk=0\n", "/etc/n": b"a {\n b { k 1; }\n}\n"}
+"ssh" "sshd" "systemd" "shell" "git" "apache"
+ "braces" "bind" "Host x" "=" ";" "{" "}" "'" "," "\ufeff" "{{" "a b" "k # c" """
+FILES = {
+    "/etc/ssh/sshd_config": b"Include /etc/r\n",
+    "/etc/r": b"b 1\n",
+    "/etc/i": b"[s]\nk=0\n",
+    "/etc/n": b"a {\n b { k 1; }\n}\n",
+}
 HOST = {"name": "web1", "site": "lyon", "cores": 8}
 
 

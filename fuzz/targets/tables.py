@@ -15,6 +15,7 @@ SEEDS = [
     b'name,cores,site\nn1,8,lyon\n"n 2",1.5e1,"a, ""b"""\n# c\n\'=n3,,\'12\n',
     b"\xef\xbb\xbfsep=;\r\nHosts\r\n\r\nName;load;ip;\r\na;0,5;10.0.0.1;\r\nb;1234;n/a;\r\n",
     b"name\tparent\nroot\t\na\troot\nb\ta\n",
+    b'name,rack\nn[01-03],a\n"r[1-2]-n[1,3-9/3],login",b\n',
     b"0,1.5,NA\n1.5,0,2\n",
 ]
 WORDS = """total 1,234 1.234 1'000 "1 000" "a\nb" "\r" @ + \0 \x1b \x1c

@@ -27,6 +27,7 @@ _KEYS = {
     "postgresql": (b"a 1\nPort = '2#' # c\ninclude 'x'\n", ""),
     "sysctl": (b"a/b=1\n-port = 2\n", ""),
     "shell": (b"a='1\n'\nexport port=\"$a\" # c\n", ""),
+    "grub": (b'a=1\nport="$a 2" # c\n', ""),
     "sshd": (b"Include x\nPort=2\nMatch=all\n\tport 3\n", ""),
     "keepalived": (b"a 1\ns\n{\n\tport 2 ! c\n}\n", "s"),
     "logrotate": (b"a\n/s\n{\n\tprerotate\n}\n\tendscript\n\tport=2\n}\n", "/s"),

@@ -2,7 +2,8 @@
 
 A small emulated fleet joins, works and loses hosts, while its own datagrams are damaged on the way.
 So requests and replies arrive in the states that expect them. The first byte of an input chooses
-the settings, and the rest directs the saboteur.
+the settings, and whether the network has NAT, a broken link and a move. The rest
+directs the saboteur.
 """
 
 from collections.abc import Callable
@@ -16,13 +17,18 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from emulator.fleet import Fleet
+from emulator.hosts.commands import EmulatedRunner
 from emulator.hosts.host import Host
+from emulator.network.nat import Nat
 from emulator.policy.sites import Sites
 from fuzz.saboteur import Saboteur
 from overlay.core.errors import OverlayError
 from overlay.core.operation import Operation
 from overlay.dht.records import ABSENT
+from overlay.dht.scan import Scan, Scanning
 from overlay.discovery.order import Order, find_best
+from overlay.execution.order import sign
+from overlay.execution.outcome import Outcome
 from overlay.expr import parse
 from overlay.host.keyring import read_key_file, save_keyring
 from overlay.host.monitoring.news import FleetNews
@@ -36,6 +42,8 @@ from overlay.node import Node
 from overlay.policy.fleet.release import verify
 from overlay.policy.fleet.signing import Signer
 from overlay.policy.system import Grant
+from overlay.registry.records import Offer
+from overlay.registry.service import Query
 from overlay.settings import Settings
 from overlay.tree.functions.selection import Question
 from overlay.tree.standing.register import StandingQuery
@@ -52,9 +60,10 @@ SETTINGS = [
         {"tree": {"shape": "chain", "echo": "serial", "phasing": "10ms"}},
     )
 ]
-SEEDS = [bytes([number]) + Random(number).randbytes(2000) for number in range(len(SETTINGS))]
+SEEDS = [bytes([number]) + Random(number).randbytes(2000) for number in range(len(SETTINGS) + 1)]
 OLD_KEY, NEW_KEY = bytes(KEY_BYTES), b"k" * KEY_BYTES
-PARCEL = Signer(Ed25519PrivateKey.from_private_bytes(bytes(32))).publish(
+SIGNING_KEY = Ed25519PrivateKey.from_private_bytes(bytes(32))
+PARCEL = Signer(SIGNING_KEY).publish(
     'name = "p"\n[[ensure]]\nattribute = "tier"\nvalue = 1', "p.toml"
 )
 GRANTS = {verify(PARCEL.signed).signer: Grant()}
@@ -65,7 +74,16 @@ WORK: list[Callable[[Node], Operation]] = [
     lambda node: node.dht.put("k", b"w", expect=ABSENT),
     lambda node: node.dht.get("k"),
     lambda node: node.dht.page("k"),
+    lambda node: Scanning(
+        node.endpoint, [*node.membership.table.entries.values(), node.endpoint.me][0], Scan(None, 1)
+    ),
     lambda node: node.dht.delete("k"),
+    lambda node: node.events.send("deploy", "v2"),
+    lambda node: node.events.read(60),
+    lambda node: node.registry.find(Query(where="port > 1")),
+    lambda node: node.execution.submit(
+        sign(SIGNING_KEY, node.endpoint.clock.now, ["c"], "true", 1)
+    ),
     lambda node: find_best(node.discovery, parse("cores >= 2"), 2, Order.parse("arch, cores")),
     lambda node: node.tree.register(StandingQuery("q", "avg(cores)", None, "arch")),
     lambda node: node.tree.register(StandingQuery("r", "sum(cores)", tolerance=1, above=9)),
@@ -85,6 +103,7 @@ LAST_WORK: list[Callable[[Node], Operation]] = [
     lambda node: node.tree.echo(node.roster.question),
     lambda node: node.dht.put("k", b"x"),
     lambda node: node.tree.unregister("q"),
+    lambda node: node.forget_failed(),
     lambda node: node.discovery.find(parse("true"), None),
 ]
 
@@ -98,8 +117,15 @@ def check(data: bytes) -> None:
         fleet.on_boot.append(lambda host: _equip(host, Path(folder, host.name)))
         fleet.on_boot.append(Saboteur(data[1:]).intercept)
         hosts = fleet.join(HOSTS, 0.1, lambda number: {"cores": 2**number, "arch": "arm"})
+        is_untidy = data[0] // len(SETTINGS) % 2
+        if is_untidy:
+            fleet.run_for(0.2)
+            fleet.start(fleet.add("natted", {"cores": 1}, Nat()))
+            fleet.break_link(hosts[0], hosts[3])
         fleet.run_for(2)
         _work(fleet, WORK)
+        if is_untidy:
+            fleet.move(hosts[3])
         fleet.restart(hosts[1])
         fleet.leave(hosts[2])
         fleet.run_for(3)
@@ -115,6 +141,9 @@ def _equip(host: Host, key_file: Path) -> None:
     ring = read_key_file(key_file) if key_file.exists() else Keyring((OLD_KEY,), "source")
     sealer, save = Sealer(ring.keys, host.machine.address), partial(save_keyring, key_file)
     node.add("keys", lambda _: KeyHolder(node.endpoint, ring, sealer, save))
+    programs = {"c": lambda *_: Outcome("exited", 0, stdout="done")}
+    node.runner = EmulatedRunner(host, *GRANTS, programs)
+    node.registry.show(Offer("web", None, 80, {"weight": 1}))
     DelayMeter(node.endpoint)
     FleetNews(node.tree)
 
