@@ -30,6 +30,8 @@ LEASE = 8 * SECOND
 """For this long after it has answered us, no neighbour can have written us off."""
 GATHER_CHANGES = SECOND
 """Changes come in bursts, and one round can deal with all of them."""
+GATHER_DEATHS = 3 * SECOND
+"""The verdicts on a mass failure take about this long, and a round would only slow them down."""
 REST = 8 * SECOND
 """Between two rounds that nobody is waiting for."""
 HASTE = SECOND // 4
@@ -151,6 +153,8 @@ class Inheritance:
 
     def hurry(self, replicas: int) -> bool:
         """A key with so many replicas is in use. True if that brought a round forward."""
+        if self.round_began is not None or self.range == self._neighbours.assigned:
+            return False  # silent replicas keep their ranges until they are written off
         return self._is_short(replicas) and self._plan_round(self._runtime.now + HASTE)
 
     def awaits(self, neighbour: Neighbour) -> bool:
@@ -206,7 +210,8 @@ class Inheritance:
         self._plan_round(self._runtime.now)
 
     def plan_round(self) -> None:
-        self._plan_round(max(self._runtime.now + GATHER_CHANGES, self._latest_round + REST))
+        gather = GATHER_CHANGES if self._silent_since is None else GATHER_DEATHS
+        self._plan_round(max(self._runtime.now + gather, self._latest_round + REST))
 
     def review(self, may_end_round: bool) -> None:
         """Bring the neighbours, the state and the range up to date with each other."""
