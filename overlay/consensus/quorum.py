@@ -266,8 +266,9 @@ class Quorum:
         if replaced and replaced.stamp.group != view.stamp.group:
             self.seen_at = self.present = self._vouched_at = self._missed_at = None
             self._was_cut_off = True
-            self._gossip_soon()
             self.on_change()
+        if replaced and not self.vouched:
+            self._gossip_soon()
         if self._group.index is not None or (replaced and self._group.me in replaced.voters):
             self._tree.vertices.resample(urgent=False)
 
@@ -285,7 +286,7 @@ class Quorum:
         self._tell()
         table, group, now = self._membership.table, self._group, self._runtime.now
         if not self.cut_off:
-            self._gossip.pauses.upcoming = GOSSIP_MAX
+            self._gossip.pauses.next()  # with a majority, there is only a new view to tell of
         self._gossip.wait()
         if self.vouched:
             return
@@ -298,7 +299,10 @@ class Quorum:
             self._found_if_first()
 
     def _on_gossip(self, asked_at: int, poll: Poll) -> None:
+        seen_before = self.seen_at
         self._note_hearsay(asked_at, poll.result())
+        if self.cut_off and self.seen_at != seen_before and self._go_between() is None:
+            self.refresh()  # the majority has been back, and hearsay of it is too old to count
         if poll.result() and self._group.view is None:
             self._replies_without_view += 1
             if self._replies_without_view >= FOUND_AFTER_REPLIES:
