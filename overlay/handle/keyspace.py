@@ -174,15 +174,13 @@ class Namespace(KeySpace):
         return Listing((key for _, key, _ in names), complete)
 
     def watch_key(self, key: str, *, sub: str = "") -> AsyncIterator[Record | None]:
-        return _Changes(
-            self._driver, lambda dht: dht.watch(key, sub=sub, namespace=self._namespace)
-        )
+        return Changes(self._driver, lambda dht: dht.watch(key, sub=sub, namespace=self._namespace))
 
     async def lifetime_s(self) -> float | None:
         return self._namespace.ttl and self._namespace.ttl / SECOND
 
 
-class _Changes(AsyncIterator[Record | None]):
+class Changes(AsyncIterator[Record | None]):
     """A caller may simply stop reading, or cancel a read and lose nothing."""
 
     def __init__(self, driver: Driver, make_watch: Callable[[Dht], Watch]) -> None:

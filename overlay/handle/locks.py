@@ -7,6 +7,7 @@ ends first. The version of the put that took the lock is its fencing number.
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from math import inf
 from secrets import token_hex
 
@@ -27,14 +28,17 @@ from overlay.core.errors import Conflict, InputError, OverlayError, Unreachable
 from overlay.core.wording import quote
 from overlay.dht import records
 from overlay.dht.records import ABSENT, Version
+from overlay.dht.service import Dht
+from overlay.dht.watch import Watch
 from overlay.handle.driver import Driver
-from overlay.handle.keyspace import Namespace, Record
+from overlay.handle.keyspace import Changes, Namespace, Record
 
 RECHECK_S = 3
 """A waiter tries again this often unbidden, and so learns if the quorum is gone."""
 RETRY_S = 0.2
 RELEASE_S = 5
 TOKEN_BYTES = 12
+WATCHES_KEPT = 256
 _LOCKS = records.Namespace(".locks")
 
 
@@ -59,6 +63,8 @@ class Locks:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._records = Namespace(driver, _LOCKS)
+        self._watch = lru_cache(WATCHES_KEPT)(_watch)
+        """Waiters share one a lock, or each change would be sent to all that waited of late."""
 
     @asynccontextmanager
     async def hold(
@@ -87,7 +93,7 @@ class Locks:
             raise InputError(f"a timeout is zero or more seconds, not {quote(timeout)}")
         asked_at, token = trio.current_time(), token_hex(TOKEN_BYTES)
         give_up_at = asked_at + (inf if timeout is None else timeout)
-        changes = self._records.watch_key(name)
+        changes = Changes(self._driver, partial(self._watch, name))
         expected = ABSENT
         while True:
             waited_s = trio.current_time() - asked_at
@@ -109,7 +115,7 @@ class Locks:
                 if isinstance(error, NoQuorum) or trio.current_time() >= give_up_at:
                     raise
                 await self._driver.node()  # raises if the node has stopped
-                changes = self._records.watch_key(name)
+                changes = Changes(self._driver, partial(self._watch, name))
                 await trio.sleep(RETRY_S)
 
     async def renew(self, name: str, token: str, ttl: float = TTL_S) -> None:
@@ -154,6 +160,10 @@ class Locks:
         if record and not record.complete:
             raise Unreachable(f"too few hosts answered to be sure who holds {quote(name)}")
         return None
+
+
+def _watch(name: str, dht: Dht) -> Watch:
+    return dht.watch(name, namespace=_LOCKS)
 
 
 def _holder(record: Record) -> _Holder:

@@ -3,6 +3,8 @@
 import pytest
 import trio
 
+from overlay.dht.messages import Changed
+from overlay.dht.watch import SUBSCRIPTIONS
 from overlay.handle import InputError, LockHeld, LockLost, NoQuorum
 from tests.support.fleets import with_handles
 
@@ -27,6 +29,17 @@ async def test_rivals_take_turns_under_rising_fences(mock_clock):
         assert trio.current_time() - began < 12 * 2
     assert fences == sorted(set(fences))
     assert len(fences) == 12
+
+
+async def test_a_release_is_announced_no_more_often_for_earlier_waits(mock_clock):
+    async with with_handles(3) as (_, hosts, (holder, rival, _)):
+        lease = await holder.locks.acquire("printer")
+        for _ in range(10):
+            with pytest.raises(LockHeld):
+                await rival.locks.acquire("printer", timeout=1)
+        await holder.locks.release("printer", lease.token)
+        await trio.sleep(1)
+        assert 0 < hosts[1].node.endpoint.received_by_kind[Changed] <= SUBSCRIPTIONS
 
 
 async def test_a_lock_is_renewed_for_as_long_as_it_is_held(mock_clock):
