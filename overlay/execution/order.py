@@ -10,7 +10,6 @@ from msgspec import Meta, Struct
 from overlay.core import wire
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
-from overlay.expr import parse
 
 ORDER_BYTES_MAX = 8 * 1024
 TIMEOUT_MAX_S = 3600
@@ -36,11 +35,13 @@ def sign(
         raise InputError('give a command as a list of words, as in ["service", "status"]')
     if any("\0" in word for word in words):
         raise InputError("no program can take an argument with a NUL character")
+    if not isinstance(where, str):
+        raise InputError('give `where` as text, as in "cores >= 8"')
     if not 1 <= timeout_s <= TIMEOUT_MAX_S:
         raise InputError(f"a command's timeout is 1 to {TIMEOUT_MAX_S:,} s, not {timeout_s:g}")
     signer, timeout = key.public_key().public_bytes_raw(), round(timeout_s * SECOND)
     try:
-        encoded = wire.encode(Order(signer, stamp, tuple(words), parse(where).text, timeout))
+        encoded = wire.encode(Order(signer, stamp, tuple(words), where, timeout))
     except UnicodeEncodeError:
         raise InputError("an argument is not UTF-8 text; check the terminal's locale") from None
     return key.sign(SIGNING_CONTEXT + _checked(encoded)) + encoded

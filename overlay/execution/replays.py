@@ -38,5 +38,5 @@ class ReplayGuard:
         if forgotten or not 0 <= age < min(AGE_MAX, self._runtime.now - self._booted_at):
             raise OverlayError("the order is stale, or older than this node; sign it again")
         admitted = sorted([*self._admitted, mark])[-REMEMBERED_MAX:]
-        self._cell.save(admitted)
+        self._cell.save_behind(admitted)
         self._admitted = admitted

@@ -29,8 +29,12 @@ class Cell(Generic[T]):
         """Raises `StoreFull`."""
         self._storage.write(self._table, {b"": msgpack.encode(value)})
 
+    def save_behind(self, value: T | None) -> None:
+        """A failure may show only at the storage's next `sync`. None empties the cell."""
+        data = None if value is None else msgpack.encode(value)
+        self._storage.write_behind(self._table, {b"": data})
+
     def note(self, value: T | None) -> None:
-        """For what the node can do without: it neither waits nor fails. None empties the cell."""
+        """For what the node can do without: it neither waits nor fails."""
         with suppress(OverlayError):
-            data = None if value is None else msgpack.encode(value)
-            self._storage.write_behind(self._table, {b"": data})
+            self.save_behind(value)
