@@ -28,6 +28,12 @@ ROWS = {
         Trial(
             "bytes", 64 * KIB, on_a_node(lambda node, n: node.find(dense(n, "", "a>@ or ", "true")))
         ),
+        Trial(
+            "bytes of arithmetic",
+            64 * KIB,
+            on_a_node(lambda node, n: node.find(dense(n, "", "a*@%@+", "1>a"))),
+        ),
+        Trial("levels of arithmetic", 64, lambda n: expr.parse("(" * n + "a" + "*2)" * n + ">1")),
         Trial("levels", 64, lambda n: expr.parse("(" * n + "a > 1" + ")" * n)),
     ],
     "An order; the attribute of an aggregate": [

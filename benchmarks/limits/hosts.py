@@ -1,5 +1,6 @@
 """A host's settings, the lists of hosts, its exporters, and its messages."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,19 @@ class Load(Message, tag=128):
 def key_file(count: int) -> object:
     write_key_file(Path("keys"), [new_key() for _ in range(count)])
     return read_key_file(Path("keys"))
+
+
+def inventory(head: str, pattern: str) -> Callable[[int], object]:
+    return lambda size: read_hosts(saved(dense(size, head, pattern)), "ansible")
+
+
+def ranged(pattern: str, entries: int) -> object:
+    return read_hosts(saved(pattern + each(" a@=1", entries // 10_000 - 1)))
+
+
+def nested_groups(levels: int) -> object:
+    parents = "".join(f"[g{n + 1}:children]\ng{n}\n[g{n}:vars]\na{n}=1\n" for n in range(1, levels))
+    return read_hosts(saved(f"[g1]\nh[1:10000]\n{parents}"))
 
 
 async def missing(fleet, node, _, count: int) -> None:
@@ -104,6 +118,23 @@ ROWS = {
             16 * MIB,
             lambda n: read_hosts(saved(dense(n, "", "h@" + each(' a@="v @"', 150) + "\n"))),
         ),
+        Trial("hosts of a range", 10_000, lambda n: read_hosts(saved(f"h[1-{n}] a=1"))),
+    ],
+    "Its hosts and their values, with ranges written out": [
+        Trial("in a list", 2_000_000, partial(ranged, "h[1-10000]"), beyond=10_000),
+        Trial("in an inventory", 2_000_000, partial(ranged, "h[1:10000]"), beyond=10_000),
+    ],
+    "An Ansible inventory": [
+        Trial("hosts", 10_000, lambda n: read_hosts(saved(f"[web]\nh[1:{n}]"))),
+        Trial("bytes of INI", 16 * MIB, inventory("[web]\n", "h@" + each(' a@="v @"', 150) + "\n")),
+        Trial(
+            "bytes of YAML",
+            8 * MIB,
+            inventory("web:\n hosts:\n", "  h@:\n" + each("   a@: v @\n", 150)),
+        ),
+        Trial("bytes of variables", 16 * MIB, inventory("h[1:10000]\n[all:vars]\n", "a@=@\n")),
+        Trial("bytes of groups", 16 * MIB, inventory("h[1:10000]\n", "[g@:vars]\na=1\n[g@]\n")),
+        Trial("groups of a host", 256, nested_groups),
     ],
     "Missing hosts that are listed": [
         Trial(

@@ -1,5 +1,6 @@
 """The HTTP server, over loopback. Its clock stands still, but for the jumps that a trial makes."""
 
+from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -9,6 +10,7 @@ import trio
 from trio.testing import MockClock, wait_all_tasks_blocked
 
 from overlay import statedir
+from overlay.files.snapshot import Row, pack
 from overlay.host.http.connections import Connections
 from overlay.host.http.messages import Response
 
@@ -19,14 +21,14 @@ ANSWER_BYTES = 64 * MIB
 """More than the sockets' buffers hold."""
 
 
-def served(call: Callable[..., Awaitable[object]]) -> Callable[[int], object]:
+def served(call: Callable[..., Awaitable[object]], rate: float = 0) -> Callable[[int], object]:
     """`call` is given a way to connect to a real node, and the size."""
 
     async def use(size: int) -> None:
         async with real_node(http=ANY_PORT):
             await call(partial(trio.open_tcp_stream, *statedir.read_listening(Path("state"))), size)
 
-    return lambda size: trio.run(use, size, clock=MockClock())
+    return lambda size: trio.run(use, size, clock=MockClock(rate))
 
 
 def head(request: str, body_bytes: int = 0, size: int = 0) -> bytes:
@@ -70,6 +72,13 @@ async def long_head(connect, size: int) -> None:
 
 async def long_body(request: str, around: tuple[str, str, str], connect, size: int) -> None:
     await ask(await connect(), head(request, size) + dense(size, *around).encode(), b"413")
+
+
+async def long_snapshot(connect, size: int) -> None:
+    """Its records have a KiB each, and take under 2,000 bytes of the body."""
+    file = pack(Row("", f"{number:07}", "", bytes(KIB), None) for number in range(size // 2000))
+    body = (b'{"base64": "%s"}' % b64encode(file)).ljust(size)
+    await ask(await connect(), head("POST /v1/snapshot", size) + body, b"413")
 
 
 async def slow_head(connect, seconds: int) -> None:
@@ -129,6 +138,7 @@ ROWS = {
     "A request's body": [
         Trial("bytes", MIB, served(partial(long_body, PATCH, REMOVALS))),
         Trial("bytes of policies", 8 * MIB, served(partial(long_body, CHECK, POLICIES))),
+        Trial("bytes of a snapshot", 8 * MIB, served(long_snapshot, rate=1)),
         Trial("seconds", 30, served(slow_body)),
     ],
     "Working on a request": [

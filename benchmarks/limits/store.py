@@ -55,6 +55,10 @@ def list_page(count: int) -> None:
     route.bind({}, {"limit": str(count)}, b"")
 
 
+async def lease(node, seconds: int) -> None:
+    await node.locks.acquire("k", 0, seconds)
+
+
 def conditional_writes(count: int) -> None:
     """All but the last stand as the voter remembers them, as making them would take minutes."""
     fleet, dht = lone_store()
@@ -127,7 +131,8 @@ ROWS = {
     ],
     "A page of `list`": [Trial("keys", 10_000, list_page)],
     "A lock's lease": [
-        Trial("seconds", 86_400, on_a_node(lambda node, n: node.locks.acquire("k", 0, n)))
+        Trial("most seconds", 86_400, on_a_node(lease)),
+        Trial("least seconds", 3, on_a_node(lease), beyond=-1),
     ],
     "Conditional writes in 30 s, over the whole fleet": [
         Trial("writes", 131_072, conditional_writes)

@@ -5,10 +5,12 @@ host's own, then `host_vars`. No template is filled in, and no message quotes a 
 """
 
 import ast
+import os
 import re
 import shlex
 import string
 import warnings
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,13 +22,15 @@ from overlay.core.errors import InputError
 from overlay.core.wording import quote
 from overlay.files.hostranges import expand
 from overlay.files.textfile import MEBIBYTE, read_text
-from overlay.launch.target import HOSTS_MAX, Address, Warn, check_count
+from overlay.launch.target import HOSTS_MAX, Address, EntryCount, Warn, check_count
 
 Variables = dict[str, object]
 
 ENCRYPTED = object()
 """Stands for a value that is in a vault."""
-VARIABLES_BYTES_MAX = 16 * MEBIBYTE
+YAML_BYTES_MAX = 8 * MEBIBYTE
+GROUPS_MAX = 256
+"""Of one host, with their ancestors."""
 
 _VAULT = "$ANSIBLE_VAULT;"
 _EXPORT = "give the output of `ansible-inventory --list --yaml` instead"
@@ -54,12 +58,15 @@ class _Inventory:
     def __init__(self) -> None:
         self.groups = {"all": _Group(is_defined=True), "ungrouped": _Group({}, {"all"}, True)}
         self.hosts: dict[str, _Group] = {}
+        self._entries = EntryCount()
 
     def group(self, name: str) -> _Group:
         return self.groups.setdefault(name, _Group(parents={"all"}))
 
     def add_hosts(self, pattern: str, group: str, variables: Variables) -> None:
-        for text in _expand(pattern):
+        names = _expand(pattern)
+        self._entries.add(len(names), len(variables))
+        for text in names:
             user, name, port = Address.parse(text)
             given = {"ansible_user": user, "ansible_port": port}  # only the first mention's count
             login: Variables = {key: value for key, value in given.items() if value}
@@ -71,14 +78,13 @@ class _Inventory:
     def lineages(self) -> Iterator[tuple[str, list[str]]]:
         """Each host, with all of its groups from the weakest to the strongest."""
         depths: dict[str, int] = {}
-        ancestors: dict[str, set[str]] = {}
         parents = {name: group.parents for name, group in self.groups.items()}
         for name in TopologicalSorter(parents).static_order():
             if not self.groups[name].is_defined:
                 raise ValueError(f"the group {quote(name)} has no section of hosts or children")
             depths[name] = max((depths[parent] + 1 for parent in parents[name]), default=0)
-            ancestors[name] = {name}.union(*(ancestors[parent] for parent in parents[name]))
 
+        @cache
         def strength(name: str) -> tuple[int, int, str]:
             priority = str(self.groups[name].variables.get("ansible_group_priority", 1))
             if not re.fullmatch(r"-?[0-9]{1,9}", priority):
@@ -86,18 +92,25 @@ class _Inventory:
             return depths[name], int(priority), name
 
         for name, host in self.hosts.items():
-            own = host.parents - {"all", "ungrouped"} or {"ungrouped"}
-            yield name, sorted({each for group in own for each in ancestors[group]}, key=strength)
+            groups = {"all"}
+            added = host.parents - {"all", "ungrouped"} or {"ungrouped"}
+            while added:
+                groups |= added
+                if len(groups) > GROUPS_MAX + 1:
+                    raise ValueError(f"the host {quote(name)} is in more than {GROUPS_MAX} groups")
+                added = set[str]().union(*(parents[group] for group in added)) - groups
+            yield name, sorted(groups, key=strength)
 
 
 def is_inventory(path: Path, text: str) -> bool:
     return _is_yaml(path, text) or text.startswith((_VAULT, "#!")) or bool(_INI_SIGN.search(text))
 
 
-def read_inventory(path: Path, text: str, warn: Warn) -> dict[str, Variables]:
+def read_inventory(path: Path, text: str, warn: Warn) -> dict[str, ChainMap[str, object]]:
+    """The hosts of a group share its variables, which may be many."""
     inventory = _Inventory()
     beside = cache(lambda folder, name: _read_variables(path.parent / folder, name, warn))
-    hosts: dict[str, Variables] = {}
+    hosts: dict[str, ChainMap[str, object]] = {}
     try:
         if text.startswith(_VAULT):
             raise ValueError("it is encrypted; " + _EXPORT)
@@ -111,7 +124,7 @@ def read_inventory(path: Path, text: str, warn: Warn) -> dict[str, Variables]:
             layers = [inventory.groups[group].variables for group in groups]
             layers += [beside("group_vars", group) for group in groups]
             layers += [inventory.hosts[name].variables, beside("host_vars", name)]
-            hosts[name] = {key: value for layer in layers for key, value in layer.items()}
+            hosts[name] = ChainMap(*filter(None, reversed(layers)))
     except CycleError as error:
         raise InputError(f"{path}: the group {quote(error.args[1][0])} is its own child") from None
     except ValueError as error:
@@ -213,8 +226,19 @@ def _mapping(value: object, place: str) -> Variables:
 def _parse_yaml(path: Path, text: str) -> Any:
     import yaml  # only YAML pays for the import
 
-    class Loader(yaml.SafeLoader):
-        pass
+    if len(text.encode()) > YAML_BYTES_MAX:
+        raise InputError(f"{path}: YAML may take {YAML_BYTES_MAX // MEBIBYTE} MiB; split the file")
+
+    # Python's composer comes first, as deep nesting would overflow the stack of libyaml's.
+    class Loader(yaml.composer.Composer, yaml.CSafeLoader):
+        def __init__(self, stream: str) -> None:
+            yaml.CSafeLoader.__init__(self, stream)
+            yaml.composer.Composer.__init__(self)
+
+        def flatten_mapping(self, node: yaml.MappingNode) -> None:
+            """Keep the last of repeated pairs, which nested merges would double at each level."""
+            super().flatten_mapping(node)
+            node.value = list(dict.fromkeys(reversed(node.value)))[::-1]
 
     Loader.add_constructor("!vault", lambda *_: ENCRYPTED)
     Loader.add_constructor("!unsafe", lambda _, node: node.value)
@@ -231,11 +255,11 @@ def _read_variables(folder: Path, name: str, warn: Warn) -> Variables:
     """From the first of NAME, NAME.yml and so on that exists, which may be a directory of files."""
     variables: Variables = {}
     candidates = (folder / f"{name}{suffix}" for suffix in ("", *_YAML_SUFFIXES))
-    found = next(filter(Path.exists, candidates), None) if folder.is_dir() else None
-    if found is None:
+    found = next(filter(os.path.exists, candidates), None) if folder.is_dir() else None
+    if found is None or os.sep in name:
         return variables
     for file in sorted(filter(_holds_variables, found.rglob("*"))) if found.is_dir() else [found]:
-        if (text := read_text(file, VARIABLES_BYTES_MAX)).startswith(_VAULT):
+        if (text := read_text(file, YAML_BYTES_MAX)).startswith(_VAULT):
             warn(f"{file} is encrypted, so any address, port or user in it is not used")
         else:
             variables |= _mapping(_parse_yaml(file, text), str(file))

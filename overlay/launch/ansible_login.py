@@ -5,12 +5,13 @@ Only variables that the user names become attributes: no list of names could tel
 
 import re
 import shlex
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from overlay.core.errors import InputError
 from overlay.core.wording import quote, suggest
-from overlay.launch.ansible import ENCRYPTED, Variables
+from overlay.launch.ansible import ENCRYPTED
 from overlay.launch.target import Address, ListedHost, Warn, add_host, is_secret, listed_host
 
 NAMES_SHOWN_MAX = 5
@@ -28,9 +29,10 @@ _HARMLESS_OPTION = re.compile(
 
 
 def inventory_hosts(
-    path: Path, inventory: Mapping[str, Variables], kept: Sequence[str], warn: Warn
+    path: Path, inventory: Mapping[str, ChainMap[str, object]], kept: Sequence[str], warn: Warn
 ) -> list[ListedHost]:
-    known = {name for variables in inventory.values() for name in variables}
+    layers = {id(layer): layer for variables in inventory.values() for layer in variables.maps}
+    known = {name for layer in layers.values() for name in layer}
     for name in kept:
         if is_secret(name):
             raise InputError(f"--host-var: every member could read {quote(name)}; leave it out")
@@ -51,7 +53,7 @@ def inventory_hosts(
     return list(hosts.values())
 
 
-def _host(name: str, variables: Variables, kept: Sequence[str]) -> ListedHost:
+def _host(name: str, variables: Mapping[str, object], kept: Sequence[str]) -> ListedHost:
     def login(setting: str) -> str | None:
         """The older spelling wins, as it does in Ansible."""
         older = _text(variables, f"ansible_ssh_{setting}")
@@ -70,7 +72,7 @@ def _host(name: str, variables: Variables, kept: Sequence[str]) -> ListedHost:
     return listed_host(name, address, keys, options)
 
 
-def _text(variables: Variables, name: str) -> str | None:
+def _text(variables: Mapping[str, object], name: str) -> str | None:
     value = variables.get(name)
     if value is ENCRYPTED or (isinstance(value, str) and re.search(r"\{[{%]", value)):
         raise ValueError(f"{name} is a template or in a vault, which only Ansible reads")

@@ -21,6 +21,7 @@ from overlay.launch.ansible_login import inventory_hosts
 from overlay.launch.target import (
     HOSTS_MAX,
     Address,
+    EntryCount,
     ListedHost,
     Warn,
     add_host,
@@ -81,6 +82,7 @@ def _read_lines(path: Path, text: str, warn: Warn) -> Iterator[_Line]:
     secrets: dict[str, None] = {}
     expanded: dict[str, list[Address]] = {}
     distinct: set[Address] = set()
+    entries = EntryCount()
     for number, line in enumerate(text.splitlines(), 1):
         with _at(path, number):
             if not (words := _split(line)):
@@ -90,6 +92,7 @@ def _read_lines(path: Path, text: str, warn: Warn) -> Iterator[_Line]:
                 distinct.update(expanded[words[0]])
                 check_count(len(distinct))
             keys = list(map(_key_and_value, words[1:]))
+            entries.add(len(expanded[words[0]]), len(keys))
         secrets |= {key: None for key, _ in keys if is_secret(key)}
         yield _Line(number, expanded[words[0]], [each for each in keys if each[0] not in secrets])
     if secrets:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from overlay.core.wording import quote
 
 HOSTS_MAX = 10_000
+ENTRIES_MAX = 2_000_000
 NODE_FLAGS = ("bind", "advertise", "http")
 """Keys that are settings of the node. Any other but `name` is an attribute."""
 
@@ -87,6 +88,21 @@ def add_host(hosts: dict[str, ListedHost], host: ListedHost) -> None:
 def check_count(hosts: int) -> None:
     if hosts > HOSTS_MAX:
         raise ValueError(f"more than the limit of {HOSTS_MAX:,} hosts; split the list")
+
+
+class EntryCount:
+    """Bounds the work of a file, in which a range of a few bytes can stand for many hosts."""
+
+    def __init__(self) -> None:
+        self._entries = 0
+
+    def add(self, hosts: int, values: int) -> None:
+        self._entries += hosts * (1 + values)
+        if self._entries > ENTRIES_MAX:
+            raise ValueError(
+                f"with its ranges written out, the file has more than {ENTRIES_MAX:,} hosts and "
+                "values; split it"
+            )
 
 
 def is_secret(key: str) -> bool:
