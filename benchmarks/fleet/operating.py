@@ -2,7 +2,7 @@
 
 Needs Linux, root, and Debian's serf and iproute2. The fleets run one after the other in a network
 namespace that vanishes with this process. Leave the machine idle. Times that involve a command run
-from its start.
+from its start. Each figure is printed as it comes; with the defaults, all take under four minutes.
 """
 
 import json
@@ -20,6 +20,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import monotonic as now
+from typing import NamedTuple
 
 import click
 import dns.message
@@ -34,8 +35,8 @@ from overlay.host.policy.keys import make_signing_key, public_text
 
 DNS_PORT, SERVICE_PORT = 8600, 12000
 POLL_S = 0.005
-CALM_S = 12
-"""Between trials, so that none pays for the one before."""
+QUICK_TRIALS = 3
+"""Events and commands leave the fleet as it was, so each trial has so many of them."""
 DNS_QUERIES = 200
 
 ROWS: Rows = {
@@ -49,6 +50,19 @@ ROWS: Rows = {
     "srv_ms": ("A warm DNS answer of every SRV record, ms", 2),
     "idle_packets_per_s": ("Idle packets/s a node, with a checked service", 4),
 }
+
+
+class Plan(NamedTuple):
+    size: int
+    trials: int
+    settle_s: int
+    calm_s: int
+    idle_s: int
+
+
+def record(fleet: Fleet, figures: Figures, figure: str, value: float) -> None:
+    figures[figure].append(value)
+    progress(f"{fleet.title}: {ROWS[figure][0]}: {value:.3f}")
 
 
 def note(folder: Path, index: int, kind: str) -> str:
@@ -98,8 +112,12 @@ class HandlingOverlay(Overlay):
         return now() - began, sum(host["status"] == 0 for host in done["hosts"])
 
 
+def calm_down(fleet: Fleet, plan: Plan) -> None:
+    """To a random point of the periods of probes and checks."""
+    fleet.rest(plan.calm_s + random.random() * CHECK_EVERY_S)
+
+
 def time_until(fleet: Fleet, act: Callable[[], object], holds: Callable[[], bool]) -> float:
-    fleet.rest(CALM_S + random.random() * CHECK_EVERY_S)
     began = now()
     started = act()
     while not holds():
@@ -116,7 +134,7 @@ def spawn(command: list[str]) -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
-def react(fleet: HandlingSerf | HandlingOverlay, figures: Figures, trial: int) -> None:
+def react(fleet: HandlingSerf | HandlingOverlay, figures: Figures, plan: Plan) -> None:
     def handled(kind: str, act: Callable[[], object]) -> float:
         def afresh() -> object:
             (fleet.folder / kind).write_text("")
@@ -128,14 +146,18 @@ def react(fleet: HandlingSerf | HandlingOverlay, figures: Figures, trial: int) -
 
         return time_until(fleet, afresh, everywhere)
 
-    figures["event_s"].append(handled("user", lambda: spawn(fleet.event(f"trial-{trial}"))))
-    fleet.rest(CALM_S)
-    took_s, answers = fleet.ask()
-    if answers != len(fleet.processes):
-        progress(f"{fleet.title}: only {answers} of {len(fleet.processes)} hosts ran the command")
-    figures["exec_s"].append(took_s)
-    victim = random.randrange(1, len(fleet.processes))
-    figures["failure_s"].append(handled("failed", lambda: fleet.kill([victim])))
+    for _ in range(QUICK_TRIALS):
+        calm_down(fleet, plan)
+        event = fleet.event(f"trial-{len(figures['event_s'])}")
+        record(fleet, figures, "event_s", handled("user", partial(spawn, event)))
+        fleet.rest(plan.calm_s)
+        took_s, answers = fleet.ask()
+        if answers != plan.size:
+            progress(f"{fleet.title}: only {answers} of {plan.size} hosts ran the command")
+        record(fleet, figures, "exec_s", took_s)
+    victim = random.randrange(1, plan.size)
+    calm_down(fleet, plan)
+    record(fleet, figures, "failure_s", handled("failed", lambda: fleet.kill([victim])))
     fleet.start([victim])
     fleet.settle(fleet.agreed, 4)
 
@@ -172,53 +194,66 @@ def is_unlisted(index: int) -> bool:
     return response.rcode() != dns.rcode.SERVFAIL and SERVICE_PORT + index not in ports
 
 
-def serve(fleet: HandlingOverlay, trials: Trials, count: int, idle_s: int) -> None:
-    figures, size = trials.figures, len(fleet.processes)
+def serve(fleet: HandlingOverlay, trials: Trials, plan: Plan) -> None:
+    figures, size = trials.figures, plan.size
     with ExitStack() as stack:
         servers = [stack.enter_context(listen(index)) for index in range(size)]
         for index in range(size):
             words = "service", "register", "web", str(SERVICE_PORT + index), "--check-tcp"
             spawn(fleet.on(index, *words)).wait()
-        fleet.rest(idle_s)
-        trials.idle(idle_s, lambda _: None)
+        fleet.rest(plan.settle_s)
+        trials.idle(plan.idle_s, lambda _: None)
+        record(fleet, figures, "idle_packets_per_s", figures["idle_packets_per_s"].pop())
         for figure, kind in ("dns_ms", "A"), ("srv_ms", "SRV"):
-            figures[figure] = [1000 * median(resolve(kind)[1] for _ in range(DNS_QUERIES))]
+            took_s = median(resolve(kind)[1] for _ in range(DNS_QUERIES))
+            record(fleet, figures, figure, 1000 * took_s)
         ways: dict[str, Callable[[int], object]] = {
             "closed_s": lambda index: servers[index].shutdown(socket.SHUT_RDWR),
             "drained_s": lambda index: spawn(fleet.on(index, "drain")),
             "departed_s": fleet.dismiss,
         }
-        victims = iter(random.sample(range(1, size), len(ways) * count))
-        for figure, act in [*ways.items()] * count:
+        victims = iter(random.sample(range(1, size), len(ways) * plan.trials))
+        for figure, act in [*ways.items()] * plan.trials:
+            calm_down(fleet, plan)
             if is_unlisted(index := next(victims)):
                 raise RuntimeError(f"{name_of(index)} is healthy, and is not in DNS")
             took_s = time_until(fleet, partial(act, index), partial(is_unlisted, index))
-            figures[figure].append(took_s)
+            record(fleet, figures, figure, took_s)
 
 
-def measure(fleet: HandlingSerf | HandlingOverlay, size: int, count: int, idle_s: int) -> Figures:
-    trials = Trials(fleet, size)
+def measure(fleet: HandlingSerf | HandlingOverlay, plan: Plan) -> Figures:
+    trials = Trials(fleet, plan.size)
     try:
-        progress(f"{fleet.title}: starting {size} nodes")
-        trials.start()
-        for trial in range(count):
-            progress(f"{fleet.title}: an event, a command and a failure")
-            react(fleet, trials.figures, trial)
+        progress(f"{fleet.title}: starting {plan.size} nodes")
+        trials.start(plan.settle_s)
+        for _ in range(plan.trials):
+            react(fleet, trials.figures, plan)
         if isinstance(fleet, HandlingOverlay):
-            progress(f"{fleet.title}: services and DNS")
-            serve(fleet, trials, count, idle_s)
+            progress(f"{fleet.title}: registering services")
+            serve(fleet, trials, plan)
     finally:
         fleet.kill(fleet.processes)
     return trials.figures
 
 
+def seconds_option(name: str, default: int, when: str) -> Callable:
+    kind = click.IntRange(min=1)
+    return click.option(
+        name, type=kind, default=default, show_default=True, help=f"Seconds {when}."
+    )
+
+
 @click.command(help=__doc__)
 @click.option("--nodes", type=click.IntRange(4, 900), default=64, show_default=True)
-@click.option("--trials", type=click.IntRange(min=1), default=3, show_default=True)
-@click.option("--idle", type=click.IntRange(min=5), default=45, show_default=True, help="Seconds.")
+@click.option("--trials", type=click.IntRange(min=1), default=1, show_default=True)
+@seconds_option("--settle", 15, "after the joins, and again after the services are registered")
+@seconds_option("--calm", 2, "at least between trials, so that none pays for the one before")
+@seconds_option("--idle", 20, "over which idle traffic is counted")
 @click.option("--seed", default=1, show_default=True, help="Picks the victims.")
 @click.option("--json", "as_json", is_flag=True, help="Print every trial's figures.")
-def main(nodes: int, trials: int, idle: int, seed: int, as_json: bool) -> None:
+def main(
+    nodes: int, trials: int, settle: int, calm: int, idle: int, seed: int, as_json: bool
+) -> None:
     if lacking := [name for name in ("ip", "serf") if not shutil.which(name)]:
         raise click.ClickException(f"not on the PATH: {', '.join(lacking)}; see --help")
     if 3 * trials >= nodes:
@@ -226,10 +261,11 @@ def main(nodes: int, trials: int, idle: int, seed: int, as_json: bool) -> None:
     enter_private_network()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     random.seed(seed)
+    plan = Plan(nodes, trials, settle, calm, idle)
     try:
         with TemporaryDirectory() as folder:
-            ours = measure(HandlingOverlay(Path(folder)), nodes, trials, idle)
-            theirs = measure(HandlingSerf(Path(folder)), nodes, trials, idle)
+            ours = measure(HandlingOverlay(Path(folder)), plan)
+            theirs = measure(HandlingSerf(Path(folder)), plan)
     except (RuntimeError, subprocess.CalledProcessError) as error:
         raise click.ClickException(str(error)) from None
     if as_json:

@@ -53,11 +53,11 @@ class Trials:
         self._size = size
         self._idle = Traffic(0, 0, 0)
 
-    def start(self) -> None:
+    def start(self, settle_s: float = SETTLE_S) -> None:
         self._fleet.start([0])
         self._fleet.rest(1)
         self._revive(list(range(1, self._size)))
-        self._fleet.rest(SETTLE_S)
+        self._fleet.rest(settle_s)
 
     def idle(self, seconds: int, each_second: Callable[[int], object]) -> None:
         before, cpu_s, began = Traffic.so_far(), self._cpu_s(), now()

@@ -40,18 +40,17 @@ import emulator
 import overlay
 from benchmarks.fleet.compare import enter_private_network
 from benchmarks.interfaces import features as basic
+from benchmarks.interfaces import operations, store, studies
 from benchmarks.interfaces import peers as interfaces_peers
-from benchmarks.interfaces import store
-from benchmarks.interfaces.features import HOSTS, Bench, Calls, Feature, host
+from benchmarks.interfaces.features import HOSTS, Bench, Calls, Feature, Fleet, host
 from overlay import statedir
 from overlay.cli.common import table
 from overlay.client import Client
-from overlay.handle import Handle
 from overlay.host.keyring import new_key, write_key_file
 from overlay.host.lifecycle import open_agent
-from overlay.host.settings import HostSettings
+from overlay.host.settings import settings_from_keywords
 
-FEATURES = [*basic.FEATURES, *store.FEATURES]
+FEATURES = [*basic.FEATURES, *store.FEATURES, *operations.FEATURES, *studies.FEATURES]
 SCALE = 10
 TRIALS_MIN, TRIALS_MAX = 3, 15
 """The median counts, so one trial that meets a garbage collection of all the nodes does not."""
@@ -112,18 +111,16 @@ class Session:
     async def _time_on_fleet(self, hosts: int, plan: list[tuple[Feature, tuple[int, ...]]]) -> None:
         top, draw, join = Path(mkdtemp(dir=self.folder)), Random(self.seed), ()
         write_key_file(top / "key", [new_key()])
+        equipment, dns, nodes = operations.equipment(top), operations.free_dns_address(), []
+        servers = {"http": "127.0.0.1:0", "dns": "{}:{}".format(*dns)}
         async with AsyncExitStack() as stack:
             for number in range(hosts):
-                settings = HostSettings(
-                    name=f"n{number}",
-                    bind="127.0.0.1:0",
-                    http="127.0.0.1:0" if number == hosts - 1 else "off",
-                    join=join,
-                    key_file=top / "key",
-                    state_dir=top / f"n{number}",
-                    attributes=host(draw),
-                )
+                own = {"name": f"n{number}", "bind": "127.0.0.1:0", "join": join}
+                own |= {"key_file": top / "key", "state_dir": top / f"n{number}"}
+                own |= servers if number == hosts - 1 else {"http": "off"}
+                settings = settings_from_keywords(own | equipment | {"attributes": host(draw)})
                 agent = await stack.enter_async_context(open_agent(settings))
+                nodes.append(agent.handle)
                 stack.callback(agent.stop)
                 await agent.joined.wait()
                 join = join or (agent.address,)
@@ -131,28 +128,29 @@ class Session:
                 while (await agent.handle.status()).fleet_nodes != hosts:
                     await trio.sleep(0.1)
             await trio.sleep(SETTLE_S)
-            await trio.to_thread.run_sync(self._time_plan, plan, agent.handle, settings.state_dir)
+            fleet = Fleet(top, nodes, statedir.read_listening(settings.state_dir), dns)
+            await trio.to_thread.run_sync(self._time_plan, plan, fleet, settings.state_dir)
 
     def _time_plan(
-        self, plan: list[tuple[Feature, tuple[int, ...]]], node: Handle, state_dir: Path
+        self, plan: list[tuple[Feature, tuple[int, ...]]], fleet: Fleet, state_dir: Path
     ) -> None:
         rest = cost_of(partial(time.sleep, REST_S))
         empty = self._measure(partial(_page, state_dir, "/healthz"))
         self.floors_s.setdefault("http", empty.wall_s)
         for feature, scales in plan:
-            self._time(feature, scales, node, state_dir, rest.nodes_cpu_s / rest.wall_s)
+            self._time(feature, scales, fleet, state_dir, rest.nodes_cpu_s / rest.wall_s)
 
     def _time(
         self,
         feature: Feature,
         scales: tuple[int, ...],
-        node: Any = None,
+        fleet: Any = None,
         state_dir: Path | None = None,
         idle_share: float = 0,
     ) -> None:
         for size in sorted({feature.usual * scale for scale in scales}):
             folder, page = Path(mkdtemp(dir=self.folder)), partial(_page, state_dir)
-            bench = Bench(folder, Random(f"{self.seed} {size}"), node, Client(state_dir), page)
+            bench = Bench(folder, Random(f"{self.seed} {size}"), fleet, Client(state_dir), page)
             calls = feature.prepare(bench, size)
             for interface, work in self._interfaces(calls, state_dir or folder):
                 if interface != "command" and size == feature.usual:
@@ -160,7 +158,7 @@ class Session:
                     work()  # a program imports once, and a command every time
                 cost = self._measure(work, calls.reset)
                 busy_s = max(cost.nodes_cpu_s - idle_share * cost.wall_s, 0)
-                if not node:  # the other threads are then the solver's
+                if not fleet:  # the other threads are then the solver's
                     cost, busy_s = cost._replace(client_cpu_s=cost.cpu_s), 0
                 by_size = self.costs.setdefault((feature.name, interface), {})
                 by_size[size] = cost = cost._replace(nodes_cpu_s=busy_s)

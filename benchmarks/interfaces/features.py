@@ -1,6 +1,7 @@
 """What is timed: for each feature, an input of a given size and the calls on it."""
 
 import json
+import shutil
 import subprocess
 import sys
 from base64 import b64encode
@@ -8,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -53,16 +54,28 @@ class Calls(NamedTuple):
     reset: Callable[[], object] = lambda: None
 
 
+class Fleet(NamedTuple):
+    folder: Path
+    nodes: list[Handle]
+    http: tuple[str, int]
+    dns: tuple[str, int]
+    """These two are the last node's."""
+
+
 @dataclass
 class Bench:
-    """A folder of its own for one input, and the fleet's last node, if it needs one."""
+    """A folder of its own for one input, and the fleet, if it needs one."""
 
     folder: Path
     draw: Random
-    node: Handle
+    fleet: Fleet
     client: Client
     page: Callable[[str], object]
     serial: count = field(default_factory=count)
+
+    @property
+    def node(self) -> Handle:
+        return self.fleet.nodes[-1]
 
     def file(self, name: str, text: str) -> Path:
         (self.folder / name).write_text(text)
@@ -214,7 +227,10 @@ def sd(b: Bench, _: int) -> Calls:
 
 
 def policy_check(b: Bench, size: int) -> Calls:
-    _, file = _policy(b, size)
+    return _check(b, _policy(b, size)[1])
+
+
+def _check(b: Bench, file: Path) -> Calls:
     return Calls(
         ["policy", "check", file],
         b.api("POST policies/check", files={file.name: file.read_text()}),
@@ -239,8 +255,43 @@ def policy_edit(b: Bench, size: int) -> Calls:
     return _apply(b, file, partial(b.file, "table", "".join(lines)))
 
 
+def policy_keys(b: Bench, size: int) -> Calls:
+    """Keys in the `Match` blocks of an sshd_config, with a check before and a command after."""
+    users = [f"u{b.text(10)}" for _ in range(size)]
+    blocks = "".join(f"Match User {user}\n  MaxSessions 1\n" for user in users)
+    edits = "".join(
+        f'[[ensure]]\nfile = "sshd_config"\nsection = "Match User {user}"\nkey = "MaxSessions"\n'
+        'value = 2\nvalidate = "test -s {}"\non_change = "true"\n'
+        for user in users
+    )
+    file = b.file("keys.toml", f'name = "keys"\n{edits}')
+    return _apply(b, file, partial(b.file, "sshd_config", blocks))
+
+
+def policy_needs(b: Bench, size: int) -> Calls:
+    """Each file needs the next, so the order written is the worst."""
+    names = [b.text(12) for _ in range(size)]
+    links = [f'file = "chain/{one}"\nneeds = "chain/{other}"' for one, other in pairwise(names)]
+    tables = "".join(f"[[ensure]]\n{each}\n" for each in (*links, f'file = "chain/{names[-1]}"'))
+
+    def reset() -> None:
+        shutil.rmtree(b.folder / "chain", ignore_errors=True)
+        (b.folder / "chain").mkdir()
+
+    return _apply(b, b.file("chain.toml", f'name = "chain"\n{tables}'), reset)
+
+
+def policy_wheres(b: Bench, size: int) -> Calls:
+    """One path, with another content for each range of an attribute."""
+    tables = "".join(
+        f'[[ensure]]\nfile = "/f"\ncontent = "{low}"\nwhere = "rank >= {low} and rank < {high}"\n'
+        for low, high in pairwise(sorted(b.draw.sample(range(10**6), size + 1)))
+    )
+    return _check(b, b.file("ranges.toml", f'name = "ranges"\n{tables}'))
+
+
 def policy_publish(b: Bench, size: int) -> Calls:
-    """Each call has a new text. The hosts trust no signer, so they store it and apply nothing."""
+    """Each call has a new text. No host trusts its signer, so they store it and apply nothing."""
     file, key = _policy(b, size)[1], make_signing_key(b.folder / "key")
     text = file.read_text()
 
@@ -360,10 +411,13 @@ FEATURES = [
     Feature("service-register", service_register, 4, "attributes"),
     Feature("attributes", attributes, 10, "attributes"),
     Feature("policy-check", policy_check, 100, "assertions"),
+    Feature("policy-wheres", policy_wheres, 100, "ranges"),
     Feature("policy-publish", policy_publish, 100, "assertions"),
     Feature("standing-list", standing_list, 5, "queries"),
     Feature("policy-apply", policy_apply, 100, "assertions", needs_fleet=False),
     Feature("policy-edit", policy_edit, 100, "edits", needs_fleet=False),
+    Feature("policy-keys", policy_keys, 100, "keys", needs_fleet=False),
+    Feature("policy-needs", policy_needs, 100, "files", needs_fleet=False),
     Feature("solve", solve, 100, "VMs", needs_fleet=False),
     Feature("verify", verify, 100, "VMs", needs_fleet=False),
     Feature("scenario-check", scenario_check, 1000, "nodes", needs_fleet=False),
