@@ -6,12 +6,14 @@ cannot hear each other keep step as well as their oscillators do. No wall clock 
 the clock may leap, it must never measure a lifetime or a lease.
 """
 
+from typing import Final
+
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import Runtime
 
 EPOCH = 1 << 40
 """Where a new fleet's clock starts: above every version that was once a count of writes."""
-READING_MAX = 1 << 61
+READING_MAX: Final = 1 << 61
 """70,000 years on. A greater reading is ignored, so that no peer can make the clock overflow."""
 
 

@@ -13,28 +13,28 @@ from functools import lru_cache
 from hashlib import blake2b
 from ipaddress import IPv6Address, ip_address
 from struct import Struct
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Final, TypeAlias, TypeVar
 
 from msgspec import Meta
 
-ID_BYTES = 8
-ID_BITS = 8 * ID_BYTES
+ID_BYTES: Final = 8
+ID_BITS: Final = 8 * ID_BYTES
 BOOT_BYTES = 8
-CONTACT_BYTES = 39
+CONTACT_BYTES: Final = 39
 INCARNATION_MAX = 2**32 - 1
 SHARED_MAX = 1 << 18
 
-ID = slice(0, 8)
-INCARNATION = slice(8, 12)
-BOOT = slice(12, 20)
-FLAGS = 20
-ADDRESS = slice(21, CONTACT_BYTES)
+ID: Final = slice(0, 8)
+INCARNATION: Final = slice(8, 12)
+BOOT: Final = slice(12, 20)
+FLAGS: Final = 20
+ADDRESS: Final = slice(21, CONTACT_BYTES)
 
-WILL_NOT_LEAD = 0x01
+WILL_NOT_LEAD: Final = 0x01
 """Among the flags: the host has set `tree.lead` to false."""
-UNDIALABLE = 0x02
+UNDIALABLE: Final = 0x02
 """The address is that of the host's home, which passes datagrams on to it."""
-UNWELL = 0x04
+UNWELL: Final = 0x04
 """The host loses many datagrams, or is short of CPU."""
 
 Contact: TypeAlias = Annotated[bytes, Meta(min_length=CONTACT_BYTES, max_length=CONTACT_BYTES)]
@@ -42,7 +42,7 @@ Address: TypeAlias = bytes
 
 T = TypeVar("T", bytes, int)
 _MAPPED_IPV4 = bytes(10) + b"\xff\xff"
-_unpack_id = Struct(">Q").unpack_from
+_unpack_id: Final = Struct(">Q").unpack_from
 
 
 def hash_id(name: str | bytes) -> int:
@@ -57,7 +57,7 @@ def make_contact(
     return node_id.to_bytes(ID_BYTES) + incarnation.to_bytes(4) + boot + bytes([flags]) + address
 
 
-shared: Callable[[T], T] = lru_cache(maxsize=SHARED_MAX)(lambda value: value)
+shared: Final[Callable[[T], T]] = lru_cache(maxsize=SHARED_MAX)(lambda value: value)
 """One object for equal contacts, or ids, so that emulated nodes do not each store a copy."""
 
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from cachetools import FIFOCache
 
+from overlay.core.bounded import remember
 from overlay.core.contact import BOOT, Contact
 from overlay.core.messages import FRAGMENT_BYTES, RESEND_MAX, Fragment, Resend
 from overlay.core.round_trips import RoundTrips
@@ -53,7 +54,7 @@ class Fragments:
         self._transfers = 0
         self._outgoing = _transfers_in_progress()
         self._incoming = _transfers_in_progress()
-        self._finished: FIFOCache[Transfer, None] = FIFOCache(FINISHED_MAX)
+        self._finished: dict[Transfer, None] = {}
         """The latest ones. A late copy of a piece must not fetch the whole frame once more."""
 
     def split(self, receiver: Contact, frame: bytes, piece_bytes: int = FRAGMENT_BYTES) -> None:
@@ -93,7 +94,7 @@ class Fragments:
         pieces.by_index[piece.index] = piece
         if len(pieces.by_index) == pieces.total:
             del self._incoming[transfer]
-            self._finished[transfer] = None
+            remember(self._finished, transfer, None, FINISHED_MAX)
             frame = b"".join(pieces.by_index[index].data for index in range(pieces.total))
             self._deliver(frame, pieces.timely)
 

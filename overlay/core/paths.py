@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+from mypy_extensions import mypyc_attr
+
 from overlay.core import wire
 from overlay.core.contact import ADDRESS, BOOT, Address, Contact
 from overlay.core.fragments import Fragments
@@ -29,6 +31,7 @@ MTU_PROBES = 3
 _PROBE_HEADER_BYTES = 70
 
 
+@mypyc_attr(acyclic=True)
 class Path:
     __slots__ = ("address", "contact", "narrow_until", "relay", "test_at")
 

@@ -1,16 +1,19 @@
 """How long replies take, and so how long to wait for one. Smoothing follows RFC 6298."""
 
+from typing import Final
+
+from overlay.core.bounded import remember
 from overlay.core.contact import Contact, shared
 from overlay.core.runtime import MILLISECOND, SECOND
 
-PEERS_MAX = 96
-SAMPLE_MAX = 10 * SECOND
+PEERS_MAX: Final = 96
+SAMPLE_MAX: Final = 10 * SECOND
 """A slower reply measures a paused host, not the network."""
 SLACK = 100 * MILLISECOND
 """What a busy host may add to any round trip. More is allowed where queues are seen to be long."""
 PATIENCE = 1200 * MILLISECOND
 """No peer is given up after a shorter silence, however fast the network."""
-JITTER_SAMPLE_MAX = 500 * MILLISECOND
+JITTER_SAMPLE_MAX: Final = 500 * MILLISECOND
 
 
 class RoundTrips:
@@ -37,9 +40,7 @@ class RoundTrips:
                 excess = min(max(sample - known, 0), JITTER_SAMPLE_MAX)
                 self._jitter += (excess - self._jitter) // 8
             return
-        by_peer[shared(peer)] = sample
-        if len(by_peer) > PEERS_MAX:
-            del by_peer[next(iter(by_peer))]
+        remember(by_peer, shared(peer), sample, PEERS_MAX)
         # The estimate for strangers learns from strangers alone, or one close parent would set it.
         error = sample - self._mean
         self._mean += error // min(len(by_peer), 8)  # the first samples outweigh our guess

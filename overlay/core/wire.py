@@ -9,18 +9,18 @@ ignores fields past those it knows, and drops kinds that it does not know.
 from collections.abc import Hashable
 from functools import cache, reduce
 from operator import or_
-from typing import Annotated, Any, Generic, TypeVar, cast
+from typing import Annotated, Any, Final, Generic, TypeVar, cast
 
 import msgspec
 
 from overlay.core.contact import Contact
 from overlay.core.errors import InputError
 
-VERSION = 2
-DATAGRAM_BYTES_MAX = 1200
-ENVELOPE_BYTES = 32
+VERSION: Final = 2
+DATAGRAM_BYTES_MAX: Final = 1200
+ENVELOPE_BYTES: Final = 32
 """What sealing adds to each datagram. The emulator charges it too."""
-FRAME_BYTES_MAX = DATAGRAM_BYTES_MAX - ENVELOPE_BYTES
+FRAME_BYTES_MAX: Final = DATAGRAM_BYTES_MAX - ENVELOPE_BYTES
 USER_TAGS = range(128, 2**31)
 
 Natural = Annotated[int, msgspec.Meta(ge=0)]

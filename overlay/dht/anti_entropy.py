@@ -161,11 +161,7 @@ class AntiEntropy:
             return
         for bucket in range(ID_BITS + 1 - len(before.counts), ID_BITS + 1):
             if wanted.count(bucket) < before.count(bucket):
-                sources = [
-                    each
-                    for each in self._neighbours
-                    if each.is_staying and self._membership.table.bucket_of(each.id) == bucket
-                ]
+                sources = _staying(each for each in self._neighbours if each.bucket == bucket)
                 if len(sources) < SOURCES or before.count(bucket) - wanted.count(bucket) >= SOURCES:
                     self._inheritance.plan_round()
                 else:

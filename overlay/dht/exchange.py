@@ -7,7 +7,7 @@ only end sooner than its original.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from enum import Enum, IntEnum, auto
 from functools import partial
 from itertools import islice
@@ -31,7 +31,7 @@ from overlay.dht.messages import (
 )
 from overlay.dht.neighbours import Neighbour, Neighbours
 from overlay.dht.ranges import ReplicaRange
-from overlay.dht.records import Slot, take_batch
+from overlay.dht.records import Entry, Slot, take_batch
 from overlay.dht.store import Held, Store, StoreFull
 
 TRIES_IF_SILENT = 2
@@ -39,7 +39,7 @@ WRITE_TIME_MAX = 2 * SECOND
 """A younger entry may still be on its way to the replicas."""
 
 
-def digest(entries: Iterable[Held]) -> int:
+def digest(entries: list[Held]) -> int:
     total = 0
     for held in entries:
         total ^= held.fingerprint
@@ -198,9 +198,9 @@ class Exchanges:
         self.on_end(exchange, outcome)
 
     def summarise(self, sender: Contact, compare: Compare, served: int) -> Summary:
-        wanted = list(ReplicaRange(id_of(sender), compare.profile.counts).select(self._store))
+        wanted = ReplicaRange(id_of(sender), compare.profile.counts).select(self._store)
         if compare.profile.status is Status.JOINING:  # those that displaced us have our strays
-            wanted = list(self._neighbours.wanted.select(wanted))
+            wanted = self._neighbours.wanted.select(wanted)
         inherited = self._inheritance.range
         in_flux = compare.profile.status is Status.JOINING or not self._inheritance.is_idle
         lists = in_flux and 0 < len(wanted) <= LISTED_MAX
@@ -215,12 +215,14 @@ class Exchanges:
         )
 
     def _on_pull(self, sender: Contact, pull: Pull) -> Pulled:
-        store, now, have = self._store, self._endpoint.runtime.now, set(pull.have)
-        wanted = ReplicaRange(id_of(sender), pull.counts).select(
-            store.after(pull.after, pull.until)
-        )
-        entries, full = take_batch(held.at(now) for held in wanted if held.fingerprint not in have)
-        return Pulled(entries, store.middle(entries[-1].slot, pull.until) if full else None)
+        entries, full = take_batch(self._lacking(ReplicaRange(id_of(sender), pull.counts), pull))
+        return Pulled(entries, self._store.middle(entries[-1].slot, pull.until) if full else None)
+
+    def _lacking(self, wanted: ReplicaRange, pull: Pull) -> Iterator[Entry]:
+        now, have = self._endpoint.runtime.now, set(pull.have)
+        for held in self._store.after(pull.after, pull.until):
+            if held.fingerprint not in have and wanted.has(held.key_id, held.replicas):
+                yield held.at(now)
 
     def _has_all(self, exchange: Exchange) -> bool:
         """Whether the summary shows that there is nothing to fetch."""

@@ -8,53 +8,75 @@ those of any farther bucket that is too small to hold its own keys. They are lea
 routing table, from their own requests, and from each other's introductions.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import accumulate
+from typing import Final
 
-from cachetools import FIFOCache
+from mypy_extensions import mypyc_attr
 
+from overlay.core.bounded import remember
 from overlay.core.contact import BOOT, ID_BITS, Contact, id_of, incarnation_of, is_guest, shared
 from overlay.dht.messages import TAG, Compare, Introduction, Profile, Status
 from overlay.dht.ranges import ReplicaRange
 from overlay.membership.service import Membership
 
-NEVER = -(1 << 62)
+NEVER: Final = -(1 << 62)
 FULL_MIN = 20
 """Even with fewer replicas, so many neighbours make it unlikely that all of them die at once."""
 NEIGHBOURS_MAX = 512
 DEPARTED_MAX = 512
 _STATUS_BYTES = [bytes([status]) for status in Status]
-_JOINING, _ADMITTED, _LEAVING = Status  # reading a member from its class is slow
+# Reading a member from its class is slow.
+_JOINING: Final = Status.JOINING
+_ADMITTED: Final = Status.ADMITTED
+_LEAVING: Final = Status.LEAVING
 
 
-@dataclass(slots=True, eq=False)
+def _tag(contact: Contact, status: Status) -> bytes:
+    return shared(contact[TAG] + _STATUS_BYTES[status])
+
+
+@mypyc_attr(acyclic=True)
 class Neighbour:
-    id: int
-    contact: Contact
-    met_at: int
-    status: Status = Status.JOINING
-    """A node that restarts stays admitted, as it may still hold what it acknowledged."""
-    has_asked: bool = False
-    """It may have inherited from us."""
-    is_introduced: bool = False
-    """Its status is another's word, and not just a guess."""
-    silent_since: int | None = None
-    tried_at: int = NEVER
-    """When the last exchange began."""
-    fetched_at: int = NEVER
-    """When the last exchange that succeeded began."""
-    drained: bool = False
-    """We have fetched from it since it began to leave, and so stopped taking writes."""
+    __slots__ = (
+        "bucket",
+        "contact",
+        "drained",
+        "fetched_at",
+        "has_asked",
+        "id",
+        "is_introduced",
+        "met_at",
+        "silent_since",
+        "status",
+        "tag",
+        "tried_at",
+    )
 
-    tag: bytes = b""
-    """Stands for its boot and status in a `Compare`."""
+    def __init__(self, node_id: int, bucket: int, contact: Contact, met_at: int) -> None:
+        self.id = node_id
+        self.bucket = bucket
+        self.met_at = met_at
+        self.contact = shared(contact)
+        self.status = _JOINING
+        """A node that restarts stays admitted, as it may still hold what it acknowledged."""
+        self.tag = _tag(contact, _JOINING)
+        """Stands for its boot and status in a `Compare`."""
+        self.has_asked = False
+        """It may have inherited from us."""
+        self.is_introduced = False
+        """Its status is another's word, and not just a guess."""
+        self.silent_since: int | None = None
+        self.tried_at = NEVER
+        """When the last exchange began."""
+        self.fetched_at = NEVER
+        """When the last exchange that succeeded began."""
+        self.drained = False
+        """We have fetched from it since it began to leave, and so stopped taking writes."""
 
     def update(self, contact: Contact, status: Status) -> None:
         """The only way in which those two may change."""
-        self.contact, self.status = shared(contact), status
-        self.tag = shared(contact[TAG] + _STATUS_BYTES[status])
+        if status is not self.status or contact != self.contact:
+            self.contact, self.status, self.tag = shared(contact), status, _tag(contact, status)
 
     @property
     def is_staying(self) -> bool:
@@ -93,7 +115,7 @@ class Neighbours:
         """What it should answer for: its range among all replicas, the silent ones included."""
         self._crowded: dict[int, bool] = {}
         """The buckets taken to hold a full set of replicas, and whether there is proof of that."""
-        self._departed: FIFOCache[bytes, None] = FIFOCache(DEPARTED_MAX)
+        self._departed: dict[bytes, None] = {}
         """Boots that an introduction must not bring back."""
 
     def __iter__(self) -> Iterator[Neighbour]:
@@ -115,8 +137,9 @@ class Neighbours:
 
     def hear(self, contact: Contact, profile: Profile) -> Neighbour | None:
         """Take a node's word for itself. None if it is no neighbour."""
-        node_id, bucket = id_of(contact), self._table.bucket_of(id_of(contact))
-        if profile.status is Status.ADMITTED and bucket > self.radius:
+        node_id = id_of(contact)
+        bucket = self._table.bucket_of(node_id)
+        if bucket > self.radius and profile.status is _ADMITTED:
             if ReplicaRange(node_id, profile.counts).population(bucket) >= self._full:
                 self._crowded[bucket] = True
             else:
@@ -124,7 +147,7 @@ class Neighbours:
         if bucket > self.radius and self._crowded.get(bucket):
             self.by_id.pop(node_id, None)
             return None
-        if neighbour := self.meet(contact):
+        if neighbour := self._add(node_id, contact):
             self._rebind(neighbour, contact)
             neighbour.update(contact, max(neighbour.status, profile.status))
         return neighbour
@@ -132,16 +155,16 @@ class Neighbours:
     def learn(self, introductions: Iterable[Introduction], is_joining: bool) -> None:
         """Silent nodes are only believed in where we have no memory of our own."""
         for each in introductions:
-            is_new_ground = is_joining or not self.covers(id_of(each.contact))
-            if each.silent and not is_new_ground:
+            contact = each.contact
+            node_id, boot = id_of(contact), contact[BOOT]
+            if each.silent and not is_joining and self.covers(node_id):
                 continue
-            if each.contact[BOOT] in self._departed or not (neighbour := self.meet(each.contact)):
+            if boot in self._departed or not (neighbour := self._add(node_id, contact)):
                 continue
             if neighbour.silent_since is not None and not each.silent:
-                self._rebind(neighbour, each.contact)
+                self._rebind(neighbour, contact)
             neighbour.is_introduced = True
-            same_boot = neighbour.contact[BOOT] == each.contact[BOOT]
-            limit = Status.LEAVING if same_boot else Status.ADMITTED
+            limit = _LEAVING if neighbour.contact[BOOT] == boot else _ADMITTED
             neighbour.update(neighbour.contact, max(neighbour.status, min(each.status, limit)))
 
     def recall(self, replicas: Iterable[Contact]) -> None:
@@ -157,7 +180,7 @@ class Neighbours:
         most = 3 * self._full
         unknown = [
             each
-            for each in self
+            for each in self.by_id.values()
             if known.find(each.tag) < 0  # `in` would first try to read the tag as a number
             and (each.status is not _JOINING or each.has_asked)
             and each.id != asker_id
@@ -173,7 +196,7 @@ class Neighbours:
 
     def compare(self, profile: Profile) -> Compare:
         proven = (each for each, proof in self._crowded.items() if proof and each > self.radius)
-        known = b"".join([each.tag for each in self])
+        known = b"".join([each.tag for each in self.by_id.values()])
         return Compare(profile, known, sum(1 << bucket - 1 for bucket in proven))
 
     def find(self, contact: Contact) -> Neighbour | None:
@@ -182,16 +205,16 @@ class Neighbours:
         return neighbour if neighbour and neighbour.contact[BOOT] == contact[BOOT] else None
 
     def remove(self, contact: Contact) -> None:
-        self._departed[contact[BOOT]] = None
+        remember(self._departed, contact[BOOT], None, DEPARTED_MAX)
         if neighbour := self.find(contact):
             del self.by_id[neighbour.id]
 
     def review(self) -> None:
         """Work out the radius and the ranges, and take from the routing table what lies within."""
         live, assigned = [0] * (ID_BITS + 1), [0] * (ID_BITS + 1)
-        own_id, unasked = self._own_id, set()
+        own_id, unasked = self._own_id, set[int]()
         for each in self.by_id.values():
-            bucket = (each.id ^ own_id).bit_length()
+            bucket = each.bucket
             if each.status is _ADMITTED and each.silent_since is None:
                 assigned[bucket] += 1
                 live[bucket] += 1
@@ -206,7 +229,11 @@ class Neighbours:
                 del self._crowded[bucket]
         for bucket in self._crowded:
             live[bucket] = assigned[bucket] = max(assigned[bucket], full)
-        self.radius = radius = min(bisect_left(list(accumulate(live)), full), ID_BITS)
+        radius = within = 0
+        while within < full and radius < ID_BITS:
+            radius += 1
+            within += live[radius]
+        self.radius = radius
         for bucket in range(radius + 1, ID_BITS + 1):
             if bucket not in self._crowded and not (assigned[bucket] and live[bucket] < full):
                 self._crowded[bucket] = bool(assigned[bucket])
@@ -224,10 +251,9 @@ class Neighbours:
         return neighbour.id ^ self._own_id < self._close
 
     def _prune(self) -> None:
-        own_id, radius = self._own_id, self.radius
-        for node_id in [each for each in self.by_id if (each ^ own_id) >> radius]:
-            if self._table.bucket_of(node_id) in self._crowded:
-                del self.by_id[node_id]
+        for each in [each for each in self.by_id.values() if each.bucket > self.radius]:
+            if each.bucket in self._crowded:
+                del self.by_id[each.id]
 
     def _scan_table(self) -> None:
         table = self._table
@@ -235,7 +261,7 @@ class Neighbours:
             contact, neighbour = table.entries[node_id], self.by_id.get(node_id)
             if neighbour is None:
                 if not self._endpoint.has_failed(contact):
-                    self.meet(contact)
+                    self._add(node_id, contact)
             elif neighbour.contact != contact and (
                 neighbour.silent_since is not None
                 or neighbour.contact[BOOT] == contact[BOOT]
@@ -244,18 +270,23 @@ class Neighbours:
                 self._rebind(neighbour, contact)
 
     def meet(self, contact: Contact) -> Neighbour | None:
-        node_id = id_of(contact)
-        if node_id not in self.by_id:
+        return self._add(id_of(contact), contact)
+
+    def _add(self, node_id: int, contact: Contact) -> Neighbour | None:
+        neighbour = self.by_id.get(node_id)
+        if neighbour is None:
             if node_id == self._own_id or is_guest(contact) or len(self) >= NEIGHBOURS_MAX:
                 return None
-            added = Neighbour(shared(node_id), contact, self._runtime.now)
-            added.update(contact, _JOINING)
-            self.by_id[added.id] = added
-        return self.by_id[node_id]
+            bucket = self._table.bucket_of(node_id)
+            neighbour = Neighbour(shared(node_id), bucket, contact, self._runtime.now)
+            self.by_id[neighbour.id] = neighbour
+        return neighbour
 
     def _rebind(self, neighbour: Neighbour, contact: Contact) -> None:
+        if neighbour.contact == contact:
+            return
         if neighbour.contact[BOOT] != contact[BOOT]:
             neighbour.tried_at, neighbour.drained = NEVER, False
             neighbour.update(contact, min(neighbour.status, _ADMITTED))
-        elif neighbour.contact != contact:
+        else:
             neighbour.update(contact, neighbour.status)

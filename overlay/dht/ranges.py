@@ -5,41 +5,42 @@ bit `b` set. So our rank among a key's replicas is a sum of bucket counts, and t
 a peer precisely which keys we want.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from itertools import accumulate, zip_longest
+from collections.abc import Iterable
+from typing import Final
 
-from msgspec import Struct
+from mypy_extensions import mypyc_attr
 
 from overlay.core.contact import ID_BITS
 from overlay.dht.store import Held
 
 
-@lru_cache(maxsize=2048)
-def _weights(counts: bytes) -> tuple[int, int]:
-    """Numbers for which `(distance * copies & mask).bit_count()` is the rank at that distance.
-
-    Multiplying lays copies of the distance side by side, and the mask keeps each bucket's bit in as
-    many of them as the bucket has nodes. The distance is first cut to one bit for each count.
-    """
-    width = len(counts)
-    runs = list(
-        accumulate((1 << width * copy for copy in range(max(counts, default=0))), initial=0)
-    )
-    return runs[-1], sum(runs[count] << bit for bit, count in enumerate(reversed(counts)) if count)
-
-
-class ReplicaRange(Struct, frozen=True, gc=False):
+@mypyc_attr(acyclic=True)
+class ReplicaRange:
     """A node's id, and the number of nodes in each of its buckets, farthest first."""
 
-    owner: int
-    counts: bytes
+    __slots__ = ("_prefix", "counts", "owner")
+
+    def __init__(self, owner: int, counts: bytes) -> None:
+        self.owner: Final = owner
+        self.counts: Final = counts
+        self._prefix: Final = owner >> ID_BITS - len(counts)
+        """One bit for each count. As a rule that fits a machine integer, which an id does not."""
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, ReplicaRange)
+            and self.counts == other.counts
+            and self.owner == other.owner
+        )
 
     @classmethod
     def of(cls, owner: int, sizes: list[int], size_max: int) -> "ReplicaRange":
         """From the size of each bucket, by its index."""
-        capped = sizes if max(sizes) <= size_max else [min(size, size_max) for size in sizes]
-        return cls(owner, bytes(capped[:0:-1]).rstrip(b"\0"))
+        nearest = 1
+        while nearest <= ID_BITS and not sizes[nearest]:
+            nearest += 1
+        counts = [min(sizes[bucket], size_max) for bucket in range(ID_BITS, nearest - 1, -1)]
+        return cls(owner, bytes(counts))
 
     @property
     def size(self) -> int:
@@ -51,17 +52,17 @@ class ReplicaRange(Struct, frozen=True, gc=False):
 
     def rank(self, key_id: int) -> int:
         """How many nodes are nearer to a key than the owner."""
-        copies, mask = _weights(self.counts)
-        return (((key_id ^ self.owner) >> ID_BITS - len(self.counts)) * copies & mask).bit_count()
+        counts, rank = self.counts, 0
+        distance = (key_id >> ID_BITS - len(counts)) ^ self._prefix
+        while distance:
+            bit = distance.bit_length()
+            rank += counts[-bit]
+            distance ^= 1 << bit - 1
+        return rank
 
-    def select(self, entries: Iterable[Held], inside: bool = True) -> Iterator[Held]:
+    def select(self, entries: Iterable[Held], inside: bool = True) -> list[Held]:
         """The entries of which the owner is a replica; or else the others."""
-        owner, free_bits = self.owner, ID_BITS - len(self.counts)
-        copies, mask = _weights(self.counts)
-        for held in entries:
-            rank = (((held.slot[0] ^ owner) >> free_bits) * copies & mask).bit_count()
-            if (rank < held.entry.replicas) is inside:
-                yield held
+        return [held for held in entries if (self.rank(held.key_id) < held.replicas) == inside]
 
     def count(self, bucket: int) -> int:
         index = ID_BITS - bucket
@@ -75,5 +76,8 @@ class ReplicaRange(Struct, frozen=True, gc=False):
         """A range that lies within both."""
         if self.counts == other.counts:
             return self
-        pairs = zip_longest(self.counts, other.counts, fillvalue=0)
-        return ReplicaRange(self.owner, bytes(map(max, pairs)))
+        longer, shorter = self.counts, other.counts
+        if len(longer) < len(shorter):
+            longer, shorter = shorter, longer
+        common = [max(longer[index], shorter[index]) for index in range(len(shorter))]
+        return ReplicaRange(self.owner, bytes(common) + longer[len(shorter) :])

@@ -6,7 +6,7 @@ converge in whatever order they hear of them. A lifetime is always time left, ne
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, NewType
 
 from msgspec import Meta, Struct, structs
 
@@ -28,7 +28,7 @@ Name = Annotated[str, Meta(max_length=NAME_CHARACTERS_MAX)]
 Unsigned = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Replicas = Annotated[int, Meta(ge=1, le=REPLICAS_MAX)]
 
-Slot: TypeAlias = tuple[int, Name, Name, Name]
+Slot = NewType("Slot", tuple[int, Name, Name, Name])
 """The key's id, its namespace, the key, and a sub-key or `""`."""
 
 
@@ -139,7 +139,7 @@ Batch = Annotated[list[Entry], Meta(max_length=BATCH_ENTRIES_MAX)]
 @lru_cache(maxsize=4096)
 def make_slot(namespace: str, key: str, sub: str) -> Slot:
     key_id = hash_id(key if namespace == HOSTS.name else f"{namespace}\0{key}")
-    return key_id, namespace, key, sub
+    return Slot((key_id, namespace, key, sub))
 
 
 def take_batch(

@@ -11,7 +11,8 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from heapq import heapify, heappop, heappush
 from typing import Protocol
 
-from msgspec import Struct, structs
+from msgspec import structs
+from mypy_extensions import mypyc_attr
 
 from overlay.core.contact import hash_id
 from overlay.core.errors import OverlayError
@@ -45,15 +46,20 @@ class Journal(Protocol):
         """Call back when all that was saved is as durable as the settings ask."""
 
 
-class Held(Struct, gc=False):
-    slot: Slot
-    entry: Entry
-    since: int
-    """When the entry's `ttl` was true, on this host's clock."""
-    fingerprint: int
-    """Equal on two hosts if they hold the same thing in the same slot."""
-    blind: bool = False
-    """Its writer could not reach a majority of the replicas."""
+@mypyc_attr(acyclic=True)
+class Held:
+    __slots__ = ("blind", "entry", "fingerprint", "key_id", "replicas", "since", "slot")
+
+    def __init__(self, slot: Slot, entry: Entry, since: int, blind: bool) -> None:
+        self.slot = slot
+        self.entry = entry
+        self.key_id, self.replicas = slot[0], entry.replicas
+        self.since = since
+        """When the entry's `ttl` was true, on this host's clock."""
+        self.fingerprint = hash_id(encode((slot, entry.precedence)))
+        """Equal on two hosts if they hold the same thing in the same slot."""
+        self.blind = blind
+        """Its writer could not reach a majority of the replicas."""
 
     def at(self, now: int) -> Entry:
         return self.entry.aged(now - self.since)
@@ -228,7 +234,7 @@ class Store:
         else:
             self._account(old.entry, -1)
         self._account(entry, +1)
-        self._held[slot] = Held(slot, entry, now, hash_id(encode((slot, entry.precedence))), blind)
+        self._held[slot] = Held(slot, entry, now, blind)
         if entry.ttl is not None:
             heappush(self._endings, (now + entry.ttl, slot))
             self._wake_by(now + entry.ttl)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from operator import attrgetter
 
-from msgspec import Struct
+from mypy_extensions import mypyc_attr
 
 from overlay.core.contact import CONTACT_BYTES, Contact, is_guest
 from overlay.core.endpoint import Caller, Endpoint
@@ -36,20 +36,25 @@ class State(Enum):
 NEW, ASKED, SLOW, ANSWERED = State
 
 
-class Candidate(Struct, gc=False):
-    distance: int
-    entry: Route
-    state: State = NEW
-    page: int = FIRST_PAGE
-    told: int = 0
-    """How many entries it has given, which its next page skips."""
-    horizon: int | None = None
-    """The distance beyond which it knows more than it has told."""
+@mypyc_attr(acyclic=True)
+class Candidate:
+    __slots__ = ("distance", "entry", "horizon", "page", "state", "told")
+
+    def __init__(self, distance: int, entry: Route) -> None:
+        self.distance = distance
+        self.entry = entry
+        self.state = NEW
+        self.page = FIRST_PAGE
+        self.told = 0
+        """How many entries it has given, which its next page skips."""
+        self.horizon: int | None = None
+        """The distance beyond which it knows more than it has told."""
 
 
 _DISTANCE = attrgetter("distance")
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Lookup(Caller):
     """Finds the `width` live entries nearest to `target`, and gives them to `on_done`.
 

@@ -8,6 +8,8 @@ entry leaves the table on the failure detector's verdict, and follows its host t
 from abc import ABC, abstractmethod
 from random import Random
 
+from mypy_extensions import mypyc_attr
+
 from overlay.core.backoff import Backoff
 from overlay.core.contact import BOOT, CONTACT_BYTES, Contact
 from overlay.core.endpoint import Endpoint
@@ -16,6 +18,7 @@ from overlay.core.runtime import SECOND
 from overlay.membership.table import Route, RoutingTable
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Maintainer(ABC):
     """A key space says what its table should hold, and in which words to ask for it."""
 

@@ -1,6 +1,9 @@
 """Encoded summaries with the serial at which each last changed, so that only changes are sent."""
 
+from mypy_extensions import mypyc_attr
 
+
+@mypyc_attr(acyclic=True)
 class Ledger:
     __slots__ = ("_changed_at", "_floor", "_latest", "summaries")
 

@@ -6,16 +6,17 @@ down the tree as durations, and no two clocks are ever compared.
 """
 
 from collections.abc import Callable
+from typing import Final
 
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm, Runtime
 
-MARGIN = 10 * MILLISECOND
+MARGIN: Final = 10 * MILLISECOND
 """How long before it is needed a child's sum should be ready, under automatic phasing."""
-LEAP = 5 * MARGIN
+LEAP: Final = 5 * MARGIN
 """A tick that moves by more than this leaves the children out of step."""
-GRACE = 300 * MILLISECOND
+GRACE: Final = 300 * MILLISECOND
 """Time for a lost report to be sent again, before its slot counts as silent."""
-MEMORY_TICKS = 64
+MEMORY_TICKS: Final = 64
 """The worst delay that was measured fades over about this many periods."""
 URGENT_BURST = 4
 URGENT_EVERY = 2 * SECOND

@@ -13,9 +13,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from cachetools import FIFOCache
-
 from overlay.core import wire
+from overlay.core.bounded import remember
 from overlay.core.clock import Clock
 from overlay.core.contact import ADDRESS, BOOT, ID, Address, Contact, is_dialable, is_guest
 from overlay.core.endpoint.caller import NOBODY, Caller
@@ -43,14 +42,14 @@ TRIES: Final = 8
 GREETINGS = 4
 STALL: Final = 250 * MILLISECOND
 """A timer that is this late means that we were not running, so the silence was our own."""
-FAILURE_MEMORY = 10 * SECOND
+FAILURE_MEMORY: Final = 10 * SECOND
 FAILURES_MAX = 256
 _STAMP_MASK: Final = 2**32 - 1
 _NO_STAMP: Final = _STAMP_MASK + 1
 """Replaces the stamp of a datagram that waited through a stall, and so measures nothing."""
 _ANY_BOOT = bytes(ADDRESS.start)
 """Before an address, it makes a contact that no node has."""
-_HELLO = Hello()
+_HELLO: Final = Hello()
 
 
 class _Request:
@@ -164,7 +163,7 @@ class Endpoint(Handlers):
         self._boot = me[BOOT]
         self._exchanges = 0
         self._backlog_until: int | None = None
-        self._failures: FIFOCache[Contact, int] = FIFOCache(FAILURES_MAX)
+        self._failures: dict[Contact, int] = {}
         self.serve(Hello, lambda _sender, _hello: Welcome(), Welcome)
         self.serve(Fragment, paths.fragments.on_fragment)
         self.serve(Resend, paths.fragments.on_resend)
@@ -235,7 +234,7 @@ class Endpoint(Handlers):
         waiting = self.suspects.pop(peer[BOOT], ())
         latest = self.paths.forget(peer)
         for contact in dict.fromkeys((peer, latest, *(request.peer for request in waiting))):
-            self._failures[contact] = self.runtime.now
+            remember(self._failures, contact, self.runtime.now, FAILURES_MAX)
             self.heard_lately.discard(contact)
             self.on_failed(contact)
         for request in waiting:

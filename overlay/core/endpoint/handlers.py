@@ -1,6 +1,7 @@
 """Which kinds of message an endpoint decodes, and who handles each."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 from overlay.core import wire
@@ -9,6 +10,13 @@ from overlay.core.wire import Frame, Message
 
 M = TypeVar("M", bound=Message)
 Reply = Callable[[Message], None]
+Kinds = tuple[type[Message], ...]
+
+
+@cache
+def _extended(kinds: Kinds, more: Kinds) -> Kinds:
+    """Emulated nodes all take the same steps, and so share the results."""
+    return tuple(dict.fromkeys((*kinds, *more)))
 
 
 class Handlers:
@@ -17,7 +25,7 @@ class Handlers:
     _decode: Callable[[bytes], Frame[Message]]
 
     def __init__(self) -> None:
-        self.kinds: tuple[type[Message], ...] = ()
+        self.kinds: Kinds = ()
         """The messages that it decodes."""
         self._handlers: dict[type[Message], Callable[[Contact, Any], Message | None]] = {}
         self._deferred: dict[type[Message], Callable[[Contact, Any, Reply], object]] = {}
@@ -45,8 +53,8 @@ class Handlers:
         self._on_demand[tags] = load
 
     def decode_too(self, *more: type[Message]) -> None:
-        kinds = tuple(dict.fromkeys((*self.kinds, *more)))
-        self._decode, self.kinds = wire.frame_decoder(kinds).decode, kinds
+        self.kinds = _extended(self.kinds, more)
+        self._decode = wire.frame_decoder(self.kinds).decode
 
     def _load(self, tag: int) -> bool:
         """Load the service that was put off until this kind arrived. False if there is none."""
