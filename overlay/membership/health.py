@@ -80,7 +80,7 @@ class Health:
         replies = endpoint.replies - recent[0].replies_before
         if widespread and len(self._table) > 1 and len(recent) > max(replies // 2, TROUBLED_PEERS):
             self._troubles = []
-            self._check_up_from = now + TROUBLE_WINDOW
+            self._check_up_from = now + CHECK_UP_TIME
             self._check_up()
 
     def _check_up(self) -> None:
