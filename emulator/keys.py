@@ -52,7 +52,7 @@ class Keyrings:
         live, node = self._fleet.live, host.node
         ring = self.stored.setdefault(host, self.stored[live[0]] if live else self._founding)
         sealer = _LabellingRuntime(host, ring.keys)
-        holder = KeyHolder(node.endpoint, ring, sealer, partial(self.stored.__setitem__, host))
+        holder = KeyHolder(node.membership, ring, sealer, partial(self.stored.__setitem__, host))
         node.add("keys", partial(Keys, holder=holder))
         node.endpoint.runtime = node.endpoint.paths.runtime = sealer
         host.machine.deliver = partial(self._open, host, holder, node.receive)
@@ -66,7 +66,7 @@ class Keyrings:
             self.dropped[host] += 1
             return
         if key != holder.ring.keys[0]:
-            holder.on_other_key(frame, key)
+            holder.on_other_key(frame, source, key)
         deliver(frame, source)
 
 

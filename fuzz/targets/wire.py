@@ -140,7 +140,7 @@ def _equip(host: Host, key_file: Path) -> None:
     node = host.node
     ring = read_key_file(key_file) if key_file.exists() else Keyring((OLD_KEY,), "source")
     sealer, save = Sealer(ring.keys, host.machine.address), partial(save_keyring, key_file)
-    node.add("keys", lambda _: KeyHolder(node.endpoint, ring, sealer, save))
+    node.add("keys", lambda _: KeyHolder(node.membership, ring, sealer, save))
     programs = {"c": lambda *_: Outcome("exited", 0, stdout="done")}
     node.runner = EmulatedRunner(host, *GRANTS, programs)
     node.registry.show(Offer("web", None, 80, {"weight": 1}))

@@ -79,7 +79,7 @@ class Agent(Driver):
         """By name, the namespaces that live in another network."""
         self.handle = Handle(self, self.foreign)
         save = partial(save_keyring, self.keyring_path)
-        holder = KeyHolder(node.endpoint, ring, self.runtime.sealer, save)
+        holder = KeyHolder(node.membership, ring, self.runtime.sealer, save)
         holder.on_change.append(_log_keys)
         self.runtime.on_other_key = holder.on_other_key
         self.keys = Keys(node, holder)

@@ -4,17 +4,18 @@ Only a key that a rotation made is ever sent. One from an operator's file stays 
 operator can shut out a stolen host by giving the others a new file.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol
 
-from overlay.core.contact import Contact
-from overlay.core.endpoint import Endpoint
+from overlay.core.contact import BOOT, Address, Contact
 from overlay.core.errors import OverlayError
 from overlay.core.listeners import Listeners
 from overlay.core.wire import Message, peek
 from overlay.keys.messages import InstallKey, KeyReport, ListKeys, RetireKeys, UseKey
 from overlay.keys.ring import KEYS_MAX, Keyring, fingerprint
+from overlay.membership.service import Membership
 
 
 class Sealing(Protocol):
@@ -29,12 +30,17 @@ class Sealing(Protocol):
 
 class KeyHolder:
     def __init__(
-        self, endpoint: Endpoint, ring: Keyring, sealer: Sealing, save: Callable[[Keyring], None]
+        self,
+        membership: Membership,
+        ring: Keyring,
+        sealer: Sealing,
+        save: Callable[[Keyring], None],
     ) -> None:
         """`save` stores a ring durably, or raises OverlayError."""
         self.ring = ring
         self.on_change: Listeners[[Keyring]] = Listeners()
-        self._endpoint = endpoint
+        self._endpoint = endpoint = membership.endpoint
+        self._reachability = membership.reachability
         self._sealer = sealer
         self._save = save
         for kind in (ListKeys, InstallKey, UseKey, RetireKeys):
@@ -47,29 +53,35 @@ class KeyHolder:
             self._sealer.set_keys(ring.keys)
             self.on_change(ring)
 
-    def on_other_key(self, frame: bytes, its_key: bytes) -> None:
+    def on_other_key(self, frame: bytes, source: Address, its_key: bytes) -> None:
         """The driver calls this for a frame under a key that we accept but do not seal with.
 
         Its sender may have missed a rotation, so send it our key, sealed under the one it uses.
         """
-        heard = peek(frame)
+        heard, endpoint = peek(frame), self._endpoint
         # Such a UseKey itself comes under an old key. Two hosts must not keep answering each other.
-        if heard.body.kind != UseKey.__struct_config__.tag:
-            self._send_key(heard.sender, its_key)
+        if self.ring.generation and heard.body.kind != UseKey.__struct_config__.tag:
+            with self._sealing_with(its_key) as order:
+                if self._reachability.crossed_nat(heard, source):
+                    endpoint.runtime.send(source, endpoint.frame(heard.sender[BOOT], order))
+                else:
+                    endpoint.send(heard.sender, order)
 
     def on_silent(self, peer: Contact) -> None:
         """A peer that missed a rotation cannot open what we send, and may have nothing to say."""
-        for older in self.ring.keys[1:]:
-            self._send_key(peer, older)
+        for older in self.ring.keys[1:] if self.ring.generation else ():
+            with self._sealing_with(older) as order:
+                self._endpoint.send(peer, order)
 
-    def _send_key(self, peer: Contact, its_key: bytes) -> None:
+    @contextmanager
+    def _sealing_with(self, older: bytes) -> Iterator[UseKey]:
+        """Yields the order that brings a user of the older key up to date."""
         ring = self.ring
-        if ring.generation:
-            self._sealer.key = its_key
-            try:
-                self._endpoint.send(peer, UseKey(ring.keys[0], ring.generation))
-            finally:
-                self._sealer.key = ring.keys[0]
+        self._sealer.key = older
+        try:
+            yield UseKey(ring.keys[0], ring.generation)
+        finally:
+            self._sealer.key = ring.keys[0]
 
     def _on_order(self, _: Contact, order: Message) -> KeyReport:
         error = ""

@@ -6,6 +6,7 @@ from msgspec import convert
 from emulator.fleet import Fleet
 from emulator.keys import Keyrings
 from emulator.network import Network
+from emulator.network.nat import Nat
 from overlay.core.errors import Conflict, InputError
 from overlay.core.messages import Ping
 from overlay.core.procedure import Ask
@@ -75,6 +76,19 @@ def test_the_old_key_stays_for_hosts_that_are_away(fault, recover, noticed_s):
     fleet.run_for(60)
     assert len(in_use(rings)) == 1 and is_whole(fleet)
     assert [use.accepted_by for use in fleet.wait(rings.service(hosts[1]).retire()).keys] == [8]
+
+
+@pytest.mark.parametrize("kind", ["cone", "symmetric"])
+def test_a_host_behind_nat_that_missed_a_rotation_is_sent_the_key(kind):
+    fleet, rings, hosts = keyed(5)
+    (hidden,) = fleet.join(1, nat=Nat(kind))
+    fleet.run_for(10)
+    fleet.kill(hidden)
+    fleet.run_for(15)
+    assert not fleet.wait(rings.rotate(hosts[0])).complete
+    fleet.start(hidden)
+    fleet.run_for(20)
+    assert len(in_use(rings)) == 1 and is_whole(fleet)
 
 
 def test_a_host_that_is_away_when_its_key_is_retired_cannot_return():

@@ -79,7 +79,7 @@ class UdpRuntime(Runtime):
         self.sealer = sealer
         self.closed = False
         self.receive: Callable[[bytes, Address], object] = lambda _frame, _source: None
-        self.on_other_key: Callable[[bytes, bytes], object] = lambda _frame, _key: None
+        self.on_other_key: Callable[[bytes, Address, bytes], object] = lambda *_: None
         """Told of a frame that was sealed under a key that we accept, but do not use."""
         self.answers_at_source: Callable[[wire.Frame[Any], Address], bool] = lambda *_: False
         """Whether whoever sealed a frame hears only what is sent to where it came from."""
@@ -160,7 +160,7 @@ class UdpRuntime(Runtime):
                 self.send(source if at_source else inner.sender[ADDRESS], refusal.challenge)
             return
         if key != self.sealer.key:
-            self.on_other_key(frame, key)
+            self.on_other_key(frame, source, key)
         self.receive(frame, source)
 
     def _on_fault(self, subject: str) -> None:
