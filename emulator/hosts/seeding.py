@@ -15,7 +15,7 @@ from emulator.hosts.host import Host
 from emulator.network.addresses import address_of
 from overlay.core.contact import Address
 from overlay.core.runtime import SECOND
-from overlay.membership.joining import FOUND_AFTER
+from overlay.membership.joining import FOUND_AFTER, GIVEN, REMEMBERED
 from overlay.node import Node
 
 LIVE_SEEDS = 3
@@ -52,17 +52,14 @@ class Seeding:
             node.start()
             self._reseed_later(host)
             return
-        joining, given = node.membership.joining, list(node.membership.joining.seeds)
-        self._offer(node, given)
-        joining.expects_seeds = bool(joining.seeds)
+        joining, given = node.membership.joining, node.seeds
+        remembered = [] if node.membership.confined else node.persistence.contacts.addresses
+        joining.expects_seeds = bool(given or remembered)
         node.start()
+        joining.offer(REMEMBERED, remembered)
         if joining.seeds and (not given or machine.address in given):
             machine.call_at(machine.now + FOUND_AFTER, joining.found_if_alone)
         self._reseed_later(host)
-
-    def _offer(self, node: Node, given: list[Address]) -> None:
-        remembered = [] if node.membership.confined else node.persistence.contacts.addresses
-        node.membership.joining.seeds[:] = dict.fromkeys([*given, *remembered])
 
     def _reseed_later(self, host: Host) -> None:
         if not self.fixed:
@@ -84,6 +81,6 @@ class Seeding:
         node.seeds[:] = seeds = self.seeds_for(host)
         node.founds = not seeds or seeds[0] == host.machine.address
         if host.builtin:
-            self._offer(node, seeds)
+            node.membership.joining.offer(GIVEN, seeds)
             node.quorum.may_found = node.founds
         self._reseed_later(host)

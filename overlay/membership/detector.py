@@ -43,7 +43,7 @@ class FailureDetector:
         self.table = table
         self.unsure: Callable[[], bool] = lambda: False
         """Whether this node has reason to doubt its own hearing."""
-        self.on_deaf: Listeners[[Address]] = Listeners()
+        self.on_deaf: Listeners[[list[Address]]] = Listeners()
         """Neither the suspect at this address nor any witness has answered."""
         self.on_testing: Listeners[[Contact]] = Listeners()
         """The direct way to this suspect is about to be tried again."""
@@ -156,7 +156,7 @@ class _Case:
         if now >= self._answers_due:
             self._batch += len(self._awaited)
             if self._awaited and not self._denials:
-                detector.on_deaf(self.suspect[ADDRESS])
+                detector.on_deaf([self.suspect[ADDRESS]])
             self._awaited.clear()
         if not self._conclude() and now >= self._answers_due:
             if not self._denials and not self._unasked:

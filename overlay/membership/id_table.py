@@ -37,6 +37,8 @@ class IdTable(Maintainer, Caller):
         """Gossip named close neighbours that we did not know."""
         self.on_sweep: Listeners[[]] = Listeners()
         """So many have died that the whole table is being checked."""
+        self.on_replaced: Listeners[[Contact]] = Listeners()
+        """A far contact was silent, and has been dropped without a verdict."""
         self._checking: set[Contact] = set()
         self._horizon: int | None = None
         self._deaths: deque[int] = deque(maxlen=SWEEP_DEATHS)
@@ -140,6 +142,7 @@ class IdTable(Maintainer, Caller):
         if self._is_far(silent) and any(each != silent and each in heard for each in fellows):
             heard.discard(silent)
             self.evict(silent)
+            self.on_replaced(silent)
             self.check_around(silent)
         else:
             self.endpoint.suspect(silent)

@@ -8,6 +8,7 @@ long partition.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from overlay.core import contact as contacts
 from overlay.core.backoff import Backoff
@@ -28,7 +29,10 @@ AWAIT_SEED_FOR = 300 * SECOND
 RECHECKS = 4
 """However large the fleet, about this many of its nodes ask a seed each time."""
 SEEDS_AT_ONCE = 3
+SEEDS_PER_SOURCE_MAX = 32
 SCOUT_WIDTH = 2
+GIVEN, REMEMBERED = "given", "remembered"
+"""Sources of seeds: those that a node starts with, and its peers before it restarted."""
 
 
 class SelfLookup(Lookup):
@@ -61,15 +65,15 @@ class Joining(Caller):
         on_announced: Callable[[], object],
     ) -> None:
         self.seeds = list(seeds)
-        """A host may replace these at any time, as names resolve."""
         self.expects_seeds = bool(seeds)
         self.name = Name(endpoint, self._on_name_settled)
-        self.on_unanswered: Listeners[[Address]] = Listeners()
-        """No seed has answered yet. Told of one of them."""
+        self.on_unanswered: Listeners[[list[Address]]] = Listeners()
+        """No seed has answered yet. Told of those that are being greeted."""
         self.on_strangers: Listeners[[list[Contact]]] = Listeners()
         """A repeated lookup found close neighbours that we did not know."""
         self._endpoint = endpoint
         self._table = table
+        self._by_source: dict[object, Sequence[Address]] = {GIVEN: seeds}
         self._on_announced = on_announced
         self._random = endpoint.runtime.stream("membership")
         self._retries = Backoff(
@@ -77,6 +81,7 @@ class Joining(Caller):
         )
         self._awaited: tuple[Address, int] | None = None
         """A seed that has gone, and until when it is called often."""
+        self._caller: Contact | None = None
         self._greetings = 0
         self._seed_answered = False
         self._is_seed = False
@@ -84,6 +89,7 @@ class Joining(Caller):
         self._lookup: Lookup | None = None
         self._guides: list[Contact] = []
         self._known_neighbours: list[Contact] = []
+        endpoint.on_misdirected = self._on_called
 
     def start(self) -> None:
         self._random.shuffle(self.seeds)
@@ -91,6 +97,20 @@ class Joining(Caller):
             self._call_seeds()
         else:
             self._found()
+
+    def offer(self, source: object, addresses: Sequence[Address]) -> list[Address]:
+        """Replace one source's seeds. A lone node greets the new ones, and returns them."""
+        known = set(self.seeds)
+        self._by_source[source] = addresses = addresses[:SEEDS_PER_SOURCE_MAX]
+        seeds = list(dict.fromkeys(chain.from_iterable(self._by_source.values())))
+        if set(seeds) != known:
+            self._random.shuffle(seeds)
+            self.seeds = seeds
+        is_looking = self.expects_seeds and not self._table
+        greeted = [each for each in addresses if is_looking and each not in known]
+        for address in greeted:
+            self._endpoint.hello(address, self, tries=1)
+        return greeted
 
     def found_if_alone(self) -> None:
         """Be the first of an overlay, unless the way into one has been found."""
@@ -135,6 +155,10 @@ class Joining(Caller):
     def _settled(self) -> bool:
         return self._seed_answered and bool(self._table) and not is_guest(self._endpoint.me)
 
+    def _on_called(self, caller: Contact) -> None:
+        """A node that looks for our former boot is a way in, even if every seed is gone."""
+        self._caller = caller
+
     def _call_seeds(self) -> None:
         if self._settled and self._awaited and self._endpoint.runtime.now < self._awaited[1]:
             if self._random.randrange(len(self._table)) < RECHECKS:
@@ -142,23 +166,27 @@ class Joining(Caller):
         elif self._settled:
             self._retries.pauses.upcoming = RECHECK_EVERY
             if self._random.randrange(self._table.estimate_size()) < RECHECKS:
-                self._greet_seed()
+                self._greet_seeds(1)
         elif not self._greetings:
-            self._greet_seed()
+            self._greet_seeds(1)
         else:
             all_greeted = self._greetings >= len(self.seeds)
             if self._is_seed and all_greeted and is_guest(self._endpoint.me):
                 self._found()  # one of the seeds has to be the first
-            for _ in range(min(len(self.seeds), SEEDS_AT_ONCE)):
-                self._greet_seed()
-            if self.seeds and not self._table:
-                self.on_unanswered(self._random.choice(self.seeds))
+            if (greeted := self._greet_seeds(SEEDS_AT_ONCE)) and not self._table:
+                self.on_unanswered(greeted)
+            if self._caller and is_guest(self._endpoint.me):
+                self._endpoint.greet(self._caller, tries=1)  # a guest follows any member's reply
         self._retries.wait()
 
-    def _greet_seed(self) -> None:
-        self._greetings += 1
-        if self.seeds:
-            self._endpoint.hello(self.seeds[self._greetings % len(self.seeds)], self, tries=1)
+    def _greet_seeds(self, count: int) -> list[Address]:
+        """Greet the next few in turn, and return them."""
+        seeds, first = self.seeds, self._greetings + 1
+        greeted = [seeds[(first + step) % len(seeds)] for step in range(min(count, len(seeds)))]
+        self._greetings += max(len(greeted), 1)
+        for seed in greeted:
+            self._endpoint.hello(seed, self, tries=1)
+        return greeted
 
     def _on_rechecked(self, nearest: list[Route]) -> None:
         if nearest and nearest[0] not in self._known_neighbours:

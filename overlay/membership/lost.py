@@ -54,7 +54,7 @@ class Lost:
             self._contacts[key] = contact = self._contacts.pop(key)
             endpoint.greet(contact, tries=1)
             if not detector.table:
-                detector.on_deaf(contact[ADDRESS])
+                detector.on_deaf([contact[ADDRESS]])
             elif endpoint.paths.relays() or not self._random.randrange(SEEK_ONE_IN):
                 detector.seek(contact)
 

@@ -74,8 +74,8 @@ class Reachability:
         if self.home and runtime.now - self._admitted_at >= KNOCK_EVERY:
             self._call_home()
 
-    def test(self, address: Address) -> None:
-        """Replies from this address do not arrive. Find out whether the cause is at our end."""
+    def test(self, addresses: list[Address]) -> None:
+        """Replies from these addresses do not arrive. Find out whether the cause is at our end."""
         self.check()
         now = self._endpoint.runtime.now
         if now - self._tested_at >= TEST_PAUSE:
@@ -83,7 +83,8 @@ class Reachability:
             if self.home:
                 self._call_home()
             if not self.home or self._home_is_silent:
-                self._knock(address, b"", dial=not self.home)
+                for address in addresses:
+                    self._knock(address, b"", dial=not self.home)
 
     def crossed_nat(self, frame: Frame[Any], source: Address) -> bool:
         """Whether a frame's last hop went into NAT or came out of it."""

@@ -87,6 +87,7 @@ class Membership:
         self._tick_due = 0
         self._latest_leaver = b""
         self.ids.on_evicted.append(self.on_removed)
+        self.ids.on_replaced.append(self.lost.add)
         self.detector.unsure = lambda: bool(self.health.ailment or self.reachability.home)
         if not confined:
             self.detector.on_deaf.append(self.reachability.test)

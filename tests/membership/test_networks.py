@@ -242,3 +242,25 @@ def test_a_witness_that_suspects_a_host_itself_denies_without_greeting_it():
     greetings = witness.sent_by_kind[Hello]
     fleet.run_for(0.09)
     assert (witness.sent_by_kind[Unreached], witness.sent_by_kind[Hello]) == (1, greetings)
+
+
+def test_a_wiped_host_whose_seeds_are_gone_joins_through_a_member_that_seeks_it():
+    fleet = fleet_of(7)
+    seed, wiped = fleet.live[0], fleet.live[4]
+    fleet.leave(seed)
+    fleet.kill(wiped)
+    fleet.run_for(15)
+    fleet.restart(wiped, wipe=True)
+    fleet.run_for(30)
+    assert counts_over(fleet, 2) == {6}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_host_behind_nat_joins_promptly_through_its_only_live_seed(seed):
+    fleet = Fleet(seed, seeds=3)
+    hosts = fleet.join(7, 1)
+    fleet.run_for(10)
+    fleet.kill(*hosts[:2])
+    (hidden,) = fleet.join(1, nat=Nat())
+    fleet.run_for(3)
+    assert hidden.node.membership.table

@@ -118,6 +118,7 @@ class Endpoint(Handlers):
         "on_failed",
         "on_heard",
         "on_lookup",
+        "on_misdirected",
         "on_other_version",
         "on_retried",
         "on_suspect",
@@ -155,6 +156,8 @@ class Endpoint(Handlers):
         self.heard_lately: set[Contact] = set()
         self.on_heard: Callable[[Contact], None] = lambda _: None
         """Told of a sender that is not in `heard_lately`, which the listener empties at times."""
+        self.on_misdirected: Callable[[Contact], None] = lambda _: None
+        """Told who was sent a `Welcome`. That datagram may be a replay, so it proves nothing."""
         self.on_suspect: Callable[[Contact], None] = self.declare_failed
         """The failure detector, which must see to it that the peer is acquitted or failed."""
         self.on_failed: Listeners[[Contact]] = Listeners()
@@ -270,6 +273,7 @@ class Endpoint(Handlers):
             answerable = exchange >= 0 and kind is not Welcome
             if not self.intercept(frame, datagram, source) and answerable:
                 self._transmit(sender, -exchange, frame.stamp, Welcome())
+                self.on_misdirected(sender)
             return
         self.clock.hear(frame.clock)
         if sender not in self.heard_lately and kind is not Hello:

@@ -22,7 +22,8 @@ from zeroconf import (
 from overlay.core.contact import ADDRESS, BOOT, Address, Contact, pack_address, unpack_address
 from overlay.core.errors import InputError
 from overlay.host.network.addresses import is_wildcard, literal_ip, parse_host_port
-from overlay.host.network.seeds import SEEDS_PER_SOURCE_MAX, Seeds
+from overlay.host.network.seeds import Seeds
+from overlay.membership.joining import SEEDS_PER_SOURCE_MAX
 
 SERVICE = "_overlay._udp.local."
 ANSWER_TIMEOUT_MS = 1000

@@ -14,10 +14,9 @@ from overlay.core.contact import BOOT, Address, Contact, format_address
 from overlay.core.endpoint import Caller
 from overlay.core.wire import Message
 from overlay.host.network.addresses import HostPort, resolve
-from overlay.membership.joining import FOUND_AFTER
+from overlay.membership.joining import FOUND_AFTER, REMEMBERED
 from overlay.node import Node
 
-SEEDS_PER_SOURCE_MAX = 32
 RESOLVE_ALONE_S = 2
 RESOLVE_JOINED_S = 60
 COMPLAIN_AFTER_S = 3
@@ -42,34 +41,25 @@ class Seeds(Caller):
         self._joining = node.membership.joining
         self._family = family
         self._join = join
-        self._by_source: dict[object, Sequence[Address]] = {}
         self._reaches_itself = False
 
     def start(self, remembered: Sequence[Address], listening: bool) -> None:
         """Start the node. `listening` means that seeds may yet be offered from elsewhere."""
         remembered = [address for address in remembered if address != self._address]
-        self._joining.expects_seeds = bool(self._join or remembered or listening)
+        confined = self._node.membership.confined
+        self._joining.expects_seeds = bool(self._join or remembered or listening) and not confined
         self._node.quorum.may_found = not self._join
         self._node.start()
-        if self._node.membership.confined:
+        if confined:
             return
-        self.offer("remembered", remembered)
+        self.offer(REMEMBERED, remembered)
         if not self._join:
             self._found_soon()
         self._node.endpoint.hello(self._address, self)
 
     def offer(self, source: object, addresses: Sequence[Address]) -> None:
-        """Replace one source's seeds. A node that is alone greets the new ones at once."""
-        known = set(self._joining.seeds)
-        self._by_source[source] = addresses = addresses[:SEEDS_PER_SOURCE_MAX]
-        seeds = (address for each in self._by_source.values() for address in each)
-        self._joining.seeds = list(dict.fromkeys(seeds))
-        self._node.runtime.random.shuffle(self._joining.seeds)
-        for address in addresses:
-            if address not in known and self._alone:
-                self._node.endpoint.hello(address, self._joining, tries=1)
-                if address == self._address:
-                    self._found_soon()
+        if self._address in self._joining.offer(source, addresses):
+            self._found_soon()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
