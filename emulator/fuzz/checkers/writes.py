@@ -67,8 +67,12 @@ class Writes(Checker):
         return not (has_state and _has_majority(view.voters, present))
 
     def _on_down(self, host: Host, up_since: int) -> None:
-        if host.machine.running:
-            self._left.add(host)
+        """Once a majority is lost, nobody can take over the vote of a host that leaves."""
+        if host.machine.running and (view := host.node.consensus.group.view):
+            within_reach = filter(partial(self.fleet.reaches, host), self.fleet.live)
+            present = {each.node.consensus.group.me for each in (host, *within_reach, *self._left)}
+            if _has_majority(view.voters, present):
+                self._left.add(host)
 
     def _on_view(self, host: Host, _replaced: object) -> None:
         if stamp := host.node.consensus.group.stamp:
