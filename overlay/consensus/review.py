@@ -53,12 +53,12 @@ class Reviews:
         quorum.on_attendance.append(self._on_attendance)
         group.on_view.append(self._on_view)
 
-    def hasten(self, gap: int = 0) -> None:
+    def hasten(self, gap: int = 0, turn: int = TURN) -> None:
         view, index = self._group.view, self._group.index
         if view and index is not None and self._group.membership.joined:
             self._gap = min(self._gap, max(gap, len(view.voters) * GAP_PER_VOTER))
             due = max(self._runtime.now, self._last_at + min(self._gap, UNHURRIED))
-            self._alarm.set_by(due + index * TURN)
+            self._alarm.set_by(due + index * turn)
 
     def put_off(self) -> None:
         """A review has just begun, here or on another voter."""

@@ -88,7 +88,7 @@ class Consensus:
             yield Sleep(runtime, CHECK_EVERY)
         self._reviews.irreplaceable = False
         while group.index is not None and not self._reviews.irreplaceable:
-            self._reviews.hasten()
+            self._reviews.hasten(turn=CHECK_EVERY)  # the others do not know that we are leaving
             yield Sleep(runtime, CHECK_EVERY)
         while (view := group.view) and group.me in view.retired:  # they may need our registers
             replies = yield from result_of(self._poll_in_sync(view))

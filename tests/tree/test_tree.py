@@ -125,8 +125,9 @@ def test_the_count_does_not_dip_when_every_high_leader_dies(seed):
     assert heal(fleet, 12) == len(fleet.live)
 
 
-def test_a_polite_departure_is_known_sooner_than_a_timeout():
-    fleet = settled(60)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_polite_departure_is_known_sooner_than_a_timeout(seed):
+    fleet = settled(60, seed)
     fleet.leave(root(fleet))
     assert heal(fleet, 2) == 59
 
