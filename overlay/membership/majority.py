@@ -5,6 +5,7 @@ only on evidence of a majority that is newer than this node's latest verdict.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from overlay.core.contact import Contact
@@ -40,12 +41,19 @@ class Majority:
         if self.quorum is None:
             return self._tell
         if self.cut_off():  # its answers do not wait for the voters, but they may be back in time
-            self.quorum.confirm()
-            return self._tell
+            return partial(self._ask_if_back, self.quorum.confirm())
         return self._ask_if_in_doubt
 
     def _tell(self, on_known: Callable[[bool], object], doubt: bool) -> None:
         on_known(not self.cut_off())
+
+    def _ask_if_back(
+        self, roll_call: Operation[None], on_known: Callable[[bool], object], doubt: bool
+    ) -> None:
+        if (roll_call.done and not roll_call.error) or not self.cut_off():
+            self._ask_if_in_doubt(on_known, doubt)
+        else:
+            on_known(False)
 
     def _ask_if_in_doubt(self, on_known: Callable[[bool], object], doubt: bool) -> None:
         quorum, failure_at = self.quorum, self._failure_at
