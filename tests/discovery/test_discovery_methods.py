@@ -22,6 +22,7 @@ from overlay.settings import Settings
 from overlay.tree.settings import TreeSettings
 from tests.support.discovery import QUERIES, SETTLING_S, Lab, expressions, mixed_host
 from tests.support.hosts import PATIENCE_S, open_fleet, until
+from tests.support.voters import voters
 
 PERIOD_S = 10
 STEADY_S = PERIOD_S + POSTING_TIME / SECOND + 1
@@ -92,7 +93,7 @@ def test_the_static_part_rules_out_no_match(text, number):
 def test_sword_lists_the_dead_until_their_records_lapse_and_admits_what_it_lost():
     lab = steady("sword", 30)
     text, everyone = "score >= 20", lab.matching("score >= 20")
-    lab.kill(*lab.live[::2])
+    lab.kill(*[host for host in lab.live if host not in voters(lab)[:7]][:15])
     names, complete = lab.find(text, origin=lab.live[1])
     assert not complete
     assert lab.matching(text) - names and names - lab.matching(text)

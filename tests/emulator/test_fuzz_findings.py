@@ -67,8 +67,8 @@ def test_a_neighbour_that_missed_a_goodbye_is_told():
     fleet = make_fleet(20)
     leaver, deaf = fleet.live[7], fleet.live[3]
     fleet.partition(deaf)
-    fleet.leave(leaver)
-    fleet.run_for(0.3)
+    fleet.wait(fleet.depart(leaver))
+    fleet.run_for(0.1)
     fleet.heal()
     assert knowing(fleet, leaver) == [deaf]
     fleet.run_for(9)

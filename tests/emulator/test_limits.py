@@ -85,9 +85,9 @@ def test_rates_are_read_as_users_write_them():
 
 def test_a_stars_root_saturates_where_zones_does_not(emulate):
     scenario = """
-        duration = 20
-        measure.from = 14
-        nodes = {{ count = 40, join_over = 6, processing.datagram = "15ms", queue = 30 }}
+        duration = 36
+        measure.from = 30  # joining overloads such slow hosts, whatever the tree
+        nodes = {{ count = 40, join_over = 12, processing.datagram = "15ms", queue = 30 }}
         overlay.tree = {{ shape = "{}", period = "400ms" }}
         overlay.roster = false
     """

@@ -138,7 +138,7 @@ def test_hosts_behind_nat_need_no_forwarded_port_even_towards_each_other(network
     assert hidden[0].ask("status")["reached"] == "through out"
     wait_for(lambda: hidden[0].ask("members").get("complete"))
     assert len(hidden[0].ask("members")["hosts"]) == 3
-    assert "peers cannot dial this node at 192.168.1.2:7400" in hidden[0].log.read_text()
+    wait_for(lambda: "peers cannot dial this node at 192.168.1.2:7400" in hidden[0].log.read_text())
 
 
 def test_a_broken_link_and_a_new_address_fail_nobody(network):

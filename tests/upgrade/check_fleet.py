@@ -104,6 +104,10 @@ def survey(host):
     return json.loads(host.python(SURVEY)) | {"token": (host.state_dir / "api-token").read_text()}
 
 
+def is_sure(host):
+    return host.run(sys.executable, "-c", SURVEY, check=False).returncode == 0
+
+
 def stop_as_the_changelog_says(hosts):
     *killed, terminated = (host.node for host in hosts)
     for node in killed:
@@ -134,6 +138,8 @@ def hosts(release, tmp_path_factory):
             host.source = CHECKOUT
         start(hosts)
         for host in hosts:
+            # Until the voters are founded, the answers say that they may be incomplete.
+            wait_for(lambda host=host: is_sure(host))
             host.after = survey(host)
         yield hosts
 
