@@ -82,7 +82,7 @@ class Exchange:
                 rival = slot.child
             slot.child = child
         repeated = report.serial <= slot.serial and slot.reporter == child
-        urgent = self.vertices.fill(vertex, slot, report, now)
+        urgent = self.vertices.fill(vertex, slot, report, now, self._is_contested(slot))
         if vertex.warming:
             self.shape.filled(vertex)
         elif urgent:
@@ -130,6 +130,13 @@ class Exchange:
                 news = slot.last and self.totals.news_for(slot.last.root, slot.last.totals_serial)
                 if news and slot.child != self.endpoint.me:
                     self.endpoint.send(slot.child, news)
+
+    def _is_contested(self, slot: Slot) -> bool:
+        """Whether the sum in the slot is from another node, which seems to be reporting still."""
+        if slot.reporter == slot.child or not slot.serial:
+            return False
+        is_fresh = self.endpoint.runtime.now - slot.filled_at < self.settings.period + GRACE
+        return is_fresh and not self.endpoint.has_failed(slot.reporter)
 
     def _on_opened(self, vertex: Vertex) -> None:
         self.reporters[vertex] = self.reporter_type(self, vertex)

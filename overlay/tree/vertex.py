@@ -21,6 +21,11 @@ from overlay.tree.messages import KEYS_MAX, Report
 NOBODY = b""
 
 
+def _covered(summaries: dict[int, Summary]) -> int:
+    count = summaries.get(COUNT.key)
+    return count.covered if count else 0
+
+
 class Slot:
     """The latest word from one child. A newer report replaces it, whoever sends it."""
 
@@ -106,8 +111,7 @@ class Vertex:
 
     def count_hosts(self) -> int:
         """How many hosts lie at or below it, by its children's latest reports."""
-        counts = (slot.summaries.get(COUNT.key) for slot in self.slots.values())
-        return self.sampled + sum(count.covered for count in counts if count)
+        return self.sampled + sum(_covered(slot.summaries) for slot in self.slots.values())
 
 
 class Vertices(dict[int, Vertex]):
@@ -187,8 +191,13 @@ class Vertices(dict[int, Vertex]):
         vertex.outdated = True
         self.on_urgent(vertex)
 
-    def fill(self, vertex: Vertex, slot: Slot, report: Report, now: int) -> bool:
-        """Put the report of `slot.child` in. True if it is urgent, or changes the count."""
+    def fill(
+        self, vertex: Vertex, slot: Slot, report: Report, now: int, contested: bool = False
+    ) -> bool:
+        """Put the report of `slot.child` in. True if it is urgent, or changes the count.
+
+        While another node still reports for the slot, the sum that covers more hosts stands.
+        """
         slot.last, slot.heard_at = report, now
         held = slot.serial if slot.child == slot.reporter else 0
         if report.serial <= held or report.base > held:
@@ -202,6 +211,8 @@ class Vertices(dict[int, Vertex]):
                     summaries[key] = wire.decode(encoded, aggregate.summary_type)
                 elif len(unread) < KEYS_MAX or key in unread:
                     unread[key] = encoded
+            if contested and _covered(summaries) < _covered(slot.summaries):
+                return False
             slot.unread = unread or None
             urgent = urgent or summaries.get(COUNT.key) != slot.summaries.get(COUNT.key)
             slot.summaries = summaries

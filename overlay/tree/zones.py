@@ -283,6 +283,8 @@ class Zones:
 
     def _on_added(self, contact: Contact) -> None:
         newcomer, me = id_of(contact), self._endpoint.me
+        if self._membership.lost and self._membership.majority.cut_off():  # a partition heals
+            self._warm_again()
         for vertex in list(self._vertices.values()):
             if vertex.closed or not contains(vertex.position, newcomer):
                 continue
@@ -301,6 +303,15 @@ class Zones:
         for vertex in list(self._vertices.values()):
             if not vertex.sampled and self._defers(vertex.position):
                 self._step_down(vertex, None)
+
+    def _warm_again(self) -> None:
+        """Have our zones account for every sub-zone anew, as those that were empty may not be."""
+        bits, now = self._digit_bits, self._endpoint.runtime.now
+        for vertex in self._vertices.values():
+            if not vertex.sampled:
+                for position in range(vertex.position << bits, (vertex.position + 1) << bits):
+                    if position not in vertex.slots:
+                        vertex.slots[position], vertex.warming = Slot(now), True
 
     def _on_removed(self, contact: Contact) -> None:
         if self._leaf and contains(self._leaf.position >> self._digit_bits or ROOT, id_of(contact)):

@@ -171,3 +171,16 @@ def test_a_ledger_brings_any_earlier_copy_up_to_date(history):
 def test_a_bad_aggregate_is_explained(text, hint):
     with pytest.raises(InputError, match=hint):
         parse_call(text)
+
+
+@pytest.mark.parametrize(("seed", "away"), [(1, 5), (4, 5), (8, 8), (14, 8)])
+def test_leaders_that_return_from_a_partition_do_not_lower_the_count(seed, away):
+    fleet = settled(40, seed)
+    returning = Random(seed).sample(fleet.live, away)
+    fleet.partition(*returning)
+    fleet.run_for(20)
+    fleet.heal()
+    stayed = [host.node.tree for host in fleet.live if host not in returning]
+    for _ in range(200):
+        fleet.run_for(0.05)
+        assert min(tree.fleet_size() for tree in stayed) >= len(stayed)
