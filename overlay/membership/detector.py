@@ -46,7 +46,7 @@ class FailureDetector:
         self.on_deaf: Listeners[[list[Address]]] = Listeners()
         """Neither the suspect at this address nor any witness has answered."""
         self.on_testing: Listeners[[Contact]] = Listeners()
-        """The direct way to this suspect is about to be tried again."""
+        """The direct way to this suspect, or lost contact, is about to be tried again."""
         self._cases: dict[bytes, _Case] = {}
         self._sought = b""
         endpoint.on_suspect = self._open_case

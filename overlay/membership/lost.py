@@ -52,6 +52,7 @@ class Lost:
         endpoint, detector = self._endpoint, self._detector
         for key in list(islice(self._contacts, count)):
             self._contacts[key] = contact = self._contacts.pop(key)
+            detector.on_testing(contact)
             endpoint.greet(contact, tries=1)
             if not detector.table:
                 detector.on_deaf([contact[ADDRESS]])

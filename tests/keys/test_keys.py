@@ -91,6 +91,17 @@ def test_a_host_behind_nat_that_missed_a_rotation_is_sent_the_key(kind):
     assert len(in_use(rings)) == 1 and is_whole(fleet)
 
 
+def test_two_sides_of_a_partition_that_both_rotate_end_on_one_key():
+    fleet, rings, hosts = keyed(6)
+    fleet.partition(*hosts[3:])
+    fleet.run_for(30)
+    for host in hosts[0], hosts[3]:
+        assert not fleet.wait(rings.rotate(host)).complete
+    fleet.heal()
+    fleet.run_for(30)
+    assert len(in_use(rings)) == 1 and is_whole(fleet)
+
+
 def test_a_host_that_is_away_when_its_key_is_retired_cannot_return():
     fleet, rings, hosts = keyed(4)
     fleet.kill(hosts[3])
