@@ -44,6 +44,8 @@ class History:
         self._open: defaultdict[Host, dict[int, Write]] = defaultdict(dict)
         self._down_at: dict[Host, int] = {}
         self._left: set[Host] = set()
+        """Those that left politely, unless they were the last of their fleet."""
+        self._joined: set[Host] = set()
         self._found: list[tuple[int, str, Violation]] = []
         channel = partial(fleet.channel, everywhere=False)
         self._note_read = channel(self._on_read)
@@ -51,6 +53,7 @@ class History:
         self._note_end = channel(self._on_end)
         self._note_copy = channel(self._on_copy)
         self._note_disk = channel(self._on_disk)
+        self._note_joined = channel(self._joined.add)
         fleet.on_boot.append(self._watch_soon)
         fleet.on_down.append(self._on_down)
         fleet.on_killed.append(self._on_killed)
@@ -86,7 +89,7 @@ class History:
 
     def close(self) -> None:
         for register in self._registers.values() if self._fleet.live else ():
-            register.close(self._left)
+            register.close(self._left, self._down_at)
         self._found = [found for found in self._found if found[0] < found[2].wronged.destroyed_at]
 
     def figures(self, event: str) -> dict[str, int]:
@@ -123,6 +126,9 @@ class History:
         slots = [held.slot for held in store if _is_judged(held.slot)]
         self._note_disk(host, {slot[2]: _mark(store, slot) for slot in slots})
         store.on_change.append(on_change)
+        if host.node.membership.joined:
+            self._note_joined(host)
+        host.node.membership.on_joined.append(partial(self._note_joined, host))
 
     # Where notes are read
 
@@ -165,15 +171,18 @@ class History:
 
     def _on_disk(self, host: Host, marks: dict[str, Mark | None]) -> None:
         self._left.discard(host)
+        self._joined.discard(host)
         for key, register in self._registers.items():
             register.reboot(host, marks.get(key), self._down_at.get(host, 0))
 
     def _on_down(self, host: Host, up_since: int) -> None:
         self._down_at[host] = self._engine.now
-        if host.machine.running and self._fleet.live:  # the last host may leave with its records
+        if host.machine.running:
             self._left.add(host)
 
     def _on_killed(self, host: Host) -> None:
+        if self._joined.isdisjoint(self._fleet.live):
+            self._left.discard(host)
         for write in self._open.pop(host, {}).values():
             write.end = self._engine.now
 
@@ -186,13 +195,18 @@ class History:
 
     def _is_due(self, reader: Host, key: str, start: int, write: Write) -> bool:
         """Whether a read that began then must show an acknowledged write."""
+        register, wanted = self._registers[key], self._fleet.settings.dht.replicas
         if write.complete:
-            return write.end < start
+            # No store survives the loss of all of a key's replicas.
+            keepers = set(register.keepers(write)) - self._left
+            is_gone = len(keepers) >= wanted and not any(
+                self._fleet.reaches(reader, host) for host in keepers
+            )
+            return write.end < start and not is_gone
         since, place = start - GRACE, make_slot("", key, "")[0]
         steady = partial(self._reachability.steady, reader, since=since)
-        if write.end > since or not any(map(steady, self._registers[key].holders(write))):
+        if write.end > since or not any(map(steady, register.holders(write))):
             return False
-        wanted = self._fleet.settings.dht.replicas
         replicas = nsmallest(wanted, self._fleet.live, key=lambda host: hash_id(host.name) ^ place)
         return 2 * sum(map(steady, replicas)) > len(replicas)
 

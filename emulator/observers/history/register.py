@@ -1,6 +1,6 @@
 """One key: its writes, the copies that hosts hold, and the rules that both must obey."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 from sys import maxsize
@@ -142,6 +142,10 @@ class Register:
     def holders(self, write: Write) -> list[Host]:
         return [host for host, mark in self.copies.items() if self._by_mark.get(mark) is write]
 
+    def keepers(self, write: Write) -> list[Host]:
+        """The hosts that hold the write, or what may be a later one."""
+        return [host for host in self.copies if self._is_held(write, [host])]
+
     def _sources(self, value: bytes | None) -> Iterator[Write]:
         """The writes that could explain a read, latest first."""
         if value is None:
@@ -175,14 +179,17 @@ class Register:
                 if write.start <= down_at and write not in surviving:
                     write.destroyed_at = min(write.destroyed_at, down_at)
 
-    def close(self, left: set[Host]) -> None:
-        """Hosts that left politely must have handed the newest write over."""
+    def close(self, left: set[Host], down_at: Mapping[Host, int]) -> None:
+        """Hosts that left politely must have handed the newest write to one that outlasted them."""
         newest = next(self._after(self._first), None)
-        running = (host for host in self.copies if host.machine.running or not host.dead)
-        if (
-            newest
-            and left.intersection(self.holders(newest))
-            and not self._is_held(newest, running)
+        if not newest or not (leavers := left.intersection(self.holders(newest))):
+            return
+        last_left_at = max(down_at[host] for host in leavers)
+        if not any(
+            host.machine.running
+            or not host.dead
+            or (host not in left and down_at[host] >= last_left_at)
+            for host in self.keepers(newest)
         ):
             self._lose(newest, "is on no running host, as those that left did not hand it over")
 
