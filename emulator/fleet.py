@@ -34,6 +34,7 @@ from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.discovery.settings import DiscoverySettings
 from overlay.loading.plugins import load_services
+from overlay.membership.reachability import ADDRESS_CHECK_EVERY
 from overlay.node import BareNode, Node
 from overlay.settings import Settings
 
@@ -287,9 +288,12 @@ class Fleet:
         self._rewired()
 
     def move(self, *hosts: Host) -> None:
-        """Give the hosts new addresses. Their nodes run on, and are not told."""
+        """Give the hosts new addresses. Each finds out as late as a real one can."""
         for host in hosts:
             host.machine.move()
+            if host.up and host.here and host.builtin:
+                check = host.node.membership.reachability.check
+                host.machine.call_at(host.machine.now + ADDRESS_CHECK_EVERY, check)
         self._rewired()
 
     def set_attributes(self, host: Host, changes: Mapping[str, Value | None]) -> None:

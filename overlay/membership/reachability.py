@@ -25,6 +25,8 @@ from overlay.membership.table import RoutingTable
 KNOCK_EVERY = 2 * SECOND
 """Short beside any router's memory, as it is also how a dead home is noticed."""
 DIAL_EVERY = 30 * SECOND
+ADDRESS_CHECK_EVERY = 500 * MILLISECOND
+"""How often a driver reads its host's address, so that peers hear of a move before they give up."""
 TEST_PAUSE = 500 * MILLISECOND
 CANDIDATES = 3
 

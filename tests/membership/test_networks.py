@@ -2,13 +2,14 @@
 
 from itertools import combinations, product
 from random import Random
+from unittest.mock import Mock
 
 import pytest
 
 from emulator.fleet import Fleet
 from emulator.network.nat import Nat
 from overlay.core.contact import ADDRESS, BOOT, is_dialable, make_contact
-from overlay.core.messages import Hello, Relay
+from overlay.core.messages import Hello, Relay, Welcome
 from overlay.core.runtime import SECOND
 from overlay.expr import parse
 from overlay.membership import relay
@@ -264,3 +265,13 @@ def test_a_host_behind_nat_joins_promptly_through_its_only_live_seed(seed):
     (hidden,) = fleet.join(1, nat=Nat())
     fleet.run_for(3)
     assert hidden.node.membership.table
+
+
+def test_an_unanswered_request_follows_a_peer_that_has_moved():
+    fleet = fleet_of(5)
+    asker, mover = fleet.live[1:3]
+    fleet.move(mover)
+    caller = Mock()
+    asker.node.endpoint.greet(mover.node.endpoint.me, caller, tries=1)
+    fleet.run_for(1)
+    caller.on_reply.assert_called_once_with(mover.node.endpoint.me, Welcome())

@@ -9,6 +9,7 @@ from typing import NoReturn
 import trio
 
 from overlay.core.contact import ADDRESS, Address, format_address, pack_address, unpack_address
+from overlay.core.runtime import SECOND
 from overlay.host.network.addresses import (
     choose_own_ip,
     is_wildcard,
@@ -17,10 +18,9 @@ from overlay.host.network.addresses import (
     reach_of,
     resolve,
 )
+from overlay.membership.reachability import ADDRESS_CHECK_EVERY
 from overlay.membership.service import Membership
 
-CHECK_EVERY_S = 0.5
-"""Short enough that peers hear of a move before they give this node up."""
 RESOLVE_EVERY_S = 30
 PEERS_CONSULTED = 8
 
@@ -49,7 +49,7 @@ class OwnAddress:
 
     async def _follow_routes(self) -> NoReturn:
         while True:
-            await trio.sleep(CHECK_EVERY_S)
+            await trio.sleep(ADDRESS_CHECK_EVERY / SECOND)
             present = literal_ip(unpack_address(self._membership.runtime.address)[0])
             ip = choose_own_ip(self._peers(), self._family, present)
             if ip and ip != present:
