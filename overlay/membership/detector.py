@@ -14,6 +14,7 @@ from overlay.core.contact import ADDRESS, BOOT, FLAGS, UNWELL, Address, Contact,
 from overlay.core.endpoint import STALL, Endpoint
 from overlay.core.listeners import Listeners
 from overlay.core.messages import Ping
+from overlay.core.round_trips import PATIENCE
 from overlay.core.runtime import MILLISECOND, SECOND, Alarm
 from overlay.membership.messages import Probe, Reached, Unreached
 from overlay.membership.table import RoutingTable
@@ -29,6 +30,9 @@ DEAF_PATIENCE = 5 * SECOND
 """How long a node that hears nobody at all waits for a witness."""
 HEARING_PATIENCE = 30 * SECOND
 """The same for one that hears some peers, and so is likelier to be sick than alone."""
+WITNESSES_ENOUGH = 3
+SILENCE_PER_WITNESS = 600 * MILLISECOND
+"""In a fleet with fewer witnesses, further direct tries stand in for each one that is lacking."""
 CONGESTED_FACTOR = 2
 REHOMING = 6 * SECOND
 """How long a host behind NAT may be out of reach when its home dies."""
@@ -120,17 +124,19 @@ class _Case:
         self._least_silence = endpoint.round_trips.patience
         self._alarm = Alarm(runtime, self.take_turn)
         self._turn_at = runtime.now
-        self._silent_since = runtime.now - 2 * endpoint.round_trips.timeout(suspect)
+        # The timeout may have grown since the two tries that led here.
+        self._silent_since = runtime.now - min(2 * endpoint.round_trips.timeout(suspect), PATIENCE)
         self._first_hearing = True
         self._replies_before = endpoint.replies
         self._begin_hearing()
+        self._least_silence += max(WITNESSES_ENOUGH - self._witnesses, 0) * SILENCE_PER_WITNESS
         endpoint.paths.drop_relay(suspect)
 
     def _begin_hearing(self, batch: int = FIRST_WITNESSES) -> None:
         paths = self._endpoint.paths
         relays, others = paths.relays(), self._detector.witnesses(self.suspect)
         self._unasked = [*filter(None, [paths.relay_of(self.suspect)]), *relays[:1], *others]
-        self._has_witnesses = bool(others)
+        self._witnesses = len(others)
         self._asked = {self.suspect[BOOT], self._endpoint.me[BOOT]}
         self._awaited: dict[bytes, Contact] = {}
         self._answers_due = self._runtime.now
@@ -211,7 +217,7 @@ class _Case:
 
     def _heard_enough(self) -> bool:
         if not self._denials:
-            return not self._has_witnesses
+            return not self._witnesses
         to_come = [each for each in self._unasked if each[BOOT] not in self._asked]
         to_come += self._awaited.values()
         if self._thorough or not to_come:
@@ -230,7 +236,7 @@ class _Case:
             if self._denials or silence < self._patience():
                 return False
         elif silence < self._least_silence and not self._confirmed:
-            return self._has_witnesses
+            return self._witnesses >= WITNESSES_ENOUGH
         elif not (is_dialable(self.suspect) or self._confirmed) and silence < REHOMING:
             self._begin_hearing()
             self._answers_due = min(now + REHOMING_PAUSE, self._silent_since + REHOMING)

@@ -275,3 +275,11 @@ def test_an_unanswered_request_follows_a_peer_that_has_moved():
     asker.node.endpoint.greet(mover.node.endpoint.me, caller, tries=1)
     fleet.run_for(1)
     caller.on_reply.assert_called_once_with(mover.node.endpoint.me, Welcome())
+
+
+def test_a_host_with_no_witness_does_not_blame_its_peer_for_a_sudden_delay():
+    fleet = fleet_of(2)
+    accused = watch_verdicts(fleet)
+    fleet.degrade(fleet.live[0], delay_s=1)
+    fleet.run_for(15)
+    assert not accused
