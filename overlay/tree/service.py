@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 STALE_PERIODS = 20
 """Where totals descend a level a period, older ones than this have lost their root."""
+MISSED_PERIODS = 6
+"""A host that has had no totals for so long may have been cut off, and not know it yet."""
 WATCH_PAUSE_MAX = 10 * SECOND
 JOIN_POLL = 100 * MILLISECOND
 
@@ -122,7 +124,9 @@ class Tree:
             return None
         age = self.totals.age
         rooted = self.settings.shape != "zones"  # of any depth, and drops the totals of a lost root
-        fresh = rooted or age < STALE_PERIODS * max(self.settings.period, SECOND)
+        period = max(self.settings.period, SECOND)
+        silence = self.membership.runtime.now - self.totals.received_at
+        fresh = rooted or (age < STALE_PERIODS * period and silence < MISSED_PERIODS * period)
         whole = self.totals.whole and summary.hosts == self.fleet_size()
         complete = fresh and whole and not self.membership.majority.cut_off()
         try:

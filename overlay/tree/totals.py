@@ -43,6 +43,7 @@ class HeldTotals:
         "_ledger",
         "_runtime",
         "on_newer",
+        "received_at",
         "root",
         "serial",
         "whole",
@@ -52,6 +53,7 @@ class HeldTotals:
         self.root = b""
         self.serial = 0
         self.whole = True
+        self.received_at = 0
         self.on_newer: Listeners[[bool]] = Listeners()
         """Told whether they are urgent."""
         self._runtime = runtime
@@ -87,7 +89,7 @@ class HeldTotals:
         else:
             self._ledger.reset(vertex.serial, vertex.ledger.summaries)
         self.root, self.serial, self.whole = boot, vertex.serial, vertex.whole
-        self._completed_at = self._runtime.now
+        self._completed_at = self.received_at = self._runtime.now
         self._lag = self._completed_at - vertex.sampled_at
         if urgent:
             self._epoch = vertex.serial
@@ -112,6 +114,7 @@ class HeldTotals:
         urgent = not same_root or totals.epoch != self._epoch
         self.root, self.serial, self._epoch = totals.root, totals.serial, totals.epoch
         self._completed_at, self._lag, self.whole = completed_at, totals.lag, totals.whole
+        self.received_at = self._runtime.now
         if self.on_newer:
             self.on_newer(urgent)
         return urgent

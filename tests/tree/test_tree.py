@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from emulator.fleet import Fleet
 from emulator.network import Network
 from overlay.core.errors import InputError
-from overlay.tree.functions.base import Aggregate, Summary
+from overlay.tree.functions.base import COUNT, Aggregate, Summary
 from overlay.tree.functions.calls import parse_call
 from overlay.tree.ledger import Ledger
 from tests.support.fleets import settled
@@ -184,3 +184,11 @@ def test_leaders_that_return_from_a_partition_do_not_lower_the_count(seed, away)
     for _ in range(200):
         fleet.run_for(0.05)
         assert min(tree.fleet_size() for tree in stayed) >= len(stayed)
+
+
+def test_a_host_that_nobody_hears_soon_stops_calling_its_totals_complete():
+    fleet = settled(20)
+    unheard = next(host for host in fleet.live if host.node.tree.role == "leaf")
+    fleet.partition(unheard, one_way=True)
+    fleet.run_for(7)
+    assert not unheard.node.tree.answer(COUNT).complete
