@@ -76,7 +76,7 @@ class Store:
         """How many writes have lost here to one whose writer had not seen them."""
         self.on_overridden: Listeners[[Entry]] = Listeners()
         self.on_evicted: Listeners[[int, int]] = Listeners()
-        """Told how many tombstones a full store dropped, and the age of the youngest."""
+        """Told how many tombstones a full store is dropping, and the age of the youngest."""
         self._runtime = runtime
         self._tombstone_bytes = 0
         self._held: dict[Slot, Held] = {}
@@ -215,8 +215,8 @@ class Store:
             freed_bytes += _cost(evicted[-1])
         if freed_bytes < needed_bytes:
             raise StoreFull("its store is full; delete keys or raise dht.store_mib")
-        self.drop(evicted)
         self.on_evicted(len(evicted), max(TOMBSTONE_LIFETIME - (ends - self._runtime.now), 0))
+        self.drop(evicted)
 
     def _judge(self, winner: Entry, loser: Entry, loser_was_blind: bool = False) -> None:
         """Count the loser if it seems that the winner's writer had not seen it."""

@@ -28,7 +28,9 @@ class Departures(Checker):
         _, namespace, name, _ = slot
         if namespace == HOSTS.name and name in self._witnesses:
             entry = node.dht.store.get(slot)
-            if entry and entry.value == LEFT:
+            if entry is None:  # it is no replica any more, and has handed the record off
+                self._witnesses[name].discard(node)
+            elif entry.value == LEFT:
                 self._witnesses[name].add(node)
-            elif entry and entry.value in (FAILED, UNSEEN) and node in self._witnesses[name]:
+            elif entry.value in (FAILED, UNSEEN) and node in self._witnesses[name]:
                 self.fail("left-stays-left", f"{node.name} had {name} as left, and now as failed")

@@ -14,13 +14,17 @@ _OF_VIOLATION: dict[str, Invariant] = {
     "false_absence": "no-false-absence",
     "stale_read": "no-stale-read",
 }
-_OF_VOTERS = ("double_winner", "false_conflict")
+_OF_ONE_FLEET = ("double_winner", "false_conflict", "false_absence")
 
 
 def failures_in(result: Result, stage: Stage, founded_anew_s: float) -> Iterator[Failure]:
     """Those that the result only counts are dated at the run's end."""
-    for violation in result["violations"]:
-        if violation["kind"] in _OF_VOTERS and violation["at_s"] >= founded_anew_s:
+    violations = result["violations"]
+    # A fleet that was founded anew knows neither the old voters nor the old records.
+    anew = [each for each in violations if each["at_s"] >= founded_anew_s]
+    excused = {(each["key"], each["at_s"]) for each in anew if each["kind"] in _OF_ONE_FLEET}
+    for violation in violations:
+        if (violation["key"], violation["at_s"]) in excused:
             continue
         detail = f"{violation['key']}: {violation['detail']}"
         yield Failure(_OF_VIOLATION[violation["kind"]], violation["at_s"], detail)

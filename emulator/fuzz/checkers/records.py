@@ -47,11 +47,14 @@ class Records(Checker):
         self._replicas = self.fleet.settings.dht.replicas
         self._histories: defaultdict[Slot, _History] = defaultdict(_History)
         self._running: dict[str, Node] = {}
+        self._full: set[Node] = set()
+        """Those that have had to drop tombstones for room, as they may."""
         self.fleet.on_killed.append(self._on_killed)
 
     def watch(self, host: Host) -> None:
         self._running[host.name] = node = host.node
         node.dht.store.on_change.append(partial(self._on_stored, node))
+        node.dht.store.on_evicted.append(lambda *_: self._full.add(node))
         for held in node.dht.store:  # from its disk
             self._on_stored(node, held.slot)
         spy(node.dht, "put", self._on_put)
@@ -131,7 +134,8 @@ class Records(Checker):
                 )
             holders.sort(key=partial(_distance, slot))
             for node in holders[: min(self._replicas, SUCCESSORS)]:
-                if self._running.get(node.name) is node:
+                made_room = version in history.deletions and node in self._full
+                if self._running.get(node.name) is node and not made_room:
                     what = f"version {version.counter} of {slot[2]!r}"
                     self.fail(
                         "no-lost-record", f"{what} is gone, though {node.name} had it and lives"

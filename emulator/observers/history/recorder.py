@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from emulator.fleet import Fleet, Host
 from emulator.observers.history.eras import Eras
-from emulator.observers.history.register import Kind, Mark, Register, Violation, Write
+from emulator.observers.history.register import NEVER, Kind, Mark, Register, Violation, Write
 from emulator.observers.reachability import Reachability
 from emulator.playback.timeline import Timeline
 from overlay.core.contact import hash_id
@@ -46,6 +46,8 @@ class History:
         self._left: set[Host] = set()
         """Those that left politely, unless they were the last of their fleet."""
         self._joined: set[Host] = set()
+        self._evicted_at = NEVER
+        """When a full store first dropped tombstones. From then on, a delete may be forgotten."""
         self._found: list[tuple[int, str, Violation]] = []
         channel = partial(fleet.channel, everywhere=False)
         self._note_read = channel(self._on_read)
@@ -53,6 +55,7 @@ class History:
         self._note_end = channel(self._on_end)
         self._note_copy = channel(self._on_copy)
         self._note_disk = channel(self._on_disk)
+        self._note_eviction = channel(self._on_eviction)
         self._note_joined = channel(self._joined.add)
         fleet.on_boot.append(self._watch_soon)
         fleet.on_down.append(self._on_down)
@@ -90,7 +93,7 @@ class History:
     def close(self) -> None:
         for register in self._registers.values() if self._fleet.live else ():
             register.close(self._left, self._down_at)
-        self._found = [found for found in self._found if found[0] < found[2].wronged.destroyed_at]
+        self._found = [found for found in self._found if found[0] < self._gone_at(found[2].wronged)]
 
     def figures(self, event: str) -> dict[str, int]:
         counts = Counter(each.kind for _, _, each in self._found if each.event == event)
@@ -126,6 +129,7 @@ class History:
         slots = [held.slot for held in store if _is_judged(held.slot)]
         self._note_disk(host, {slot[2]: _mark(store, slot) for slot in slots})
         store.on_change.append(on_change)
+        store.on_evicted.append(lambda *_: self._note_eviction(host))
         if host.node.membership.joined:
             self._note_joined(host)
         host.node.membership.on_joined.append(partial(self._note_joined, host))
@@ -168,6 +172,12 @@ class History:
 
     def _on_copy(self, host: Host, key: str, mark: Mark | None) -> None:
         self._register(key).store(host, mark)
+
+    def _on_eviction(self, _: Host) -> None:
+        self._evicted_at = min(self._evicted_at, self._engine.now)
+
+    def _gone_at(self, write: Write) -> int:
+        return min(write.destroyed_at, self._evicted_at if write.value is None else NEVER)
 
     def _on_disk(self, host: Host, marks: dict[str, Mark | None]) -> None:
         self._left.discard(host)
