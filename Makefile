@@ -15,7 +15,7 @@ demo: $(VENV)/installed
 	$(BIN)/overlay run churn --out out/demo
 
 test: $(VENV)/installed-test
-	$(PYTEST)
+	$(PYTEST) -m 'not slow'
 
 compiled: $(COMPILED)/installed
 

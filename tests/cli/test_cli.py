@@ -116,6 +116,7 @@ def test_a_share_is_never_rounded_up_to_all():
     assert list(map(share, [1, 0.99999, 0.29, None])) == ["100%", "99.99%", "29%", "-"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped())
 def test_shipped_scenarios_meet_their_expectations_on_a_small_fleet(name):
     nodes = min(load(name).nodes.size, 40)

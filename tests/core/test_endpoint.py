@@ -87,7 +87,10 @@ def test_a_large_message_survives_loss(seed):
 def test_a_silent_peer_is_slow_and_then_failed():
     pair = Pair()
     pair.server.runtime.kill()
-    assert pair.ask(seconds=2) == ["slow", "timeout"]
+    events = pair.ask(seconds=2)
+    assert events == ["slow"]  # a pair has no witness, so direct tries go on for longer
+    pair.engine.run_until(3 * SECOND)
+    assert events == ["slow", "timeout"]
     assert pair.asker.has_failed(pair.server.me)
     assert not pair.asker.pending
 

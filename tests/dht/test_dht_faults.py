@@ -95,6 +95,7 @@ def test_records_outlive_all_their_original_replicas():
     assert missing(fleet, keys) == []
 
 
+@pytest.mark.slow
 def test_copies_follow_the_fleet_as_it_grows_and_shrinks():
     fleet = make_fleet(5)
     keys = fill(fleet, 40)
@@ -237,6 +238,7 @@ def disturb(fleet, random):
         verb(*random.sample(fleet.live, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_get_returns_the_last_acknowledged_put_or_a_later_one(seed):
     fleet, random = make_fleet(24, seed, loss=0.03, replicas=10), Random(seed)

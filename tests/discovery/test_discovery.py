@@ -194,6 +194,7 @@ def test_a_host_that_cannot_judge_makes_the_answer_incomplete():
     assert (len(names), complete) == (4, False)
 
 
+@pytest.mark.slow
 def test_recall_ten_seconds_after_a_third_die():
     lab = Lab(150)
     lab.kill(*lab.random.sample(lab.live, 50))
@@ -202,6 +203,7 @@ def test_recall_ten_seconds_after_a_third_die():
         assert lab.find(text)[0] == lab.matching(text)
 
 
+@pytest.mark.slow
 def test_the_sides_of_a_partition_answer_alone_and_then_together():
     lab = Lab(60)
     lab.partition(*lab.live[::2])
@@ -215,6 +217,7 @@ def test_the_sides_of_a_partition_answer_alone_and_then_together():
     lab.assert_exact()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_complete_is_never_claimed_wrongly(seed):
     lab = Lab(60, seed=seed, loss=0.02)

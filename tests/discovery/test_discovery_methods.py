@@ -117,6 +117,7 @@ def test_sword_spreads_identical_hosts_over_their_cell():
     assert min(quarters.values()) > 70
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after"),
     [

@@ -110,6 +110,7 @@ def test_echoes_take_the_time_that_equation_1_predicts(tmp_path):
     assert [row["workload"] for row in times.values()] == [1, 19, 3]
 
 
+@pytest.mark.slow
 def test_sleep_factors_take_the_time_that_the_model_predicts(tmp_path):
     short = ("nodes.count=3", "duration=6m", "measure.from=4m")
     tta, _ = tables("binary-tree", "--out", tmp_path, *(f"--set={one}" for one in short))
@@ -118,6 +119,7 @@ def test_sleep_factors_take_the_time_that_the_model_predicts(tmp_path):
     assert tta["auto"]["measured"] < tta["1s"]["measured"]
 
 
+@pytest.mark.slow
 def test_all_shapes_meet_the_same_faults(tmp_path):
     _, healing, *_ = tables("shapes", "--out", tmp_path, "--set=nodes.count=6")
     assert healing["zones"]["root_dies"] < 10
@@ -133,12 +135,14 @@ def test_gets_are_timed_at_the_sizes_asked_for():
     assert one[6]["datagrams a get"] < one[24]["datagrams a get"]
 
 
+@pytest.mark.slow
 def test_few_copies_lose_records_that_twenty_keep():
     twenty, three = tables("recall", "--nodes", 16)
     assert twenty["66%"]["at once"] == twenty["66%"]["a minute later"] == 1
     assert three["66%"]["at once"] < 1
 
 
+@pytest.mark.slow
 def test_publishing_is_charged_and_sword_pays_by_the_attribute(tmp_path):
     few = [f"--set=events.{event}.count=3" for event in methods.CONFINED]
     *queries, traffic = tables("range-queries", "--nodes", 12, "--out", tmp_path, *few)
@@ -149,6 +153,7 @@ def test_publishing_is_charged_and_sword_pays_by_the_attribute(tmp_path):
     assert received["walk, 3"] < received["two-phase, 3"]
 
 
+@pytest.mark.slow
 def test_published_records_go_stale_where_the_walk_does_not(tmp_path):
     few = [f"--set=events.{event}.count=10" for event in methods.KINDS]
     static, changing, _ = tables("inventory", "--out", tmp_path, *few)

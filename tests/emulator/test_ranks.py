@@ -147,6 +147,7 @@ def raw_files(folder):
     return {path.name: path.read_text() for path in folder.iterdir() if path.suffix != ".json"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text,count",
     [

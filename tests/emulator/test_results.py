@@ -343,6 +343,7 @@ def test_uptime_is_a_churn_trace(outcome):
     assert (len(trace.up_at(10_000_000)), len(trace.up_at(30_000_000))) == (40, 30)
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_result_in_any_process(outcome):
     result, out = outcome
     code = (

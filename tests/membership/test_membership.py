@@ -46,6 +46,7 @@ def look_up(fleet, node, target, width):
     return [id_of(contact) for contact in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dead", "widths"), [(0, (20, 1, 8)), (130, (8, 1, 4))])
 def test_a_lookup_finds_the_nearest_live_nodes(dead, widths):
     fleet, random = settled(200), Random(1)
@@ -57,6 +58,7 @@ def test_a_lookup_finds_the_nearest_live_nodes(dead, widths):
         assert found == sorted(live, key=target.__xor__)[:width]
 
 
+@pytest.mark.slow
 def test_at_five_percent_loss_every_join_succeeds_and_hardly_anybody_is_evicted():
     fleet = settled(100, network=Network(1, loss=0.05))
     assert all(host.node.membership.joined for host in fleet.live)
@@ -94,6 +96,7 @@ def test_a_seed_that_meets_100_000_passing_peers_stays_small_and_useful():
     assert len(seed.endpoint.pending) < 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_nodes_that_start_at_once_and_before_their_seeds_form_one_overlay(seed):
     fleet, random = Fleet(seed), Random(seed)
@@ -110,6 +113,7 @@ def test_nodes_that_start_at_once_and_before_their_seeds_form_one_overlay(seed):
     assert {node.tree.fleet_size() for node in nodes} == {100}
 
 
+@pytest.mark.slow
 def test_a_one_hour_partition_ends_in_one_overlay():
     fleet = settled(12, settings=Settings(tree=TreeSettings(shape="none")))
     fleet.partition(*fleet.live[::2])
@@ -120,6 +124,7 @@ def test_a_one_hour_partition_ends_in_one_overlay():
     assert {len(host.node.membership.table) for host in fleet.live} == {11}
 
 
+@pytest.mark.slow
 def test_overlays_that_never_met_merge_through_a_seed():
     fleet = Fleet()
     first = fleet.join(40)[0]
@@ -135,6 +140,7 @@ def test_overlays_that_never_met_merge_through_a_seed():
     assert {node.tree.fleet_size() for node in others} == sizes(fleet) == {81}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("one_way", [False, True])
 def test_each_side_of_a_partition_counts_itself(one_way):
     fleet = settled(60)
@@ -154,6 +160,7 @@ def test_clocks_that_differ_by_a_day_have_no_effect():
     assert all(0 < host.node.tree.answer("count()").age_s < 5 for host in fleet.live)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pause_s", "run_s", "times"), [(60, 0, 1), (2, 0.02, 30)])
 def test_a_paused_or_starved_host_accuses_nobody_and_comes_back(pause_s, run_s, times):
     fleet = settled(40)

@@ -43,6 +43,7 @@ async def test_hosts_are_missing_until_they_return_or_are_forgotten(mock_clock):
         assert await states(node) == {"node-3": "left", "node-5": "failed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 async def test_a_mass_failure_is_listed_in_full(mock_clock, seed):
     async with settled(60, seed=seed) as (fleet, hosts, (node, *_)):

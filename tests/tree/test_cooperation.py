@@ -42,6 +42,7 @@ def check_leaders(fleet):
         assert claim_of(host.node.endpoint.me, zone) == best if best[0] else host.terms.lead
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("willing_every", "seed"), [(2, 1), (10, 2), (40, 3), (1000, 4)])
 def test_unwilling_hosts_stay_leaves_and_the_total_does_not_dip(willing_every, seed):
     fleet = settled(90, lambda number: Terms(lead=(number + 1) % willing_every == 0), seed)

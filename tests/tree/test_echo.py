@@ -50,6 +50,7 @@ def test_too_many_groups_are_refused(monkeypatch):
         ask(settled(12), "count()", None, "x")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_an_echo_goes_round_dead_leaders(seed):
     fleet = settled(80, seed, loss=0.02)

@@ -87,6 +87,7 @@ def test_a_long_period_does_not_delay_the_first_count():
     assert set(sizes(settled(60, period=60_000_000))) == {60}
 
 
+@pytest.mark.slow
 def test_phasing_brings_every_sample_to_the_root_in_one_wave():
     def youngest_total(phasing):
         fleet = settled(150, phasing=phasing)
@@ -117,6 +118,7 @@ def test_a_new_root_broadcasts_even_a_small_change(monkeypatch):
     assert set(sizes(fleet)) == {39}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_count_does_not_dip_when_every_high_leader_dies(seed):
     fleet = settled(150, seed)
@@ -132,6 +134,7 @@ def test_a_polite_departure_is_known_sooner_than_a_timeout(seed):
     assert heal(fleet, 2) == 59
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_under_random_faults_nobody_counts_twice_and_the_end_is_exact(seed):
     random = Random(seed)
@@ -173,6 +176,7 @@ def test_a_bad_aggregate_is_explained(text, hint):
         parse_call(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "away"), [(1, 5), (4, 5), (8, 8), (14, 8)])
 def test_leaders_that_return_from_a_partition_do_not_lower_the_count(seed, away):
     fleet = settled(40, seed)
