@@ -6,8 +6,8 @@ from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import Distribution
 from emulator.observers.size import UPTIME_MIN
 from overlay.core.runtime import SECOND
+from overlay.tree.answer import Answer
 from overlay.tree.standing.register import StandingQuery
-from overlay.tree.totals import Answer
 
 LASTING_PERIODS = 3
 """A crossing this long must be caught. An alert this long after the last crossing is false."""

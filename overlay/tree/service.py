@@ -11,6 +11,7 @@ from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.membership.service import Membership
 from overlay.replication.anti_entropy import AntiEntropy, Editing
+from overlay.tree.answer import Answer
 from overlay.tree.deadlines import echo_timeout
 from overlay.tree.echo import Echoes, Visit
 from overlay.tree.exchange import Exchange
@@ -24,7 +25,7 @@ from overlay.tree.shape import Shape
 from overlay.tree.standing.filters import Filters
 from overlay.tree.standing.goals import Bounded, Filtered
 from overlay.tree.standing.register import Holding, Offer, QueryEntry, Register, StandingQuery
-from overlay.tree.totals import Answer, HeldTotals
+from overlay.tree.totals import HeldTotals
 from overlay.tree.vertex import Vertices
 from overlay.tree.zones import Zones
 

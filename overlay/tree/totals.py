@@ -4,8 +4,7 @@ Totals from one root are ordered by its serial. Between two roots, those complet
 win, judged by ages that each host measures on its own clock.
 """
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from overlay.core import wire
 from overlay.core.listeners import Listeners
@@ -14,25 +13,6 @@ from overlay.tree.functions.base import Aggregate, Summary
 from overlay.tree.ledger import Ledger
 from overlay.tree.messages import KEYS_MAX, Totals
 from overlay.tree.vertex import Vertex
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    value: Any
-    """None if no host has the attribute."""
-    nodes: int
-    """Hosts whose values are in it."""
-    excluded: int
-    age_s: float
-    """The age of its oldest sample."""
-    complete: bool
-    standing: bool = False
-    """Whether the node held it already, and so asked nobody."""
-    note: str | None = None
-    """Why there is no value."""
-    error_max: float | None = None
-    """With a tolerance or an alert, the most that filters can be hiding, whatever the data."""
-    alert: Literal["raised", "clear"] | None = None
 
 
 class HeldTotals:

@@ -39,7 +39,7 @@ def test_stores_agree_whatever_the_order_of_writes(entries, random):
     for each in random.sample(entries, len(entries)):
         other.merge([each])
     assert [held.entry for held in one.after(None)] == [held.entry for held in other.after(None)]
-    assert (digest(one), one.used_bytes) == (digest(other), other.used_bytes)
+    assert (digest([*one]), one.used_bytes) == (digest([*other]), other.used_bytes)
 
 
 def test_a_value_expires_into_a_tombstone_that_lasts_a_day():
@@ -64,6 +64,7 @@ def test_a_renewed_value_outlives_its_earlier_lifetimes():
         assert store.get(entry().slot).value == b"v"
 
 
+@pytest.mark.uncompiled
 def test_no_timer_keeps_the_store_of_a_dead_node_in_memory():
     engine = Engine(1)
     store = make_store(engine)

@@ -143,6 +143,7 @@ def distances(links, live):
     return found
 
 
+@pytest.mark.uncompiled
 @pytest.mark.parametrize("policy", ["conservative", "cache"])
 @pytest.mark.parametrize("topology", [lambda: grid(6), lambda: random_links(1, 2)])
 def test_gap_keeps_a_breadth_first_tree_between_listed_neighbours(topology, policy):

@@ -2,12 +2,12 @@
 
 from functools import partial
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from emulator.engine.events import Engine
 from emulator.fleet import Fleet
 from emulator.network import Network, grid
 from overlay.core import wire
@@ -28,7 +28,7 @@ settled = partial(fleets.settled, attributes=fleets.in_racks, over_s=2)
 
 
 def still_clock():
-    return Clock(SimpleNamespace(now=0))
+    return Clock(Engine(1).add_machine())
 
 
 def register(fleet, host, query):

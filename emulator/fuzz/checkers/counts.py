@@ -11,8 +11,8 @@ from emulator.fuzz.checkers import Checker, Group, Stage, differences, spy
 from overlay.core.errors import OverlayError
 from overlay.core.operation import Operation
 from overlay.settings import Settings
+from overlay.tree.answer import Answer
 from overlay.tree.functions.selection import Question, compile_question
-from overlay.tree.totals import Answer
 
 ROLL_CALL = Question("count()", by="name")
 

@@ -23,8 +23,8 @@ from overlay.policy.fleet.settings import PolicySettings
 from overlay.policy.fleet.site import Site
 from overlay.policy.fleet.status import Census, Compliance, FleetStatus, Standing, fleet_status
 from overlay.replication.anti_entropy import EDIT_TIMEOUT, AntiEntropy, Editing, SpotChecks
+from overlay.tree.answer import Answer
 from overlay.tree.service import Tree
-from overlay.tree.totals import Answer
 
 if TYPE_CHECKING:
     from overlay.policy.fleet.enforcer import Enforcer

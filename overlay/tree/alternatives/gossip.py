@@ -14,9 +14,9 @@ from overlay.core.listeners import Listeners
 from overlay.core.runtime import SECOND
 from overlay.membership.service import Membership
 from overlay.tree.alternatives.pushsum import PushSum, Vector
+from overlay.tree.answer import Answer
 from overlay.tree.functions.base import COUNT, Aggregate, plain
 from overlay.tree.standing.goals import Filtered
-from overlay.tree.totals import Answer
 
 SETTLED_TURNS = 4
 """An estimate is called complete once its count of hosts has been the same this many times."""
