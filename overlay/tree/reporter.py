@@ -186,8 +186,10 @@ class Reporter(Caller, ABC):
         exchange.vertices.sum(vertex)
         if not vertex.is_root:
             self._urgent |= vertex.urgent
-        elif exchange.totals.publish(exchange.endpoint.me[BOOT], vertex):
-            exchange.spread_totals()
+        else:
+            boot = exchange.endpoint.me[BOOT]
+            if exchange.totals.publish(boot, vertex, exchange.vertices.last_report_at(boot)):
+                exchange.spread_totals()
         vertex.urgent = False
 
     def report(self, hold: int = 0) -> None:

@@ -51,7 +51,7 @@ class Tree:
     ) -> None:
         self.settings = settings
         self.membership = membership
-        self.vertices = Vertices(membership.runtime, attributes)
+        self.vertices = Vertices(membership.runtime, attributes, membership.majority)
         membership.partners.append(self.vertices.relatives)
         membership.on_moved.append(self.vertices.follow)
         self.on_summary = self.vertices.on_summary

@@ -61,15 +61,15 @@ class HeldTotals:
         self.root, self.serial = b"", 0
         self._ledger.reset(0, {})
 
-    def publish(self, boot: bytes, vertex: Vertex) -> bool:
-        """Take the sum of our own root vertex. True if it is urgent."""
+    def publish(self, boot: bytes, vertex: Vertex, received_at: int) -> bool:
+        """Take the sum of our own root vertex, which last had news then. True if it is urgent."""
         urgent = vertex.urgent or boot != self.root
         if boot == self.root:
             self._ledger.record(vertex.serial, vertex.ledger.summaries)
         else:
             self._ledger.reset(vertex.serial, vertex.ledger.summaries)
         self.root, self.serial, self.whole = boot, vertex.serial, vertex.whole
-        self._completed_at = self.received_at = self._runtime.now
+        self._completed_at, self.received_at = self._runtime.now, received_at
         self._lag = self._completed_at - vertex.sampled_at
         if urgent:
             self._epoch = vertex.serial

@@ -13,6 +13,7 @@ from overlay.core.attributes import Attributes
 from overlay.core.contact import BOOT, Contact
 from overlay.core.listeners import Listeners
 from overlay.core.runtime import Runtime
+from overlay.membership.majority import Majority
 from overlay.tree.functions.base import COUNT, Aggregate, Summary
 from overlay.tree.functions.room import make_room
 from overlay.tree.ledger import Ledger
@@ -119,6 +120,7 @@ class Vertices(dict[int, Vertex]):
 
     __slots__ = (
         "_attributes",
+        "_majority",
         "_runtime",
         "_serial",
         "aggregates",
@@ -129,7 +131,7 @@ class Vertices(dict[int, Vertex]):
         "on_urgent",
     )
 
-    def __init__(self, runtime: Runtime, attributes: Attributes) -> None:
+    def __init__(self, runtime: Runtime, attributes: Attributes, majority: Majority) -> None:
         self.aggregates: dict[int, Aggregate[Any]] = {COUNT.key: COUNT}
         self.filters: dict[int, Callable[[Vertex, list[Summary]], Summary]] = {}
         """By key, what takes over sampling and merging for an aggregate that has a goal."""
@@ -139,6 +141,7 @@ class Vertices(dict[int, Vertex]):
         self.on_summary: Listeners[[Vertex]] = Listeners()
         self._runtime = runtime
         self._attributes = attributes
+        self._majority = majority
         self._serial = 0
         attributes.on_change.append(self.resample)
 
@@ -169,6 +172,16 @@ class Vertices(dict[int, Vertex]):
         parents = (vertex.parent for vertex in self.values())
         children = (slot.child for vertex in self.values() for slot in vertex.slots.values())
         return [contact for contact in (*parents, *children) if contact]
+
+    def last_report_at(self, own_boot: bytes) -> int:
+        """When another host last sent us a new sum; now, if we hold none from any."""
+        times = [
+            slot.filled_at
+            for vertex in self.values()
+            for slot in vertex.slots.values()
+            if slot.serial and slot.reporter[BOOT] != own_boot
+        ]
+        return max(times, default=self._runtime.now)
 
     def follow(self, contact: Contact) -> None:
         """A boot has a later contact."""
@@ -224,7 +237,8 @@ class Vertices(dict[int, Vertex]):
     def sum(self, vertex: Vertex) -> None:
         """Bring the vertex's ledger up to date, under a new serial."""
         self._serial = vertex.serial = self._serial + 1
-        oldest, whole = self._runtime.now, True
+        # A leader that is cut off has dropped live hosts, and its sum may outlast the partition.
+        oldest, whole = self._runtime.now, vertex.sampled or not self._majority.cut_off()
         for slot in vertex.slots.values():
             if slot.sampled_at < oldest and slot.serial:
                 oldest = slot.sampled_at

@@ -190,9 +190,10 @@ def test_leaders_that_return_from_a_partition_do_not_lower_the_count(seed, away)
         assert min(tree.fleet_size() for tree in stayed) >= len(stayed)
 
 
-def test_a_host_that_nobody_hears_soon_stops_calling_its_totals_complete():
+@pytest.mark.parametrize(("role", "seconds"), [("leaf", 7), ("root", 10)])
+def test_a_host_that_nobody_hears_soon_stops_calling_its_totals_complete(role, seconds):
     fleet = settled(20)
-    unheard = next(host for host in fleet.live if host.node.tree.role == "leaf")
+    unheard = next(host for host in fleet.live if host.node.tree.role == role)
     fleet.partition(unheard, one_way=True)
-    fleet.run_for(7)
+    fleet.run_for(seconds)
     assert not unheard.node.tree.answer(COUNT).complete

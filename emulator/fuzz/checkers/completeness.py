@@ -47,7 +47,8 @@ class Completeness(Checker):
 
     def _require_steady(self, host: Host, counted: int, sampled_at: int) -> None:
         is_steady = partial(self.stage.reachability.steady, host, since=sampled_at - STEADY)
-        steady = sum(map(is_steady, self.fleet.live))
+        # A host whose seeds are gone is no member. `Unity` requires all others to join.
+        steady = sum(is_steady(each) for each in self.fleet.live if each.node.membership.joined)
         if counted < steady and is_steady(host) and self.stage.has_steady_hosts:
             what = f"a complete total on {host.name} counts {counted} hosts"
             self.fail("no-false-complete", f"{what}, and {steady} are steady")
