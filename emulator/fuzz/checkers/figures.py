@@ -14,7 +14,7 @@ _OF_VIOLATION: dict[str, Invariant] = {
     "false_absence": "no-false-absence",
     "stale_read": "no-stale-read",
 }
-_OF_ONE_FLEET = ("double_winner", "false_conflict", "false_absence")
+_OF_ONE_FLEET = ("double_winner", "false_conflict", "false_absence", "stale_read")
 
 
 def failures_in(result: Result, stage: Stage, founded_anew_s: float) -> Iterator[Failure]:
