@@ -32,7 +32,7 @@ HEARING_PATIENCE = 30 * SECOND
 """The same for one that hears some peers, and so is likelier to be sick than alone."""
 WITNESSES_ENOUGH = 3
 SILENCE_PER_WITNESS = 600 * MILLISECOND
-"""In a fleet with fewer witnesses, further direct tries stand in for each one that is lacking."""
+"""With fewer witnesses, direct tries for so long, or for two timeouts, stand in for each."""
 CONGESTED_FACTOR = 2
 REHOMING = 6 * SECOND
 """How long a host behind NAT may be out of reach when its home dies."""
@@ -129,7 +129,8 @@ class _Case:
         self._first_hearing = True
         self._replies_before = endpoint.replies
         self._begin_hearing()
-        self._least_silence += max(WITNESSES_ENOUGH - self._witnesses, 0) * SILENCE_PER_WITNESS
+        stand_in = max(SILENCE_PER_WITNESS, 2 * endpoint.round_trips.timeout(suspect))
+        self._least_silence += max(WITNESSES_ENOUGH - self._witnesses, 0) * stand_in
         endpoint.paths.drop_relay(suspect)
 
     def _begin_hearing(self, batch: int = FIRST_WITNESSES) -> None:
@@ -195,7 +196,9 @@ class _Case:
 
     @property
     def _answer_time(self) -> int:
-        """For a witness to hear us, wait for the suspect, and answer."""
+        """For a witness, if there is any, to hear us, wait for the suspect, and answer."""
+        if not self._witnesses:
+            return self._endpoint.round_trips.timeout(self.suspect)
         return 2 * self._endpoint.round_trips.timeout(b"")
 
     def _ask(self, count: int) -> None:

@@ -95,6 +95,11 @@ def test_a_silent_peer_is_slow_and_then_failed():
     assert not pair.asker.pending
 
 
+def test_with_no_witness_a_slow_and_lossy_link_gets_enough_tries():
+    pair = Pair(loss=0.1, delay=250 * MILLISECOND)
+    assert not any("timeout" in pair.ask() for _ in range(3000))
+
+
 def test_a_late_reply_teaches_patience():
     pair = Pair(delay=1500 * MILLISECOND)
     assert pair.ask() == ["slow", "timeout"]
