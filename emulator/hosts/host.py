@@ -89,7 +89,7 @@ class Host:
         """The instance of that class, where the host runs."""
         if name := self._stand_in(role):
             return self.node.services[name]
-        return Builtin(self.node) if self.builtin else None
+        return Builtin(self.node) if self.builtin and Builtin.plays(self.node, role) else None
 
     def _stand_in(self, role: type[Role]) -> str | None:
         """Of several, the last."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from emulator.protocols.kademlia import Kademlia
-from emulator.protocols.roles import Census, Store
+from emulator.protocols.roles import Census, Role, Store
 from overlay.core.operation import Operation
 from overlay.core.procedure import Procedure, Steps, result_of
 from overlay.core.runtime import SECOND
@@ -15,6 +15,10 @@ T = TypeVar("T")
 
 class Builtin(Kademlia, Store, Census):
     _node: Node
+
+    @staticmethod
+    def plays(node: Node, role: type[Role]) -> bool:
+        return role is not Census or node.tree.keeps_totals
 
     def put(self, key: str, value: bytes) -> Operation[None]:
         return self._mapped(self._node.dht.put(key, value), lambda _: None)

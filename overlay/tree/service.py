@@ -92,6 +92,10 @@ class Tree:
             membership.on_joined.append(shape.start)
 
     @property
+    def keeps_totals(self) -> bool:
+        return self._gossip is not None or self.settings.shape != "none"
+
+    @property
     def is_root(self) -> bool:
         return any(vertex.is_root for vertex in self.vertices.values())
 

@@ -76,6 +76,17 @@ def test_bare_nodes_send_nothing_and_their_figures_are_null(emulate, tmp_path):
     assert run_page(out, result).sections
 
 
+def test_with_aggregation_off_no_count_is_judged(emulate):
+    result, _ = emulate("""
+        duration = 20
+        nodes = { count = 4, join_over = 1 }
+        overlay.tree.shape = "none"
+        events = [{ at = 15, do = "kill", count = 1, name = "crash" }]
+    """)
+    assert result["tree"]["count_error"]["mean"] is None
+    assert result["events"]["crash"]["worst_error"] is None
+
+
 def test_a_stand_in_is_measured_though_overlay_runs_beside_it(emulate, guess):
     result, _ = emulate(f"""
         duration = 14
