@@ -18,12 +18,11 @@ of silence and the quorum. If it is alive, it has by then missed the quorum and 
 """
 
 from enum import Enum, auto
-from typing import Protocol
 
-from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND, Runtime
 from overlay.dht.messages import Profile, Role, Status
 from overlay.dht.neighbours import NEVER, Neighbour, Neighbours
+from overlay.membership.majority import Quorum
 
 WRITE_OFF = 15 * SECOND
 LEASE = 8 * SECOND
@@ -42,25 +41,6 @@ EVIDENCE_TIME = 5 * SECOND
 """A node that has just joined hears of the quorum within this."""
 EVIDENCE_LAG = 2 * SECOND
 """Evidence comes unasked within this, as a rule. All nodes asking would swamp the voters."""
-
-
-class Quorum(Protocol):
-    """What the DHT needs to know of the voters, who decide which side of a cut is the fleet."""
-
-    @property
-    def cut_off(self) -> bool:
-        """Whether this node has no recent evidence of being with a majority of the voters."""
-
-    @property
-    def seen_at(self) -> int | None:
-        """The latest time at which it is known to have been."""
-
-    @property
-    def group(self) -> object:
-        """Changes when other voters take over, by a merge or on the operator's word."""
-
-    def confirm(self) -> Operation[None]:
-        """Ask the voters now, so that `seen_at` moves on."""
 
 
 def seen_since(quorum: Quorum, when: int) -> bool:

@@ -17,12 +17,22 @@ Assure = Callable[[Callable[[bool], object], bool], None]
 
 
 class Quorum(Protocol):
+    """The voters, as the lower layers see them. They decide which side of a cut is the fleet."""
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether this node has no recent evidence of being with a majority of the voters."""
+
     @property
     def seen_at(self) -> int | None:
-        """A majority was within reach at this time, or later."""
+        """The latest time at which it is known to have been."""
+
+    @property
+    def group(self) -> object:
+        """Changes when other voters take over, by a merge or on the operator's word."""
 
     def confirm(self) -> Operation[None]:
-        """Fails unless a majority answers now."""
+        """Ask the voters now, so that `seen_at` moves on. Fails unless a majority answers."""
 
 
 class Majority:
