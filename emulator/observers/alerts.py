@@ -6,7 +6,7 @@ from emulator.fleet import Fleet, Host
 from emulator.observers.distribution import Distribution
 from emulator.observers.size import UPTIME_MIN
 from overlay.core.runtime import SECOND
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 from overlay.tree.standing.register import StandingQuery
 
 LASTING_PERIODS = 3

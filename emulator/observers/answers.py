@@ -17,7 +17,7 @@ from emulator.observers.matches import NOTICE, Matches
 from emulator.observers.operations import Outcome, Score
 from overlay.core.attributes import Value
 from overlay.expr import parse, parse_name
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 from overlay.tree.functions.calls import parse_call
 from overlay.tree.functions.selection import Question
 

@@ -17,7 +17,7 @@ from emulator.observers.size import UPTIME_MIN
 from emulator.playback.timeline import OBSERVERS, Timeline
 from overlay.core.errors import InputError
 from overlay.core.runtime import SECOND
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 from overlay.tree.functions.selection import compile_question
 from overlay.tree.standing.register import StandingQuery
 from overlay.tree.vertex import Vertex

@@ -31,7 +31,7 @@ from overlay.handle.publishing import Publisher
 from overlay.handle.snapshots import Snapshots
 from overlay.roster.connectivity import Connectivity, connectivity
 from overlay.roster.service import LISTED_MAX, UP, Absences, Absentee
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 from overlay.tree.functions.selection import Question
 from overlay.tree.outline import Outline
 from overlay.tree.settings import EchoOrder

@@ -20,7 +20,7 @@ from overlay.keys.messages import InstallKey, KeyReport, ListKeys, RetireKeys, U
 from overlay.keys.ring import fingerprint
 from overlay.membership.lookup import Lookup
 from overlay.node import Node
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 
 ORDERS_AT_ONCE = 32
 ORDER_TIMEOUT = 10 * SECOND

@@ -11,10 +11,10 @@ from overlay.core.operation import Operation
 from overlay.core.runtime import MILLISECOND, SECOND
 from overlay.membership.service import Membership
 from overlay.replication.anti_entropy import AntiEntropy, Editing
-from overlay.tree.answer import Answer
 from overlay.tree.deadlines import echo_timeout
 from overlay.tree.echo import Echoes, Visit
 from overlay.tree.exchange import Exchange
+from overlay.tree.functions.answer import Answer
 from overlay.tree.functions.base import COUNT, Aggregate, Summary
 from overlay.tree.functions.room import ROOM_BYTES
 from overlay.tree.functions.selection import GROUPS_MAX, Question, compile_question

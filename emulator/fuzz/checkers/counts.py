@@ -11,7 +11,7 @@ from emulator.fuzz.checkers import Checker, Group, Stage, differences, spy
 from overlay.core.errors import OverlayError
 from overlay.core.operation import Operation
 from overlay.settings import Settings
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 from overlay.tree.functions.selection import Question, compile_question
 
 ROLL_CALL = Question("count()", by="name")

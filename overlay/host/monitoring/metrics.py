@@ -21,7 +21,7 @@ from overlay.host.monitoring.lookups import BOUNDS_S, LookupTimes
 from overlay.node import Node
 from overlay.roster.connectivity import connectivity
 from overlay.roster.service import NAMED_MAX
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 from overlay.tree.functions.base import COUNT
 from overlay.tree.functions.calls import parse_call
 from overlay.tree.service import Tree

@@ -23,7 +23,7 @@ from overlay.policy.fleet.settings import PolicySettings
 from overlay.policy.fleet.site import Site
 from overlay.policy.fleet.status import Census, Compliance, FleetStatus, Standing, fleet_status
 from overlay.replication.anti_entropy import EDIT_TIMEOUT, AntiEntropy, Editing, SpotChecks
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 from overlay.tree.service import Tree
 
 if TYPE_CHECKING:

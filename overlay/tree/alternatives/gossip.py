@@ -14,7 +14,7 @@ from overlay.core.listeners import Listeners
 from overlay.core.runtime import SECOND
 from overlay.membership.service import Membership
 from overlay.tree.alternatives.pushsum import PushSum, Vector
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 from overlay.tree.functions.base import COUNT, Aggregate, plain
 from overlay.tree.standing.goals import Filtered
 

@@ -12,7 +12,7 @@ from emulator.scenario import load
 from overlay.core.operation import Operation
 from overlay.core.runtime import SECOND
 from overlay.discovery.query import Query
-from overlay.tree.answer import Answer
+from overlay.tree.functions.answer import Answer
 
 ASKING = """
 duration = 50
