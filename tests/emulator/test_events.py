@@ -107,9 +107,9 @@ def test_events_at_one_time_keep_file_order_when_they_repeat(play):
 
 
 def test_a_fault_that_never_heals_is_null(play):
-    run = play('at = 15, do = "kill", count = 1', more='overlay.tree.shape = "none"')
-    assert (run.events["kill"]["heal_s"], run.events["kill"]["lowest"]) == (None, 0)
-    assert run.result["tree"]["tta_s"]["p50"] is None
+    run = play('at = 15, do = "kill", who = "root"', more='overlay.tree.shape = "star"')
+    assert run.events["kill"]["heal_s"] is None
+    assert run.events["kill"]["worst_error"] > 0
 
 
 def test_victims_origins_and_observers_depend_on_the_seed_alone(play):

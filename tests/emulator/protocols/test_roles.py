@@ -85,6 +85,7 @@ def test_with_aggregation_off_no_count_is_judged(emulate):
     """)
     assert result["tree"]["count_error"]["mean"] is None
     assert result["events"]["crash"]["worst_error"] is None
+    assert result["tree"]["tta_s"]["p50"] is None
 
 
 def test_a_stand_in_is_measured_though_overlay_runs_beside_it(emulate, guess):
