@@ -34,6 +34,7 @@ class Writes(Checker):
     def watch(self, host: Host) -> None:
         self._left.discard(host)
         host.node.consensus.group.on_view.append(partial(self._on_view, host))
+        host.node.on_goodbye.append(partial(self._on_goodbye, host))
 
     def unmet(self, group: Group) -> str | None:
         first = group[0]
@@ -73,6 +74,11 @@ class Writes(Checker):
             present = {each.node.consensus.group.me for each in (host, *within_reach, *self._left)}
             if _has_majority(view.voters, present):
                 self._left.add(host)
+
+    def _on_goodbye(self, host: Host) -> None:
+        """A partition that began while it was leaving may have kept it from handing over."""
+        if self.fleet.engine.network.cuts and not host.node.quorum.vouched:
+            self._left.discard(host)
 
     def _on_view(self, host: Host, _replaced: object) -> None:
         if stamp := host.node.consensus.group.stamp:
