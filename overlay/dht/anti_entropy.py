@@ -269,6 +269,8 @@ class AntiEntropy:
             self._prompt(each for each in silent if each.tried_at < recent)
             self.on_reunion()
         self._neighbours.learn(summary.introductions, self._inheritance.state is JOINING)
+        for ghost in self._neighbours.ghosts(summary.introductions):
+            self._endpoint.send(exchange.contact, Silent(ghost))
         self._served.append(summary.served)
         self.wake()
 

@@ -37,6 +37,13 @@ from overlay.dht.store import Held, Store, StoreFull
 TRIES_IF_SILENT = 2
 WRITE_TIME_MAX = 2 * SECOND
 """A younger entry may still be on its way to the replicas."""
+LIFETIME_LOSS_MAX = 5 * SECOND
+"""A later reply, as after a pause, is asked for again, or the wait would end lifetimes early."""
+PULLS_MAX = 3
+
+
+def _expires(entry: Entry) -> bool:
+    return entry.value is not None and entry.ttl is not None
 
 
 def digest(entries: list[Held]) -> int:
@@ -77,8 +84,14 @@ class Fetch:
         if len(mine) == FINGERPRINTS_MAX and mine[-1].slot != until:
             window.add(self._pull(mine[-1].slot, until))
             until = mine[-1].slot
-        asked_at, have = runtime.now, [held.fingerprint for held in mine]
-        pulled = expect((yield Pull(self._wanted.counts, after, until, have)), Pulled)
+        pull = Pull(self._wanted.counts, after, until, [held.fingerprint for held in mine])
+        for _ in range(PULLS_MAX):
+            asked_at = runtime.now
+            pulled = expect((yield pull), Pulled)
+            if runtime.now - asked_at <= LIFETIME_LOSS_MAX or not any(
+                map(_expires, pulled.entries)
+            ):
+                break
         try:
             news = self._store.merge(each.aged(runtime.now - asked_at) for each in pulled.entries)
         except StoreFull:

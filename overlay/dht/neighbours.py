@@ -167,6 +167,12 @@ class Neighbours:
             limit = _LEAVING if neighbour.contact[BOOT] == boot else _ADMITTED
             neighbour.update(neighbour.contact, max(neighbour.status, min(each.status, limit)))
 
+    def ghosts(self, introductions: Iterable[Introduction]) -> list[int]:
+        """The ids of those that are introduced as alive, though they have departed."""
+        alive = (each.contact for each in introductions if not each.silent)
+        gone = (id_of(each) for each in alive if each[BOOT] in self._departed)
+        return [each for each in gone if each not in self.by_id]
+
     def recall(self, replicas: Iterable[Contact]) -> None:
         """Take back those of an earlier boot."""
         self.learn((Introduction(each, Status.ADMITTED, True) for each in replicas), True)

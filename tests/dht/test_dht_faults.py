@@ -9,7 +9,7 @@ from overlay.core.errors import Unreachable
 from overlay.core.runtime import SECOND
 from overlay.dht import absence
 from overlay.dht.inheritance import WRITE_OFF
-from overlay.dht.messages import Compare
+from overlay.dht.messages import Compare, Pull
 from overlay.dht.records import ABSENT
 from overlay.dht.survey import TIMEOUT, Search, Survey
 from tests.support.dht import (
@@ -323,3 +323,33 @@ def test_hosts_that_keep_stalling_catch_up_seldom_and_still_serve_the_newest():
     writer = by_distance(fleet, "key-0")[-1]
     stall(*stale, meanwhile=lambda: put(fleet, writer, "key-0", b"new"))
     assert read_everywhere(fleet, "key-0") == {b"new"}
+
+
+def test_a_replica_that_missed_a_death_hears_of_it_from_the_next_that_asks():
+    fleet = make_fleet(30)
+    unaware, dead = fleet.live[:2]
+    neighbours = unaware.node.dht.neighbours
+    ghost = neighbours.find(dead.node.endpoint.me)
+    fleet.kill(dead)
+    fleet.run_for(40)
+    assert ghost.id not in neighbours.by_id
+    ghost.silent_since, ghost.tried_at = None, unaware.machine.now
+    neighbours.by_id[ghost.id] = ghost
+    fleet.run_for(30)
+    assert ghost.silent_since is not None
+
+
+def test_a_pause_in_the_middle_of_a_fetch_shortens_no_lifetime():
+    fleet = make_fleet(3)
+    put(fleet, fleet.live[0], "key", b"value", ttl=100 * SECOND)
+    (newcomer,) = fleet.join(1)
+    fleet.run_for(0.001)
+    while not newcomer.node.endpoint.sent_by_kind[Pull]:
+        fleet.run_for(0.001)
+    fleet.partition(newcomer)
+    fleet.pause(newcomer)
+    fleet.run_for(60)
+    fleet.heal()
+    fleet.resume(newcomer)
+    fleet.run_for(20)
+    assert read_everywhere(fleet, "key") == {b"value"}
