@@ -55,6 +55,7 @@ class Paths:
         "on_doubted",
         "on_moved",
         "on_narrowed",
+        "on_redirected",
         "runtime",
     )
 
@@ -69,6 +70,8 @@ class Paths:
         """Oldest first. Every datagram reads it, so it is no cache class."""
         self.on_moved: Listeners[[Contact, Contact]] = Listeners()
         """A boot's contact, and the one that has replaced it. It may be told more than once."""
+        self.on_redirected: Listeners[[Contact]] = Listeners()
+        """What is sent to this contact's boot now goes to another address."""
         self.on_doubted: Listeners[[Contact]] = Listeners()
         """A peer has tested its direct way to us."""
         self.on_narrowed: Listeners[[Contact]] = Listeners()
@@ -123,7 +126,9 @@ class Paths:
     def follow(self, old: Contact, new: Contact) -> None:
         """A boot has another contact now."""
         if new > old:
-            self._keep(new)
+            was_at = self.latest(old)[ADDRESS]
+            if self._keep(new).contact[ADDRESS] != was_at:
+                self.on_redirected(old)
             self.on_moved(old, new)
 
     def found_at(self, peer: Contact, address: Address) -> None:

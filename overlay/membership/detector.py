@@ -107,9 +107,14 @@ class FailureDetector:
             endpoint.request(peer, Ping(), tries=1)
 
     def _on_unreached(self, witness: Contact, unreached: Unreached) -> None:
-        case = self._cases.get(unreached.boot)
-        if case and self.is_open(case):
+        case, tried = self._cases.get(unreached.suspect[BOOT]), unreached.suspect
+        if not (case and self.is_open(case)):
+            return
+        if tried[ADDRESS] == case.suspect[ADDRESS]:
             case.on_denial(witness, unreached)
+        elif tried > case.suspect:  # silence at a former address proves nothing
+            self.endpoint.paths.follow(case.suspect, tried)
+            self._open_case(tried)
 
 
 class _Case:

@@ -33,9 +33,9 @@ class Reached(Message, tag=121):
 
 
 class Unreached(Message, tag=122):
-    """The suspect did not answer the witness."""
+    """The suspect did not answer the witness, under the latest contact that either has."""
 
-    boot: bytes
+    suspect: Contact
     failed: bool
     """The witness has come to that verdict itself."""
     referrals: Annotated[list[Contact], Meta(max_length=REFERRALS_MAX)]

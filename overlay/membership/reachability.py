@@ -29,6 +29,8 @@ ADDRESS_CHECK_EVERY = 500 * MILLISECOND
 """How often a driver reads its host's address, so that peers hear of a move before they give up."""
 TEST_PAUSE = 500 * MILLISECOND
 CANDIDATES = 3
+CANDIDATES_IF_STRANDED = 12
+"""Drawn from the whole table. With no home it hears no replies, so the table keeps its dead."""
 
 
 class Reachability:
@@ -106,17 +108,25 @@ class Reachability:
         """Homes are neighbours, so that the seeds do not carry the whole fleet."""
         return self._table.bucket_of(id_of(contact)) <= self._table.radius
 
+    def _candidates(self) -> list[Contact]:
+        """Whom to ask to be the next home."""
+        runtime, table = self._endpoint.runtime, self._table
+        nearest = table.nearest(table.own_key, len(table))
+        usable = [each for each in nearest if is_dialable(each) and each != self.home]
+        count = CANDIDATES
+        if not self._home_is_silent:
+            usable = list(filter(self._is_near, usable))[: 2 * count]
+        elif runtime.now - self._asked_at < SECOND:
+            usable = usable[: 2 * count]
+        else:
+            count = CANDIDATES_IF_STRANDED
+        return runtime.stream("membership").sample(usable, min(count, len(usable)))
+
     def _call_home(self) -> None:
         assert self.home
-        now, table = self._endpoint.runtime.now, self._table
+        now = self._endpoint.runtime.now
         if self._home_is_silent or not self._is_near(self.home):
-            nearest = table.nearest(table.own_key, len(table))
-            usable = [each for each in nearest if is_dialable(each) and each != self.home]
-            if not self._home_is_silent:
-                usable = list(filter(self._is_near, usable))
-            usable = usable[: 2 * CANDIDATES]
-            random = self._endpoint.runtime.stream("membership")
-            for each in random.sample(usable, min(CANDIDATES, len(usable))):
+            for each in self._candidates():
                 self._knock(each[ADDRESS], b"", dial=False)
         if self._asked_at <= self._admitted_at:
             self._asked_at = now

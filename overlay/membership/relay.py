@@ -68,7 +68,7 @@ class Relaying:
         failed = endpoint.has_failed(suspect) or bool(answer and answer[ID] == suspect[ID])
         relays = [endpoint.paths.relay_of(suspect), *endpoint.paths.relays()[:1]]
         referrals = [*filter(None, [self._nearer_witness(suspect), *relays])]
-        endpoint.send(prober, Unreached(suspect[BOOT], failed, referrals))
+        endpoint.send(prober, Unreached(suspect, failed, referrals))
         self.on_unreached(suspect)
 
     def _nearer_witness(self, suspect: Contact) -> Contact | None:

@@ -8,8 +8,8 @@ import pytest
 
 from emulator.fleet import Fleet
 from emulator.network.nat import Nat
-from overlay.core.contact import ADDRESS, BOOT, is_dialable, make_contact
-from overlay.core.messages import Hello, Relay, Welcome
+from overlay.core.contact import ADDRESS, BOOT, id_of, is_dialable, make_contact
+from overlay.core.messages import Hello, Ping, Relay, Welcome
 from overlay.core.runtime import SECOND
 from overlay.expr import parse
 from overlay.membership import relay
@@ -229,7 +229,7 @@ def test_a_denial_that_comes_just_as_a_turn_is_due_leaves_the_case_running():
     case = asker.membership.detector._cases[dead.endpoint.me[BOOT]]
     case._unasked.clear()
     case._answers_due, case._silent_since = asker.runtime.now, asker.runtime.now - 2 * SECOND
-    case.on_denial(witnesses[0].endpoint.me, Unreached(dead.endpoint.me[BOOT], False, []))
+    case.on_denial(witnesses[0].endpoint.me, Unreached(dead.endpoint.me, False, []))
     fleet.run_for(2)
     assert asker.endpoint.has_failed(dead.endpoint.me)
 
@@ -267,6 +267,18 @@ def test_a_host_behind_nat_joins_promptly_through_its_only_live_seed(seed):
     assert hidden.node.membership.table
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_host_behind_nat_finds_a_home_though_all_its_nearest_hosts_die(seed):
+    fleet = fleet_of(24, seed, behind_nat=1)
+    hidden, *others = sorted(fleet.live, key=lambda host: host.dialable)
+    own = id_of(hidden.node.endpoint.me)
+    others.sort(key=lambda host: id_of(host.node.endpoint.me) ^ own)
+    fleet.kill(*others[:20])
+    fleet.run_for(6)
+    home = hidden.node.membership.reachability.home
+    assert home[BOOT] in [host.node.endpoint.me[BOOT] for host in others[20:]]
+
+
 def test_an_unanswered_request_follows_a_peer_that_has_moved():
     fleet = fleet_of(5)
     asker, mover = fleet.live[1:3]
@@ -275,6 +287,32 @@ def test_an_unanswered_request_follows_a_peer_that_has_moved():
     asker.node.endpoint.greet(mover.node.endpoint.me, caller, tries=1)
     fleet.run_for(1)
     caller.on_reply.assert_called_once_with(mover.node.endpoint.me, Welcome())
+
+
+def test_each_of_many_unanswered_requests_follows_a_moved_peer_once():
+    fleet = fleet_of(5)
+    asker, mover = fleet.live[1:3]
+    former, sent = mover.node.endpoint.me, asker.node.endpoint.sent_by_kind
+    fleet.move(mover)
+    before = sent[Ping]
+    for _ in range(100):
+        asker.node.endpoint.request(former, Ping())
+    fleet.run_for(2)
+    assert sent[Ping] - before < 500
+
+
+def test_a_witness_that_misses_a_suspect_still_tells_where_it_has_moved():
+    fleet = fleet_of(12)
+    prober, mover = fleet.live[1:3]
+    former = mover.node.endpoint.me
+    fleet.partition(prober)
+    fleet.move(mover)
+    fleet.run_for(0.7)
+    fleet.heal()
+    fleet.pause(mover)
+    prober.node.endpoint.suspect(former)
+    fleet.run_for(0.5)
+    assert prober.node.endpoint.paths.latest(former) == mover.node.endpoint.me != former
 
 
 def test_a_host_with_no_witness_does_not_blame_its_peer_for_a_sudden_delay():

@@ -167,7 +167,7 @@ class Endpoint(Handlers):
         self._exchanges = 0
         self._backlog_until: int | None = None
         self._failures: dict[Contact, int] = {}
-        paths.on_moved.append(self._send_on)
+        paths.on_redirected.append(self._send_on)
         self.serve(Hello, lambda _sender, _hello: Welcome(), Welcome)
         self.serve(Fragment, paths.fragments.on_fragment)
         self.serve(Resend, paths.fragments.on_resend)
@@ -316,13 +316,12 @@ class Endpoint(Handlers):
         else:
             self.suspect(request.peer, request)
 
-    def _send_on(self, former: Contact, peer: Contact) -> None:
+    def _send_on(self, peer: Contact) -> None:
         """A peer has moved, so send the requests that it has not answered after it."""
-        if former[ADDRESS] != peer[ADDRESS]:
-            stamp = self.runtime.now & _STAMP_MASK
-            for request in self.pending.values():
-                if request.peer == former:
-                    self._transmit(peer, request.exchange, stamp, request.message)
+        boot, stamp = peer[BOOT], self.runtime.now & _STAMP_MASK
+        for request in self.pending.values():
+            if request.peer[BOOT] == boot:
+                self._transmit(request.peer, request.exchange, stamp, request.message)
 
     def _is_own(self, contact: Contact) -> bool:
         return contact[BOOT] == self._boot
