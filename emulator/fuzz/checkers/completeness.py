@@ -9,6 +9,7 @@ from typing import Any
 
 from emulator.fleet import Host
 from emulator.fuzz.checkers import Checker, Stage, spy
+from emulator.fuzz.checkers.agreement import shut_out
 from emulator.observers.reachability import STEADY
 from overlay.core.contact import hash_id
 from overlay.core.operation import Operation
@@ -48,7 +49,9 @@ class Completeness(Checker):
     def _require_steady(self, host: Host, counted: int, sampled_at: int) -> None:
         is_steady = partial(self.stage.reachability.steady, host, since=sampled_at - STEADY)
         # A host whose seeds are gone is no member. `Unity` requires all others to join.
-        steady = sum(is_steady(each) for each in self.fleet.live if each.node.membership.joined)
+        live, locked = self.fleet.live, shut_out(self.fleet.live)
+        members = (each for each in live if (each in locked) == (host in locked))
+        steady = sum(is_steady(each) for each in members if each.node.membership.joined)
         if counted < steady and is_steady(host) and self.stage.has_steady_hosts:
             what = f"a complete total on {host.name} counts {counted} hosts"
             self.fail("no-false-complete", f"{what}, and {steady} are steady")

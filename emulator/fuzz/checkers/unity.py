@@ -6,6 +6,7 @@ partition were wiped, and restarted with seeds of their own. Each group is then 
 
 from emulator.fleet import Host
 from emulator.fuzz.checkers import Checker, Group, Stage
+from emulator.fuzz.checkers.agreement import shut_out
 from overlay.core.contact import ADDRESS, Address, Contact, id_of
 
 
@@ -63,6 +64,7 @@ class Unity(Checker):
         by_address = {host.machine.address: host for host in live if host.dialable}
         by_contact = {host.node.endpoint.me: host for host in live}
         ties: dict[Host, dict[Host, None]] = {host: {} for host in live}
+        locked = shut_out(live)
         for host in live:
             membership = host.node.membership
             contacts = membership.table.entries.values()
@@ -70,5 +72,6 @@ class Unity(Checker):
             addresses = [*known, *self._lost[host], *membership.joining.seeds]
             peers = [*map(by_address.get, addresses), *map(by_contact.get, contacts)]
             for peer in filter(None, peers):
-                ties[host][peer] = ties[peer][host] = None
+                if (host in locked) == (peer in locked):
+                    ties[host][peer] = ties[peer][host] = None
         return ties

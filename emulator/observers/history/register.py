@@ -69,6 +69,8 @@ class Register:
         self.copies: dict[Host, Mark] = {}
         """What each host holds in its store or, if it is down, held last."""
         self._report = report
+        self._wiped_at = 0
+        """When the last host went down that has since come back without its copy."""
         self._first = Write("", "", None, start=-1, end=-1, acknowledged=True)
         self._writes: list[Write] = []
         """In the order in which they began."""
@@ -173,6 +175,8 @@ class Register:
     def reboot(self, host: Host, mark: Mark | None, down_at: int) -> None:
         """A host has come back with this copy. Whatever else it had is gone from its disk."""
         old = self._replace(host, mark)
+        if old is not None and mark is None:
+            self._wiped_at = max(self._wiped_at, down_at)
         if old is not None and old not in self.copies.values():
             surviving = set(map(self._by_mark.get, self.copies.values()))
             for write in self._writes:
@@ -185,7 +189,7 @@ class Register:
         if not newest or not (leavers := left.intersection(self.holders(newest))):
             return
         last_left_at = max(down_at[host] for host in leavers)
-        if not any(
+        if self._wiped_at < last_left_at and not any(
             host.machine.running
             or not host.dead
             or (host not in left and down_at[host] >= last_left_at)
