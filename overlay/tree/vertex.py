@@ -238,7 +238,8 @@ class Vertices(dict[int, Vertex]):
         """Bring the vertex's ledger up to date, under a new serial."""
         self._serial = vertex.serial = self._serial + 1
         # A leader that is cut off has dropped live hosts, and its sum may outlast the partition.
-        oldest, whole = self._runtime.now, vertex.sampled or not self._majority.cut_off()
+        speaks_for_others = vertex.is_root or not vertex.sampled
+        oldest, whole = self._runtime.now, not (speaks_for_others and self._majority.cut_off())
         for slot in vertex.slots.values():
             if slot.sampled_at < oldest and slot.serial:
                 oldest = slot.sampled_at
