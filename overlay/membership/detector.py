@@ -167,7 +167,7 @@ class _Case:
             return
         if now >= self._answers_due:
             self._batch += len(self._awaited)
-            if self._awaited and not self._denials:
+            if not self._denials and (self._awaited or not self._witnesses):
                 detector.on_deaf([self.suspect[ADDRESS]])
             self._awaited.clear()
         if not self._conclude() and now >= self._answers_due:

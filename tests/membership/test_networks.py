@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from emulator.fleet import Fleet
+from emulator.network import Network
 from emulator.network.nat import Nat
 from overlay.core.contact import ADDRESS, BOOT, id_of, is_dialable, make_contact
 from overlay.core.messages import Hello, Ping, Relay, Welcome
@@ -277,6 +278,17 @@ def test_a_host_behind_nat_finds_a_home_though_all_its_nearest_hosts_die(seed):
     fleet.run_for(6)
     home = hidden.node.membership.reachability.home
     assert home[BOOT] in [host.node.endpoint.me[BOOT] for host in others[20:]]
+
+
+def test_a_joiner_behind_nat_knocks_again_before_it_blames_its_only_contact():
+    fleet = Fleet(1, network=Network(1, loss=0.1), seeds=1)
+    (seed,) = fleet.join(1)
+    fleet.run_for(3)
+    accused = Mock()
+    fleet.on_boot.append(lambda host: host.node.endpoint.on_failed.append(accused))
+    fleet.join(30, 3, nat=Nat())
+    fleet.run_for(9)
+    assert seed.node.endpoint.me not in [call.args[0] for call in accused.call_args_list]
 
 
 def test_an_unanswered_request_follows_a_peer_that_has_moved():
