@@ -20,11 +20,11 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import click
-import policy_promises as workload
 from prometheus_client.parser import text_string_to_metric_families
 
 import overlay
 from benchmarks.fleet.compare import enter_private_network, progress
+from benchmarks.policy import promises as workload
 from overlay import statedir
 from overlay.cli.common import table
 from overlay.client import Client
