@@ -59,7 +59,14 @@ def emulated(nodes: int, seed: int, crash: float, loss: float) -> tuple[Any, Any
     changes = {"nodes.count": nodes, "events.crash.fraction": crash, "network.loss": loss}
     overrides = [f"--set={key}={value}" for key, value in changes.items()]
     ours = python(
-        "-m", "overlay", "run", HERE / "compare.toml", f"--seed={seed}", *overrides, "--json"
+        "-m",
+        "overlay",
+        "run",
+        "--jobs=1",
+        HERE / "compare.toml",
+        f"--seed={seed}",
+        *overrides,
+        "--json",
     )
     return ours, python(PEER, "virtual", json.dumps([nodes, seed, crash, loss]))
 

@@ -167,9 +167,9 @@ def _wait_until(holds: Callable[[], bool]) -> None:
 
 FEATURES = [
     Feature("status", status, HOSTS, "hosts"),
+    Feature("handlers", handlers, HOSTS, "hosts"),  # before the flood of events, which would queue
     Feature("events", events, 100, "events"),
     Feature("event", event, 100, "bytes"),
-    Feature("handlers", handlers, HOSTS, "hosts"),
     Feature("exec", exec_true, HOSTS, "hosts"),
     Feature("exec-output", exec_output, 1500, "bytes"),
     Feature("service-check", service_check, HOSTS, "hosts"),
