@@ -156,7 +156,8 @@ class _Trial:
 
     def _shortfalls(self, probing: bool) -> Iterator[Failure]:
         groups = self._unity.groups()
-        self._apart = sum(map(len, groups[:1])) < len(self._fleet.live)
+        is_split = sum(map(len, groups[:1])) < len(self._fleet.live)
+        self._apart = is_split or self._unity.strands_a_leaver()
         for checker in self._checkers:
             if self._apart and (probing or not checker.holds_apart):
                 continue

@@ -4,6 +4,8 @@ No protocol can join two groups if neither has an address in the other, as when 
 partition were wiped, and restarted with seeds of their own. Each group is then judged by itself.
 """
 
+from collections.abc import Sequence
+
 from emulator.fleet import Host
 from emulator.fuzz.checkers import Checker, Group, Stage
 from emulator.fuzz.checkers.agreement import shut_out
@@ -48,7 +50,7 @@ class Unity(Checker):
 
     def groups(self) -> list[Group]:
         """The live hosts by group, less any that is alone and waits for seeds that are gone."""
-        ties = self._ties()
+        ties = self._ties(self.fleet.live)
         groups: list[Group] = []
         while ties:
             group = [next(iter(ties))]
@@ -58,14 +60,19 @@ class Unity(Checker):
                 groups.append(sorted(group, key=self.fleet.live.index))
         return groups
 
-    def _ties(self) -> dict[Host, dict[Host, None]]:
+    def strands_a_leaver(self) -> bool:
+        """Whether a host still waits to hand over its records, with no tie to any that stays."""
+        leavers = [host for host in self.fleet.numbered if host.dead and host.machine.running]
+        ties = self._ties([*self.fleet.live, *leavers]) if leavers else {}
+        return any(not any(peer.up for peer in ties[leaver]) for leaver in leavers)
+
+    def _ties(self, hosts: Sequence[Host]) -> dict[Host, dict[Host, None]]:
         """Two hosts are tied if one lists the other as it runs now, or could dial it."""
-        live = self.fleet.live
-        by_address = {host.machine.address: host for host in live if host.dialable}
-        by_contact = {host.node.endpoint.me: host for host in live}
-        ties: dict[Host, dict[Host, None]] = {host: {} for host in live}
-        locked = shut_out(live)
-        for host in live:
+        by_address = {host.machine.address: host for host in hosts if host.dialable}
+        by_contact = {host.node.endpoint.me: host for host in hosts}
+        ties: dict[Host, dict[Host, None]] = {host: {} for host in hosts}
+        locked = shut_out(hosts)
+        for host in hosts:
             membership = host.node.membership
             contacts = membership.table.entries.values()
             known = (contact[ADDRESS] for contact in contacts)

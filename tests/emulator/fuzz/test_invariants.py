@@ -98,6 +98,17 @@ def test_groups_with_no_address_of_each_other_are_judged_apart():
     assert (outcome.failures, outcome.apart) == ((), True)
 
 
+def test_a_leaver_that_no_host_can_find_is_apart_with_its_records():
+    events = [
+        {"at": 16, "do": "mix", "keys": 1, "count": 1, "shares": {"put": 1}},
+        {"at": 18.5, "do": "leave", "where": "name == 'node-1'"},
+        {"at": 18.501, "do": "kill", "where": "name == 'node-0'"},
+        {"at": 23, "do": "join", "count": 1},
+    ]
+    outcome = check_case({"duration": 24, "nodes": {"count": 2, "join_over": 0}, "events": events})
+    assert (outcome.failures, outcome.apart) == ((), True)
+
+
 @pytest.mark.parametrize(("killed", "forgets"), [(2, 0), (3, 1)])
 def test_the_checker_forgets_only_a_dead_majority(monkeypatch, killed, forgets):
     calls = []
