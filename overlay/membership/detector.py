@@ -147,7 +147,6 @@ class _Case:
         self._awaited: dict[bytes, Contact] = {}
         self._answers_due = self._runtime.now
         self._denials: set[int] = set()
-        self._denials_wanted = DENIALS_AMID_RELAYS if relays else DENIALS
         self._confirmed = self._endpoint.has_failed(self.suspect)
         """Somebody has held a full hearing lately, so one more denial will do."""
         self._batch = 1 if self._confirmed and self._first_hearing else batch
@@ -234,7 +233,9 @@ class _Case:
             return True
         nearest = min(denier ^ self._key for denier in self._denials)
         none_nearer = all(id_of(each) ^ self._key > nearest for each in to_come)
-        return none_nearer and len(self._denials) >= self._denials_wanted
+        # Links break together, so the first sign of it may come during the hearing.
+        wanted = DENIALS_AMID_RELAYS if self._endpoint.paths.relays() else DENIALS
+        return none_nearer and len(self._denials) >= wanted
 
     def _conclude(self) -> bool:
         """Give the verdict if it is due. True if nobody need be asked for now."""
