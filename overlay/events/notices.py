@@ -8,9 +8,10 @@ The totals have room for only so many, the oldest first, and the rest wait their
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from math import inf
 from typing import Annotated
 
-from cachetools import FIFOCache
+from cachetools import TTLCache
 from msgspec import Meta, Struct
 
 from overlay.core import wire
@@ -23,7 +24,8 @@ from overlay.tree.service import Tree
 LINGER = 10 * SECOND
 WAIT_MAX = 600 * SECOND
 ROOM_BYTES = 32 * 1024
-SEEN_MAX = 8192
+SEEN_FOR = 2 * WAIT_MAX
+"""Longer than any copy of a notice can wait, so that none is told twice however many there are."""
 
 Listener = Callable[[Event], object]
 
@@ -56,7 +58,7 @@ class Notices(Aggregate[Board]):
         self._clock = tree.membership.endpoint.clock
         self._listeners: dict[Listener, int] = {}
         """And when each began."""
-        self._seen: FIFOCache[str, None] | None = None
+        self._seen: TTLCache[str, None] | None = None
         self._posted: dict[str, _Posted] = {}
         self._shown: list[Notice] = []
         self._alarm = Alarm(self._runtime, self._review)
@@ -67,7 +69,7 @@ class Notices(Aggregate[Board]):
         """Tell it of each event that is recorded from now on, once."""
         self._listeners[listener] = self._runtime.now
         if len(self._listeners) == 1:
-            self._seen = FIFOCache(SEEN_MAX)
+            self._seen = TTLCache(inf, SEEN_FOR, lambda: self._runtime.now)
             self._tree.vertices.resample(urgent=True)
 
     def stop_listening(self, listener: Listener) -> None:

@@ -6,6 +6,7 @@ import trio
 from overlay.core.errors import InputError, OverlayError
 from overlay.core.runtime import SECOND
 from overlay.events import history, notices, service
+from overlay.events.event import Event
 from overlay.handle import events as calls
 from tests.support.fleets import with_handles
 
@@ -85,6 +86,17 @@ async def test_notices_that_do_not_fit_wait_their_turn(mock_clock, monkeypatch):
         sent = [await nodes[1 + n % 5].events.send(f"e{n}") for n in range(20)]
         await trio.sleep(70)
         assert heard[hosts[0]] == sent
+
+
+async def test_each_of_a_great_many_waiting_notices_is_told_once(mock_clock):
+    async with with_handles(1) as (_, (host,), _):
+        heard = overhear([host])[host]
+        await trio.sleep(1)
+        sent = [Event(0, "failed", f"h{number}", host.name, str(number)) for number in range(9000)]
+        for event in sent:
+            host.node.events.notices.post(event)
+        await trio.sleep(12)
+        assert [event for event in heard if event.kind == "failed"] == sent
 
 
 async def test_with_no_listener_an_event_is_in_no_totals_and_on_few_nodes(mock_clock):
