@@ -38,10 +38,10 @@ def page(count: int, value: bytes, limit: int) -> None:
 
 
 def fill(store_mib: int, value_bytes: int, size: int) -> None:
-    """A record is charged its key, its value and 540 bytes."""
+    """A record is charged its key, its value and 540 bytes. The node's own records count too."""
     fleet, dht = lone_store(store_mib)
     try:
-        for number in range(size // (8 + value_bytes + 540)):
+        for number in range((size - dht.store.used_bytes) // (8 + value_bytes + 540)):
             fleet.wait(dht.put(f"{number:08}", number.to_bytes(value_bytes)))
             fleet.run_for(0.1)
     except StoreFull as error:
