@@ -25,10 +25,16 @@ def served(call: Callable[..., Awaitable[object]], rate: float = 0) -> Callable[
     """`call` is given a way to connect to a real node, and the size."""
 
     async def use(size: int) -> None:
+        clock = trio.lowlevel.current_clock()
         async with real_node(http=ANY_PORT):
-            await call(partial(trio.open_tcp_stream, *statedir.read_listening(Path("state"))), size)
+            connect = partial(trio.open_tcp_stream, *statedir.read_listening(Path("state")))
+            clock.rate = rate
+            try:
+                await call(connect, size)
+            finally:
+                clock.rate = 1  # starting and stopping wait on timers
 
-    return lambda size: trio.run(use, size, clock=MockClock(rate))
+    return lambda size: trio.run(use, size, clock=MockClock(1))
 
 
 def head(request: str, body_bytes: int = 0, size: int = 0) -> bytes:
