@@ -135,7 +135,9 @@ def tabulate(report: dict[str, Any], peer_rate: float | None) -> Table:
 def main(sizes: tuple[int, ...], seed: int, crash: float, peer: bool, as_json: bool) -> None:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         reports = [fresh.submit(measure, n, seed, crash).result() for n in sizes or (1000, 10_000)]
-    theirs = python(PEER, "virtual", json.dumps([PEER_NODES, seed, crash, 0])) if peer else None
+    theirs = (
+        python("-m", PEER, "virtual", json.dumps([PEER_NODES, seed, crash, 0])) if peer else None
+    )
     if as_json:
         click.echo(json.dumps({"overlay": reports, "kademlia": theirs}))
         return

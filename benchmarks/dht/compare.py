@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 HERE = Path(__file__).parent
-PEER = HERE / "kademlia_peer.py"
+PEER = "benchmarks.dht.kademlia_peer"
 FIGURES = {
     "CPU, s": "cpu_s",
     "Datagrams": "datagrams",
@@ -68,12 +68,12 @@ def emulated(nodes: int, seed: int, crash: float, loss: float) -> tuple[Any, Any
         *overrides,
         "--json",
     )
-    return ours, python(PEER, "virtual", json.dumps([nodes, seed, crash, loss]))
+    return ours, python("-m", PEER, "virtual", json.dumps([nodes, seed, crash, loss]))
 
 
 def on_loopback(nodes: int, seed: int) -> tuple[Any, Any]:
     workload = json.dumps([nodes, seed, UDP_PUTS, UDP_GETS])
-    return python("-m", "benchmarks.dht.loopback", workload), python(PEER, "udp", workload)
+    return python("-m", "benchmarks.dht.loopback", workload), python("-m", PEER, "udp", workload)
 
 
 @click.command(help=__doc__)
