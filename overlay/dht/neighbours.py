@@ -241,8 +241,9 @@ class Neighbours:
             within += live[radius]
         self.radius = radius
         for bucket in range(radius + 1, ID_BITS + 1):
-            if bucket not in self._crowded and not (assigned[bucket] and live[bucket] < full):
-                self._crowded[bucket] = bool(assigned[bucket])
+            # Only a live member can tell us that its bucket is larger than we know it to be.
+            if bucket not in self._crowded and not 0 < live[bucket] < full:
+                self._crowded[bucket] = bool(live[bucket])
                 live[bucket] = assigned[bucket] = full
         self.wanted = ReplicaRange.of(own_id, live, full)
         self.assigned = self.wanted if live == assigned else ReplicaRange.of(own_id, assigned, full)
