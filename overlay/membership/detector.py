@@ -185,6 +185,8 @@ class _Case:
         self._await_turn()
 
     def on_denial(self, witness: Contact, denial: Unreached) -> None:
+        if witness[BOOT] not in self._asked:
+            return  # left from an earlier hearing; if it prompted questions, they would multiply
         self._awaited.pop(witness[BOOT], None)
         self._denials.add(id_of(witness))
         self._confirmed |= denial.failed

@@ -7,8 +7,10 @@ from unittest.mock import Mock
 import pytest
 
 from emulator.fleet import Fleet
+from emulator.fuzz.case import to_scenario
 from emulator.network import Network
 from emulator.network.nat import Nat
+from emulator.run import run
 from overlay.core.contact import ADDRESS, BOOT, id_of, is_dialable, make_contact
 from overlay.core.messages import Hello, Ping, Relay, Welcome
 from overlay.core.runtime import SECOND
@@ -333,3 +335,13 @@ def test_a_host_with_no_witness_does_not_blame_its_peer_for_a_sudden_delay():
     fleet.degrade(fleet.live[0], delay_s=1)
     fleet.run_for(15)
     assert not accused
+
+
+def test_copies_of_denials_do_not_multiply_the_questions_about_a_host_behind_nat():
+    def probes(duplication):
+        nodes = {"count": 12, "join_over": 1, "nat": {"fraction": 0.4}}
+        case = {"duration": 22, "nodes": nodes, "network": {"duplication": duplication}}
+        case |= {"measure": {"from": 15}, "events": [{"at": 15, "do": "kill", "fraction": 0.3}]}
+        return run(to_scenario(case))["load"]["by_kind"]["membership.Probe"]["datagrams"]
+
+    assert probes(duplication=0.5) < 1.5 * probes(duplication=0)
