@@ -134,7 +134,7 @@ class Records(Checker):
                 )
             holders.sort(key=partial(_distance, slot))
             for node in holders[: min(self._replicas, SUCCESSORS)]:
-                made_room = version in history.deletions and node in self._full
+                made_room = history.held[node] in history.deletions and node in self._full
                 if self._running.get(node.name) is node and not made_room:
                     what = f"version {version.counter} of {slot[2]!r}"
                     self.fail(

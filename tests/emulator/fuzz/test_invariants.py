@@ -116,3 +116,13 @@ def test_the_checker_forgets_only_a_dead_majority(monkeypatch, killed, forgets):
     events = [{"at": 20, "do": "kill", "count": killed}]
     outcome = check_case({"duration": 21, "nodes": {"count": 5, "join_over": 1}, "events": events})
     assert (outcome.failures, len(calls)) == ((), forgets)
+
+
+def test_a_full_store_may_drop_the_tombstone_that_replaced_a_put():
+    shares = {"put": 0.5, "delete": 0.5}
+    events = [
+        {"at": 3, "over": 1, "do": "mix", "keys": 5, "count": 20, "shares": shares},
+        {"at": 5, "do": "cache", "count": 2200, "ttl": "0.2s"},
+    ]
+    case = {"duration": 8, "nodes": {"count": 2, "join_over": 0}, "events": events}
+    assert check_case(case | {"overlay": {"dht": {"store_mib": 1}}}).failures == ()
