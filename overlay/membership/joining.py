@@ -79,8 +79,9 @@ class Joining(Caller):
         self._retries = Backoff(
             endpoint.runtime, self._random, self._call_seeds, SECOND // 2, RETRY_MAX
         )
-        self._awaited: tuple[Address, int] | None = None
-        """A seed that has gone, and until when it is called often."""
+        self._awaited: dict[Address, int] = {}
+        """The seeds that have gone, and until when each is called often."""
+        self._rechecked_at = endpoint.runtime.now
         self._caller: Contact | None = None
         self._greetings = 0
         self._seed_answered = False
@@ -130,12 +131,11 @@ class Joining(Caller):
     def await_seed(self, gone: Contact) -> None:
         """A first host that comes back with no state calls nobody, so it must be called."""
         if gone[ADDRESS] in self.seeds and self._announced:
-            self._awaited = gone[ADDRESS], self._endpoint.runtime.now + AWAIT_SEED_FOR
+            self._awaited[gone[ADDRESS]] = self._endpoint.runtime.now + AWAIT_SEED_FOR
             self._retries.hasten()
 
     def on_reply(self, peer: Contact, reply: Message) -> None:
-        if self._awaited and self._awaited[0] == peer[ADDRESS]:
-            self._awaited = None
+        self._awaited.pop(peer[ADDRESS], None)
         if peer[BOOT] == self._endpoint.me[BOOT]:
             self._is_seed = True
         elif peer[ID] == self._endpoint.me[ID]:
@@ -160,13 +160,8 @@ class Joining(Caller):
         self._caller = caller
 
     def _call_seeds(self) -> None:
-        if self._settled and self._awaited and self._endpoint.runtime.now < self._awaited[1]:
-            if self._random.randrange(len(self._table)) < RECHECKS:
-                self._endpoint.hello(self._awaited[0], self, tries=1)
-        elif self._settled:
-            self._retries.pauses.upcoming = RECHECK_EVERY
-            if self._random.randrange(self._table.estimate_size()) < RECHECKS:
-                self._greet_seeds(1)
+        if self._settled:
+            self._recheck_seeds()
         elif not self._greetings:
             self._greet_seeds(1)
         else:
@@ -178,6 +173,19 @@ class Joining(Caller):
             if self._caller and is_guest(self._endpoint.me):
                 self._endpoint.greet(self._caller, tries=1)  # a guest follows any member's reply
         self._retries.wait()
+
+    def _recheck_seeds(self) -> None:
+        now = self._endpoint.runtime.now
+        self._awaited = {seed: until for seed, until in self._awaited.items() if now < until}
+        if not self._awaited:
+            self._retries.pauses.upcoming = RECHECK_EVERY
+        elif self._random.randrange(len(self._table)) < RECHECKS:
+            for seed in list(self._awaited)[:SEEDS_AT_ONCE]:
+                self._endpoint.hello(seed, self, tries=1)
+        if not self._awaited or now - self._rechecked_at >= RECHECK_EVERY:
+            self._rechecked_at = now
+            if self._random.randrange(self._table.estimate_size()) < RECHECKS:
+                self._greet_seeds(1)
 
     def _greet_seeds(self, count: int) -> list[Address]:
         """Greet the next few in turn, and return them."""
