@@ -16,7 +16,7 @@ import click
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks.dht.compare import PEER, python
+from benchmarks.dht.compare import emulated_peer
 from emulator.engine.memory import peak_rss_mib
 from emulator.fleet import Fleet
 from emulator.run import run
@@ -135,9 +135,7 @@ def tabulate(report: dict[str, Any], peer_rate: float | None) -> Table:
 def main(sizes: tuple[int, ...], seed: int, crash: float, peer: bool, as_json: bool) -> None:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         reports = [fresh.submit(measure, n, seed, crash).result() for n in sizes or (1000, 10_000)]
-    theirs = (
-        python("-m", PEER, "virtual", json.dumps([PEER_NODES, seed, crash, 0])) if peer else None
-    )
+    theirs = emulated_peer(PEER_NODES, seed, crash) if peer else None
     if as_json:
         click.echo(json.dumps({"overlay": reports, "kademlia": theirs}))
         return

@@ -55,6 +55,10 @@ def compare(ours: Any, theirs: Any, figures: dict[str, str]) -> Table:
     return table
 
 
+def emulated_peer(nodes: int, seed: int, crash: float, loss: float = 0) -> Any:
+    return python("-m", PEER, "virtual", json.dumps([nodes, seed, crash, loss]))
+
+
 def emulated(nodes: int, seed: int, crash: float, loss: float) -> tuple[Any, Any]:
     changes = {"nodes.count": nodes, "events.crash.fraction": crash, "network.loss": loss}
     overrides = [f"--set={key}={value}" for key, value in changes.items()]
@@ -68,7 +72,7 @@ def emulated(nodes: int, seed: int, crash: float, loss: float) -> tuple[Any, Any
         *overrides,
         "--json",
     )
-    return ours, python("-m", PEER, "virtual", json.dumps([nodes, seed, crash, loss]))
+    return ours, emulated_peer(nodes, seed, crash, loss)
 
 
 def on_loopback(nodes: int, seed: int) -> tuple[Any, Any]:
